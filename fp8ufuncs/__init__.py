@@ -1,0 +1,36 @@
+"""Exact, fast 8-bit floats for NumPy."""
+
+from . import gfx940, runtime
+from ._config import show_config
+from ._core import ufuncs as _ufuncs
+from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
+from ._packing import pack, unpack
+from ._version import __version__
+
+fp8_e4m3fnuz = _SCALAR_TYPES["e4m3fnuz"]
+fp8_e5m2fnuz = _SCALAR_TYPES["e5m2fnuz"]
+fp8_e4m3fn = _SCALAR_TYPES["e4m3fn"]
+fp8_e5m2 = _SCALAR_TYPES["e5m2"]
+fp8_e4m3 = _SCALAR_TYPES["e4m3"]
+fp8_e3m4 = _SCALAR_TYPES["e3m4"]
+fp8_e4m3b11fnuz = _SCALAR_TYPES["e4m3b11fnuz"]
+fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
+
+_ufuncs.register()
+
+__all__ = [
+    "__version__",
+    "fp8_e3m4",
+    "fp8_e4m3",
+    "fp8_e4m3b11fnuz",
+    "fp8_e4m3fn",
+    "fp8_e4m3fnuz",
+    "fp8_e5m2",
+    "fp8_e5m2fnuz",
+    "fp8_e8m0fnu",
+    "gfx940",
+    "pack",
+    "runtime",
+    "show_config",
+    "unpack",
+]

@@ -1,0 +1,4 @@
+from .numpy_api cimport PyArray_ArrFuncs
+
+
+cdef PyArray_ArrFuncs *array_functions() noexcept

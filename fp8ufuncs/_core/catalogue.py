@@ -1,0 +1,37 @@
+"""The dtypes that we know, and which of them hold an fp8 format."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from .._formats import FORMATS, Format
+
+Descriptor: TypeAlias = np.dtype[Any]
+DType: TypeAlias = type[np.dtype[Any]]
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+# Each C type has its own DType, though some have one size: long and long long, for example.
+BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
+
+THEIRS = {row: np.dtype(getattr(ml_dtypes, f"float8_{row.suffix}")) for row in FORMATS.values()}
+OURS: dict[Format, Descriptor] = {}
+
+_formats: dict[DType, Format] = {type(descriptor): row for row, descriptor in THEIRS.items()}
+
+
+def add(row: Format, descriptor: Descriptor) -> None:
+    OURS[row] = descriptor
+    _formats[type(descriptor)] = row
+
+
+def format_of(dtype: Descriptor | DType) -> Format | None:
+    """The format of one of our dtypes or of ml_dtypes' twin."""
+    return _formats.get(dtype if isinstance(dtype, type) else type(dtype))
+
+
+def required_format(dtype: Descriptor | DType) -> Format:
+    row = format_of(dtype)
+    if row is None:
+        raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, not {dtype}")
+    return row

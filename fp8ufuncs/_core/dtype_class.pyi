@@ -1,0 +1,11 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .codec import Codec
+from .methods import CastSpec
+
+def register(
+    codec: Codec, character: str, casts: list[CastSpec], common: Callable[[Any, Any], Any]
+) -> np.dtype[Any]: ...

@@ -1,0 +1,30 @@
+"""Importing this registers the eight dtypes and their casts."""
+
+import numpy as np
+
+from .._formats import FORMATS, Format
+from . import catalogue, dtype_class
+from .casts import cast_specs, plan_cast
+from .codec import Codec
+from .methods import set_planner
+from .promotion import common_dtype
+from .scalar import Float8
+
+# For `dtype.char`: letters that neither NumPy nor ml_dtypes uses.
+_CHARACTERS = "jkrtuvwy"
+
+
+def _register(row: Format, character: str) -> type[Float8]:
+    codec = Codec(row)
+    catalogue.add(row, dtype_class.register(codec, character, cast_specs(row), common_dtype))
+    np.sctypeDict[row.name] = codec.scalar_type
+    # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
+    vars(np.finfo(codec.scalar_type)).update(nexp=row.exponent_bits, iexp=row.exponent_bits)
+    return codec.scalar_type
+
+
+set_planner(None, plan_cast)
+SCALAR_TYPES = {
+    suffix: _register(row, character)
+    for (suffix, row), character in zip(FORMATS.items(), _CHARACTERS, strict=True)
+}

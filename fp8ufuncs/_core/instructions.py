@@ -1,0 +1,147 @@
+"""GPU conversion instructions as ufuncs. An instruction is a row; a GPU family adds its formats."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy import dtypes
+
+from .._formats import Format
+from .catalogue import Descriptor, DType
+from .loops import Loop
+from .methods import PYTHON_FLOAT, PYTHON_INT, add_loop, add_promoter, new_ufunc, set_planner
+from .parameters import Decoding, Encoding, Parameters
+from .selector_loop import SelectorLoop
+
+
+@dataclass(frozen=True)
+class Register:
+    """A kind of operand: the DTypes that loops take, and which of them serves an argument's."""
+
+    dtypes: tuple[DType, ...]
+    choose: Callable[[DType], DType | None]
+    expected: str
+
+
+def _choose_float(given: DType) -> DType | None:
+    fits = given in (PYTHON_INT, PYTHON_FLOAT) or _fits(given, np.float32)
+    return dtypes.Float32DType if fits else None
+
+
+def _choose_word(given: DType) -> DType | None:
+    if given is PYTHON_INT or (issubclass(given.type, np.unsignedinteger) and _fits(given, "u4")):
+        return dtypes.UInt32DType
+    signed = issubclass(given.type, np.signedinteger) and np.dtype(given.type).itemsize == 4
+    return dtypes.Int32DType if signed else None
+
+
+def _choose_selector(given: DType) -> DType | None:
+    if given is PYTHON_INT:
+        return given
+    integral = issubclass(given.type, np.integer | np.bool) and given.type is not np.timedelta64
+    return dtypes.Int64DType if integral else None
+
+
+def _fits(given: DType, wider: type | str) -> bool:
+    return issubclass(given.type, np.generic) and np.can_cast(given.type, wider)
+
+
+FLOAT = Register(
+    (dtypes.Float32DType,),
+    _choose_float,
+    "float32, a narrower type or a Python number (the GPU sees float32: cast to it first)",
+)
+WORD = Register(
+    (dtypes.UInt32DType, dtypes.Int32DType), _choose_word, "uint32, int32 or a Python int"
+)
+SELECTOR = Register((dtypes.Int64DType, PYTHON_INT), _choose_selector, "an integer")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    kernel: str
+    inputs: dict[str, Register]  # the last is the selector
+    outputs: tuple[DType, ...]
+    choices: int
+    doc: str
+
+
+UNPACK_BYTE = Instruction(
+    "unpack_byte",
+    {"src": WORD, "byte_sel": SELECTOR},
+    (dtypes.Float32DType,),
+    4,
+    "Decode byte `byte_sel` of `src` from {format} to float32. Byte 0 is the least significant.",
+)
+UNPACK_PAIR = Instruction(
+    "unpack_pair",
+    {"src": WORD, "word_sel": SELECTOR},
+    (dtypes.Float32DType, dtypes.Float32DType),
+    2,
+    "Decode the low and the high byte of half `word_sel` of `src` from {format} to float32.",
+)
+PACK_PAIR = Instruction(
+    "pack_pair",
+    {"a": FLOAT, "b": FLOAT, "old": WORD, "word_sel": SELECTOR},
+    (dtypes.UInt32DType,),
+    2,
+    "Round `a` and `b` to the nearest even {format}, and return `old` with them as the low and "
+    "the high byte of half `word_sel`.",
+)
+PACK_STOCHASTIC = Instruction(
+    "pack_stochastic",
+    {"x": FLOAT, "seed": WORD, "old": WORD, "byte_sel": SELECTOR},
+    (dtypes.UInt32DType,),
+    4,
+    "Round `x` to {format} stochastically, by the top bits of `seed`, and return `old` with it "
+    "as byte `byte_sel`.",
+)
+
+
+def define(
+    module: str, name: str, instruction: Instruction, row: Format, *, saturate: bool = False
+) -> np.ufunc:
+    doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
+    doc += instruction.doc.format(format=row.name)
+    if saturate:
+        doc += " Inf, and values that are too large, become the largest finite value."
+    ufunc = new_ufunc(name, len(instruction.inputs), len(instruction.outputs), doc)
+    # Pickle finds a ufunc by these.
+    ufunc.__dict__.update(__module__=module, __qualname__=name)
+
+    set_planner(ufunc, partial(_plan, instruction, row, saturate))
+    for inputs in itertools.product(*(each.dtypes for each in instruction.inputs.values())):
+        add_loop(ufunc, inputs + instruction.outputs)
+    pattern = [np.dtype] * ufunc.nin + [None] * ufunc.nout
+    add_promoter(ufunc, [pattern], partial(_promote, name, instruction))
+    return ufunc
+
+
+def _plan(instruction: Instruction, row: Format, saturate: bool, *operands: Descriptor) -> Loop:
+    encodes = FLOAT in instruction.inputs.values()
+    parameters: Parameters = Encoding(row, saturate) if encodes else Decoding(row)
+    inputs = len(instruction.inputs)
+    return SelectorLoop(
+        instruction.kernel,
+        parameters,
+        inputs,
+        len(instruction.outputs),
+        name=list(instruction.inputs)[-1],
+        choices=instruction.choices,
+        python_int=operands[inputs - 1].kind == "f",
+    )
+
+
+def _promote(name: str, instruction: Instruction, given: list[DType | None]) -> list[DType]:
+    chosen = []
+    for (operand, register), dtype in zip(instruction.inputs.items(), given, strict=False):
+        if dtype is None:
+            raise TypeError(f"{name} cannot reduce")
+        if not (choice := register.choose(dtype)):
+            raise TypeError(
+                f"{name}: `{operand}` must be {register.expected}, not {dtype.type.__name__}"
+            )
+        chosen.append(choice)
+    return [*chosen, *instruction.outputs]

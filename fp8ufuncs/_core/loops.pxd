@@ -1,0 +1,22 @@
+from cpython.object cimport PyObject
+
+from .kernels cimport f8_job
+from .numpy_api cimport NpyAuxData, npy_intp
+from .parameters cimport Parameters
+
+
+cdef struct LoopHandle:
+    NpyAuxData base
+    PyObject *loop
+
+
+cdef class Loop:
+    cdef LoopHandle handle
+    cdef int prepare(self) except -1
+    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil
+
+
+cdef class KernelLoop(Loop):
+    cdef Parameters parameters
+    cdef f8_job template
+    cdef f8_job job_for(self, char **data, npy_intp count, npy_intp *strides) noexcept nogil

@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+
+from typing_extensions import disjoint_base
+
+from .parameters import Parameters
+
+@disjoint_base
+class Loop: ...
+
+class CopyLoop(Loop): ...
+
+@disjoint_base
+class KernelLoop(Loop):
+    def __init__(
+        self,
+        kernel: str,
+        parameters: Parameters,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        conversion: str = "as_is",
+    ) -> None: ...
+
+class RealPartLoop(KernelLoop): ...

@@ -1,0 +1,31 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from .._formats import Format
+
+@disjoint_base
+class Parameters: ...
+
+@disjoint_base
+class Encoding(Parameters):
+    def __init__(self, format: Format, saturate: bool = False) -> None: ...
+    def encode_each(
+        self, values: NDArray[np.float64]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]: ...
+
+@disjoint_base
+class Decoding(Parameters):
+    def __init__(self, format: Format) -> None: ...
+
+@disjoint_base
+class Table(Parameters):
+    @property
+    def kernel(self) -> str: ...
+    def __init__(self, results: NDArray[Any], status: NDArray[np.uint8] = ...) -> None: ...
+
+@disjoint_base
+class Ranking(Parameters):
+    def __init__(self, format: Format, *, lowest_wins: bool, nan_wins: bool) -> None: ...

@@ -1,0 +1,32 @@
+"""The type that holds both an fp8 format and another type."""
+
+from functools import cache
+from types import NotImplementedType
+
+import numpy as np
+
+from .catalogue import BFLOAT16, BUILTIN_NUMBERS, DType, format_of, required_format
+from .methods import PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT
+
+FLOAT32: DType = np.dtypes.Float32DType
+_BUILTINS = {type(descriptor): descriptor for descriptor in BUILTIN_NUMBERS}
+
+
+@cache
+def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
+    row = required_format(ours)
+    if other in (PYTHON_INT, PYTHON_FLOAT) or format_of(other) is row:
+        return ours
+    if format_of(other):
+        return FLOAT32
+    if other is PYTHON_COMPLEX:
+        return np.dtypes.Complex64DType
+    if other is type(BFLOAT16):
+        return other
+    if other not in _BUILTINS:
+        return NotImplemented  # type: ignore[no-any-return]
+    if row.signed and other is np.dtypes.BoolDType:
+        return ours
+    if row.signed and other is np.dtypes.Float16DType:
+        return other
+    return type(np.promote_types(np.float32, _BUILTINS[other]))

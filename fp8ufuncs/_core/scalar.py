@@ -1,0 +1,55 @@
+"""What the eight scalar types have in common. `codec` derives each and adds its byte."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _exact(compare: Callable[[Any, Any], Any]) -> Any:
+    def method(self: "Float8", other: object) -> Any:
+        if isinstance(other, Float8):
+            other = float(other)
+        if isinstance(other, int | float):
+            return np.bool_(compare(float(self), other))
+        return compare(np.float64(float(self)), other)
+
+    return method
+
+
+# Under np.floating, NumPy's Python-level functions know to look for NaN.
+class Float8(np.floating[Any]):
+    __slots__ = ()
+
+    def __new__(cls, value: Any = 0.0, /) -> Any:
+        """As with NumPy's own scalar types, an array or a list gives an array."""
+        array = np.array(value, dtype=cls)
+        return array if array.ndim else array[()]
+
+    def __init__(self, value: Any = 0.0, /) -> None:
+        pass
+
+    # The exact value: the shortest text that rounds to 448 is 450.
+    def __str__(self) -> str:
+        return str(float(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self})"
+
+    def __format__(self, spec: str, /) -> str:
+        return format(float(self), spec)
+
+    def __hash__(self) -> int:
+        value = float(self)
+        return hash(value) if value == value else object.__hash__(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (np.array(self), ())
+
+    __eq__ = _exact(operator.eq)
+    __ne__ = _exact(operator.ne)
+    __lt__ = _exact(operator.lt)
+    __le__ = _exact(operator.le)
+    __gt__ = _exact(operator.gt)
+    __ge__ = _exact(operator.ge)

@@ -1,0 +1,18 @@
+from typing_extensions import disjoint_base
+
+from .loops import KernelLoop
+from .parameters import Parameters
+
+@disjoint_base
+class SelectorLoop(KernelLoop):
+    def __init__(
+        self,
+        kernel: str,
+        parameters: Parameters,
+        inputs: int,
+        outputs: int,
+        *,
+        name: str,
+        choices: int,
+        python_int: bool,
+    ) -> None: ...

@@ -1,0 +1,159 @@
+#include "job.h"
+
+#include <stdlib.h>
+
+#include "parallel.h"
+#include "runtime.h"
+
+enum {
+    BUFFER_BYTES = 4096,        // for each operand, so that all of them stay in the L1 cache
+    BYTES_PER_THREAD = 4 << 20, // enough work to repay starting one
+    FEWEST_FOR_VECTORS = 4,     // below this, padding a vector costs more than it saves
+    FEWEST_FOR_ALIGNING = 4096,
+    CACHE_LINE = 64,
+};
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+static size_t kernel_width(const f8_operand *operand) {
+    return operand->conversion ? f8_converters[operand->conversion].width : operand->width;
+}
+
+static bool needs_buffer(const f8_operand *operand) {
+    return operand->conversion || operand->stride != (ptrdiff_t)operand->width;
+}
+
+static char *item(const f8_operand *operand, size_t index) {
+    return operand->data + (ptrdiff_t)index * operand->stride;
+}
+
+static unsigned combine(const f8_job *job, unsigned a, unsigned b) {
+    return job->outputs ? a | b : a > b ? a : b;
+}
+
+// Padding repeats an item, so it adds no status and wins no reduction.
+static void fill_buffer(char *buffer, const f8_operand *input, size_t at, size_t count,
+                        size_t padded) {
+    if (input->stride == 0)
+        count = 1;
+    if (input->conversion)
+        f8_converters[input->conversion].read(buffer, item(input, at), input->stride, count);
+    else
+        f8_copy_items(buffer, input->width, item(input, at), input->stride, input->width, count);
+    if (count < padded)
+        f8_pad(buffer, kernel_width(input), count, padded);
+}
+
+// NumPy aligns arrays to 16 bytes, and vectors that straddle cache lines are slow.
+static size_t items_before_alignment(const f8_operand *operand, size_t at) {
+    if (needs_buffer(operand))
+        return 0;
+    return (0 - (uintptr_t)item(operand, at)) % CACHE_LINE / operand->width;
+}
+
+static unsigned run_range(const f8_job *job, const f8_target *target, size_t at, size_t end) {
+    _Alignas(CACHE_LINE) char buffers[F8_MAX_OPERANDS][BUFFER_BYTES];
+    size_t filled[F8_MAX_OPERANDS] = {0};
+    const int operand_count = job->inputs + job->outputs;
+    const size_t whole_vectors = ~(target->lanes - 1);
+
+    const f8_operand *widest = job->operands;
+    bool buffered = false;
+    for (const f8_operand *each = job->operands; each < job->operands + operand_count; each++) {
+        buffered |= needs_buffer(each);
+        if (kernel_width(each) >= kernel_width(widest))
+            widest = each;
+    }
+    size_t longest = buffered ? BUFFER_BYTES / kernel_width(widest) : SIZE_MAX;
+    size_t head = end - at >= FEWEST_FOR_ALIGNING ? items_before_alignment(widest, at) : 0;
+
+    unsigned result = 0;
+    for (size_t count; at < end; at += count, head = 0) {
+        count = head ? head : smaller(end - at, longest);
+        if (!head && count & whole_vectors)
+            count &= whole_vectors;
+        size_t padded = (count + target->lanes - 1) & whole_vectors;
+
+        char *pointers[F8_MAX_OPERANDS];
+        for (int i = 0; i < operand_count; i++) {
+            const f8_operand *operand = &job->operands[i];
+            pointers[i] = needs_buffer(operand) || count < padded ? buffers[i] : item(operand, at);
+            bool still_filled = operand->stride == 0 && filled[i] >= padded;
+            if (pointers[i] == buffers[i] && i < job->inputs && !still_filled) {
+                fill_buffer(buffers[i], operand, at, count, padded);
+                filled[i] = padded;
+            }
+        }
+        result =
+            combine(job, result, target->kernels[job->kernel](job->parameters, pointers, padded));
+        for (int i = job->inputs; i < operand_count; i++) {
+            const f8_operand *output = &job->operands[i];
+            if (pointers[i] == buffers[i])
+                f8_copy_items(item(output, at), output->stride, buffers[i], output->width,
+                              output->width, count);
+        }
+    }
+    return result;
+}
+
+typedef struct {
+    const f8_job *job;
+    const f8_target *target;
+    size_t share;
+    unsigned results[F8_MAX_THREADS];
+} shared_job;
+
+static void run_share(void *context, int part) {
+    shared_job *shared = context;
+    size_t begin = smaller(part * shared->share, shared->job->count);
+    size_t end = smaller(begin + shared->share, shared->job->count);
+    shared->results[part] = run_range(shared->job, shared->target, begin, end);
+}
+
+static int threads_worth_starting(const f8_job *job) {
+    size_t bytes = 0;
+    for (int i = 0; i < job->inputs + job->outputs; i++) {
+        if (job->operands[i].stride)
+            bytes += job->operands[i].width * job->count;
+        else if (i >= job->inputs)
+            return 1; // the last write must win
+    }
+    return (int)smaller(bytes / BYTES_PER_THREAD, f8_thread_count());
+}
+
+static unsigned run_disjoint(const f8_job *job) {
+    const f8_target *target = job->count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
+    int parts = threads_worth_starting(job);
+    if (parts < 2)
+        return run_range(job, target, 0, job->count);
+
+    shared_job shared = {job, target, (job->count / parts / CACHE_LINE + 1) * CACHE_LINE, {0}};
+    f8_parallel_for(parts, run_share, &shared);
+    unsigned result = 0;
+    for (int part = 0; part < parts; part++)
+        result = combine(job, result, shared.results[part]);
+    return result;
+}
+
+// Runs the job with a private copy of one input.
+static int run_detached(f8_job job, int index) {
+    f8_operand *input = &job.operands[index];
+    size_t count = input->stride ? job.count : 1;
+    char *copy = malloc(count * input->width);
+    if (!copy)
+        return F8_OUT_OF_MEMORY;
+    f8_copy_items(copy, input->width, input->data, input->stride, input->width, count);
+    input->data = copy;
+    input->stride = input->stride ? input->width : 0;
+    int result = f8_run(&job);
+    free(copy);
+    return result;
+}
+
+int f8_run(const f8_job *job) {
+    for (int in = 0; in < job->inputs; in++)
+        for (int out = job->inputs; out < job->inputs + job->outputs; out++)
+            if (f8_clobbers(&job->operands[out], &job->operands[in], job->count))
+                return run_detached(*job, in);
+    return (int)run_disjoint(job);
+}

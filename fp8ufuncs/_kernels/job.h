@@ -1,0 +1,40 @@
+// Runs a kernel over arrays of any length, stride and overlap, on as many threads as will pay.
+#ifndef F8_JOB_H
+#define F8_JOB_H
+
+#include "kernels.h"
+#include "staging.h"
+
+enum { F8_MAX_OPERANDS = 5, F8_OUT_OF_MEMORY = -1 };
+
+typedef struct {
+    char *data;
+    ptrdiff_t stride;
+    size_t width; // of a stored item, in bytes
+    f8_conversion conversion;
+} f8_operand;
+
+typedef struct {
+    f8_kernel_id kernel;
+    const void *parameters;
+    size_t count;
+    int inputs, outputs; // a job with no output is a reduction to the kernel's highest result
+    f8_operand operands[F8_MAX_OPERANDS];
+} f8_job;
+
+// Returns the status or the reduction's result, or F8_OUT_OF_MEMORY with nothing written.
+// The outputs are as if every input had been read first.
+int f8_run(const f8_job *job);
+
+// Whether writing an item of `output` may change another item of `input`.
+static inline bool f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count) {
+    ptrdiff_t out_span = output->stride * (ptrdiff_t)(count - 1);
+    ptrdiff_t in_span = input->stride * (ptrdiff_t)(count - 1);
+    uintptr_t out = (uintptr_t)output->data, in = (uintptr_t)input->data;
+    if (count < 2 || (out == in && out_span == in_span && in_span && output->width == input->width))
+        return false;
+    return out + (out_span < 0 ? out_span : 0) < in + (in_span > 0 ? in_span : 0) + input->width &&
+           in + (in_span < 0 ? in_span : 0) < out + (out_span > 0 ? out_span : 0) + output->width;
+}
+
+#endif

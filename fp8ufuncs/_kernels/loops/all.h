@@ -1,0 +1,10 @@
+// Every kernel, compiled on the primitives that the including file chose.
+#include "decode.h"
+#include "encode.h"
+#include "extremes.h"
+#include "look_up.h"
+#include "packed.h"
+
+#define KERNEL_FUNCTION(id, function) function,
+#define DEFINE_TARGET(name)                                                                        \
+    const f8_target f8_##name = {#name, LANES, {F8_KERNELS(KERNEL_FUNCTION)}}

@@ -1,0 +1,43 @@
+// Codes of a signed format to bfloat16 and float32, a few times faster than a table lookup.
+#pragma once
+
+#include "lanes.h"
+
+INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v magnitudes, u8v middle) {
+    u8v patched = select8(less8(magnitudes, splat8(16)),
+                          look_up16(decoding->lowest[byte], magnitudes), middle);
+    return select8(less8(splat8(111), magnitudes),
+                   look_up16(decoding->highest[byte], magnitudes & 15), patched);
+}
+
+INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
+    int bits = decoding->mantissa_bits;
+    u8v magnitudes = codes & 0x7F;
+    // The exponent's last bit lands in the low byte, so an odd bias is added before the split.
+    u8v biased = magnitudes + splat8((decoding->rebias & 1) << bits);
+    u8v low = shift_left8(biased, 7 - bits);
+    u8v high = shift_right8(biased, bits + 1) + splat8(decoding->rebias >> 1);
+
+    mask8 is_nan = equal8(codes, splat8(decoding->nan_code));
+    low = select8(is_nan, splat8(0xC0), patch_ends(decoding, 0, magnitudes, low));
+    high = select8(is_nan, splat8(0x7F), patch_ends(decoding, 1, magnitudes, high));
+    return (top_bytes){low, high | (codes & 0x80)};
+}
+
+INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t count,
+                           size_t width) {
+    const f8_decoding decoding = *(const f8_decoding *)parameters;
+    const char *codes = operands[0];
+    char *values = operands[1];
+    for (size_t i = 0; i < count; i += LANES)
+        store_at_top(values + i * width, decode(&decoding, load8(codes + i, 0)), width);
+    return 0;
+}
+
+static unsigned decode_bfloat16(const void *parameters, char *const *operands, size_t count) {
+    return decode_all(parameters, operands, count, 2);
+}
+
+static unsigned decode_float32(const void *parameters, char *const *operands, size_t count) {
+    return decode_all(parameters, operands, count, 4);
+}

@@ -1,0 +1,42 @@
+// Each wide float, folded to a bfloat16 whose last bit also records any bits that were cut off.
+// That rounds to fp8 just as the original does, and fits twice as many values in a register.
+#pragma once
+
+#include "lanes.h"
+
+typedef u16v fold_function(const char *step, int half);
+
+INLINE u16v fold(u32v a, u32v b) { return split32(a, b, 1) | min16(split32(a, b, 0), splat16(1)); }
+
+INLINE u16v fold_bfloat16(const char *step, int half) { return load16(step, half); }
+
+INLINE u16v fold_float32(const char *step, int half) {
+    return fold(load32(step, 2 * half), load32(step, 2 * half + 1));
+}
+
+INLINE u16v fold_float16(const char *step, int half) {
+    u16v bits = load16(step, half);
+    // Widening a signalling NaN would raise the CPU's invalid flag.
+    u16v is_nan = min16(subtract_or_zero16(bits & 0x7FFF, splat16(0x7C00)), splat16(1));
+    bits |= is_nan << 9;
+    return fold(widen_float16(bits, 0), widen_float16(bits, 1));
+}
+
+// A float32 that rounds as the float64 does. Finite stays finite, and non-zero stays non-zero.
+INLINE u32v narrow_float64(const char *step, int quarter) {
+    u64v a = load64(step, 2 * quarter), b = load64(step, 2 * quarter + 1);
+    u32v bits = split64(a, b, 1) | min32(split64(a, b, 0), splat32(1));
+    u32v magnitude = bits & 0x7FFFFFFF;
+    // From 2^-128 to just under 2^128, with an exponent field one above float32's.
+    u32v field = min32(subtract_or_zero32(magnitude, splat32(895 << 20)), splat32(0x0FFFFFFF));
+    // The binade of 2^-127, the least that any format tells apart, is subnormal in float32.
+    field -= min32((field + 1) >> 1, splat32(1 << 20));
+    field += min32(magnitude, subtract_or_zero32(splat32(1), field));
+    // One past the clamp is Inf, and two past it NaN.
+    field += min32(subtract_or_zero32(magnitude, splat32(0x7FEFFFFF)), splat32(2));
+    return field << 3 | (bits & 0x80000000);
+}
+
+INLINE u16v fold_float64(const char *step, int half) {
+    return fold(narrow_float64(step, 2 * half), narrow_float64(step, 2 * half + 1));
+}

@@ -1,0 +1,68 @@
+// Loads, stores and other helpers that need nothing particular to a target.
+#pragma once
+
+#include "../kernels.h"
+
+// `load16(p, 1)` is the second u16v of the step that starts at p.
+#define DEFINE_ACCESS(bits)                                                                        \
+    INLINE u##bits##v splat##bits(uint##bits##_t value) { return (u##bits##v){0} + value; }        \
+    INLINE u##bits##v load##bits(const char *step, int part) {                                     \
+        u##bits##v v;                                                                              \
+        memcpy(&v, step + (LANES > 1 ? part * LANES : 0), sizeof v);                               \
+        return v;                                                                                  \
+    }                                                                                              \
+    INLINE void store##bits(char *step, int part, u##bits##v v) {                                  \
+        if (LANES > 1 || part == 0)                                                                \
+            memcpy(step + part * LANES, &v, sizeof v);                                             \
+    }
+DEFINE_ACCESS(8)
+DEFINE_ACCESS(16)
+DEFINE_ACCESS(32)
+DEFINE_ACCESS(64)
+
+INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
+
+INLINE unsigned or_of_lanes(u8v v) {
+    uint8_t lanes[LANES], result = 0;
+    memcpy(lanes, &v, LANES);
+    for (int i = 0; i < LANES; i++)
+        result |= lanes[i];
+    return result;
+}
+
+INLINE unsigned max_of_lanes(u8v v) {
+    uint8_t lanes[LANES], result = 0;
+    memcpy(lanes, &v, LANES);
+    for (int i = 0; i < LANES; i++)
+        result = lanes[i] > result ? lanes[i] : result;
+    return result;
+}
+
+// The two most significant bytes of LANES values whose other bits are zero.
+typedef struct {
+    u8v low, high;
+} top_bytes;
+
+INLINE void store_half_at_top(char *step, int half, u16v top, size_t width) {
+    u32v first = join16(splat16(0), top, 0), second = join16(splat16(0), top, 1);
+    if (width == 2) {
+        store16(step, half, top);
+    } else if (width == 4) {
+        store32(step, 2 * half, first);
+        store32(step, 2 * half + 1, second);
+    } else {
+        store64(step, 4 * half, join32(splat32(0), first, 0));
+        store64(step, 4 * half + 1, join32(splat32(0), first, 1));
+        store64(step, 4 * half + 2, join32(splat32(0), second, 0));
+        store64(step, 4 * half + 3, join32(splat32(0), second, 1));
+    }
+}
+
+INLINE void store_at_top(char *step, top_bytes top, size_t width) {
+    if (width == 1) {
+        store8(step, 0, top.high);
+    } else {
+        store_half_at_top(step, 0, join8(top.low, top.high, 0), width);
+        store_half_at_top(step, 1, join8(top.low, top.high, 1), width);
+    }
+}

@@ -1,0 +1,108 @@
+// AMD's conversions to and from codes packed in 32-bit words. Selectors are uint32 and in range.
+#pragma once
+
+#include "decode.h"
+#include "encode.h"
+
+// The low 16 bits of each word, once the selected field of `1 << log_bits` bits is at the bottom.
+INLINE u16v selected_fields(const char *words, const char *selectors, int half, int log_bits) {
+    int first = 2 * half, second = first + 1;
+    return split32(load32(words, first) >> (load32(selectors, first) << log_bits),
+                   load32(words, second) >> (load32(selectors, second) << log_bits), 0);
+}
+
+INLINE void decode_to(char *values, const f8_decoding *decoding, u16v a, u16v b) {
+    store_at_top(values, decode(decoding, restore_order(clamp_unsigned(a, b))), 4);
+}
+
+static unsigned unpack_byte(const void *parameters, char *const *operands, size_t count) {
+    const f8_decoding decoding = *(const f8_decoding *)parameters;
+    const char *words = operands[0], *selectors = operands[1];
+    char *values = operands[2];
+    for (size_t i = 0; i < 4 * count; i += 4 * LANES)
+        decode_to(values + i, &decoding, selected_fields(words + i, selectors + i, 0, 3) & 0xFF,
+                  selected_fields(words + i, selectors + i, 1, 3) & 0xFF);
+    return 0;
+}
+
+static unsigned unpack_pair(const void *parameters, char *const *operands, size_t count) {
+    const f8_decoding decoding = *(const f8_decoding *)parameters;
+    const char *words = operands[0], *selectors = operands[1];
+    char *low = operands[2], *high = operands[3];
+    for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
+        u16v a = selected_fields(words + i, selectors + i, 0, 4);
+        u16v b = selected_fields(words + i, selectors + i, 1, 4);
+        decode_to(low + i, &decoding, a & 0xFF, b & 0xFF);
+        decode_to(high + i, &decoding, a >> 8, b >> 8);
+    }
+    return 0;
+}
+
+// One step of the words whose selected fields are replaced.
+typedef struct {
+    const char *old, *selectors;
+    char *result;
+    int log_bits;
+} destination;
+
+INLINE void insert_quarter(destination to, int quarter, u16v fields) {
+    u32v shift = load32(to.selectors, quarter) << to.log_bits;
+    u32v kept = load32(to.old, quarter) & ~(splat32((1u << (1 << to.log_bits)) - 1) << shift);
+    store32(to.result, quarter, kept | join16(fields, splat16(0), quarter & 1) << shift);
+}
+
+INLINE void insert(destination to, u8v low, u8v high) {
+    insert_quarter(to, 0, join8(low, high, 0));
+    insert_quarter(to, 1, join8(low, high, 0));
+    insert_quarter(to, 2, join8(low, high, 1));
+    insert_quarter(to, 3, join8(low, high, 1));
+}
+
+INLINE u8v encode_quietly(const f8_encoding *encoding, const char *values) {
+    u8v ignored = splat8(0);
+    return encode_nearest_even(encoding, fold_float32(values, 0), fold_float32(values, 1),
+                               &ignored);
+}
+
+static unsigned pack_pair(const void *parameters, char *const *operands, size_t count) {
+    const f8_encoding encoding = *(const f8_encoding *)parameters;
+    const char *a = operands[0], *b = operands[1], *old = operands[2], *selectors = operands[3];
+    char *result = operands[4];
+    for (size_t i = 0; i < 4 * count; i += 4 * LANES)
+        insert((destination){old + i, selectors + i, result + i, 4},
+               encode_quietly(&encoding, a + i), encode_quietly(&encoding, b + i));
+    return 0;
+}
+
+// As the hardware does it: a subnormal result's significand is shifted with no sticky bit, the
+// seed's top bits are added below the last kept bit, and the sum is truncated.
+INLINE u32v round_stochastically(const f8_encoding *encoding, u32v bits, u32v seeds) {
+    int dropped = 23 - encoding->mantissa_bits;
+    u32v magnitude = bits & 0x7FFFFFFF, least = splat32(encoding->least_exponent);
+    u32v exponent = min32(magnitude >> 23, least);
+    u32v aligned = (magnitude - ((exponent - 1) << 23)) >> min32(least - exponent, splat32(31));
+    return (aligned + (seeds >> (32 - dropped))) >> dropped;
+}
+
+INLINE u16v stochastic_half(const f8_encoding *encoding, const char *values, const char *seeds,
+                            int half) {
+    int first = 2 * half, second = first + 1;
+    return split32(round_stochastically(encoding, load32(values, first), load32(seeds, first)),
+                   round_stochastically(encoding, load32(values, second), load32(seeds, second)),
+                   0);
+}
+
+static unsigned pack_stochastic(const void *parameters, char *const *operands, size_t count) {
+    const f8_encoding encoding = *(const f8_encoding *)parameters;
+    const char *x = operands[0], *seeds = operands[1], *old = operands[2], *selectors = operands[3];
+    char *result = operands[4];
+    u8v ignored = splat8(0);
+    for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
+        u8v magnitudes = clamp_unsigned(stochastic_half(&encoding, x + i, seeds + i, 0),
+                                        stochastic_half(&encoding, x + i, seeds + i, 1));
+        u8v codes = finish_codes(&encoding, magnitudes, fold_float32(x + i, 0),
+                                 fold_float32(x + i, 1), &ignored);
+        insert((destination){old + i, selectors + i, result + i, 3}, codes, splat8(0));
+    }
+    return 0;
+}

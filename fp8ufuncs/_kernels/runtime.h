@@ -1,0 +1,18 @@
+// Which target runs the kernels, and on how many threads.
+#ifndef F8_RUNTIME_H
+#define F8_RUNTIME_H
+
+#include "kernels.h"
+
+enum { F8_MAX_TARGETS = 3, F8_MAX_THREADS = 256 };
+
+// Fills `targets` with those that this CPU can run, slowest first, and returns their number.
+int f8_available_targets(const f8_target **targets);
+
+// A job reads each setting once, so they may change while other threads run jobs.
+const f8_target *f8_current_target(void);
+void f8_set_target(const f8_target *target);
+int f8_thread_count(void);
+void f8_set_thread_count(int count);
+
+#endif

@@ -1,0 +1,78 @@
+// The primitives of scalar.h on AVX2 with F16C.
+#define LANES 32
+#include "vector.h"
+
+typedef __m256i mask8;
+#define M(v) ((__m256i)(v))
+
+INLINE mask8 equal8(u8v a, u8v b) { return M(a == b); }
+INLINE mask8 less8(u8v a, u8v b) { return _mm256_cmpgt_epi8(M(b ^ 0x80), M(a ^ 0x80)); }
+INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
+    return (u8v)_mm256_blendv_epi8(M(no), M(yes), mask);
+}
+INLINE u8v min8(u8v a, u8v b) { return (u8v)_mm256_min_epu8(M(a), M(b)); }
+INLINE u8v max8(u8v a, u8v b) { return (u8v)_mm256_max_epu8(M(a), M(b)); }
+INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
+INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epu32(M(a), M(b)); }
+INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm256_subs_epu16(M(a), M(b)); }
+INLINE u8v halve_upward8(u8v v) { return (u8v)_mm256_avg_epu8(M(v), _mm256_setzero_si256()); }
+
+INLINE u8v look_up16(const uint8_t *table, u8v index) {
+    __m256i row = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (u8v)_mm256_shuffle_epi8(row, M(index));
+}
+
+// The shuffle gives zero where an index has its top bit set, which picks between two rows.
+// Blends, which read only a mask's top bit, pick by the other three bits of the row number.
+INLINE u8v look_up_row(const uint8_t *table, u8v index) {
+    return look_up16(table, index) | look_up16(table + 128, index ^ 0x80);
+}
+INLINE u8v look_up_2_rows(const uint8_t *table, u8v index) {
+    return select8(M((u16v)index << 3), look_up_row(table + 16, index), look_up_row(table, index));
+}
+INLINE u8v look_up_4_rows(const uint8_t *table, u8v index) {
+    return select8(M((u16v)index << 2), look_up_2_rows(table + 32, index),
+                   look_up_2_rows(table, index));
+}
+INLINE u8v look_up256(const uint8_t *table, u8v index) {
+    return select8(M(index + index), look_up_4_rows(table + 64, index),
+                   look_up_4_rows(table, index));
+}
+
+// AVX2 cannot shift each 16-bit lane by its own count: multiply by 2^(16 - count) instead.
+INLINE u16v shift_right_each16(u16v v, u16v counts) {
+    static const uint8_t high_bytes[16] = {0, 128, 64, 32, 16, 8, 4, 2, 1};
+    u8v factors = look_up16(high_bytes, (u8v)min16(counts, (u16v){0} + 0x0F00));
+    return (u16v)_mm256_mulhi_epu16(M(v), M(factors));
+}
+
+// Packing and unpacking work within each 128-bit half; swapping the middle quarters makes up for
+// it.
+INLINE __m256i swap_middle(__m256i v) { return _mm256_permute4x64_epi64(v, 0xD8); }
+
+#define JOIN(bits, low, high, half)                                                                \
+    (half ? _mm256_unpackhi_epi##bits(swap_middle(M(low)), swap_middle(M(high)))                   \
+          : _mm256_unpacklo_epi##bits(swap_middle(M(low)), swap_middle(M(high))))
+INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)JOIN(8, low, high, half); }
+INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
+INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
+
+INLINE u16v split32(u32v a, u32v b, int high) {
+    __m256i order = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    __m256i x = _mm256_shuffle_epi8(M(a), order), y = _mm256_shuffle_epi8(M(b), order);
+    return (u16v)swap_middle(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
+}
+INLINE u32v split64(u64v a, u64v b, int high) {
+    return (u32v)swap_middle(high ? M(_mm256_shuffle_ps((__m256)a, (__m256)b, 0xDD))
+                                  : M(_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88)));
+}
+
+INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }
+INLINE u8v clamp_signed(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
+INLINE u8v restore_order(u8v v) { return (u8v)swap_middle(M(v)); }
+
+INLINE u32v widen_float16(u16v v, int half) {
+    return (u32v)_mm256_cvtph_ps(half ? _mm256_extracti128_si256(M(v), 1)
+                                      : _mm256_castsi256_si128(M(v)));
+}

@@ -1,0 +1,77 @@
+// The primitives of scalar.h on AVX-512 F, BW, DQ and VL.
+#define LANES 64
+#include "vector.h"
+
+typedef __mmask64 mask8;
+#define M(v) ((__m512i)(v))
+
+INLINE mask8 equal8(u8v a, u8v b) { return _mm512_cmpeq_epu8_mask(M(a), M(b)); }
+INLINE mask8 less8(u8v a, u8v b) { return _mm512_cmplt_epu8_mask(M(a), M(b)); }
+INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
+    return (u8v)_mm512_mask_mov_epi8(M(no), mask, M(yes));
+}
+INLINE u8v min8(u8v a, u8v b) { return (u8v)_mm512_min_epu8(M(a), M(b)); }
+INLINE u8v max8(u8v a, u8v b) { return (u8v)_mm512_max_epu8(M(a), M(b)); }
+INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
+INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epu32(M(a), M(b)); }
+INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm512_subs_epu16(M(a), M(b)); }
+INLINE u8v halve_upward8(u8v v) { return (u8v)_mm512_avg_epu8(M(v), _mm512_setzero_si512()); }
+INLINE u16v shift_right_each16(u16v v, u16v counts) {
+    return (u16v)_mm512_srlv_epi16(M(v), M(counts >> 8));
+}
+
+INLINE u8v look_up16(const uint8_t *table, u8v index) {
+    __m512i row = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+    return (u8v)_mm512_shuffle_epi8(row, M(index));
+}
+
+// Byte permutes need VBMI, so fetch the pair of entries around each one with word permutes.
+INLINE u16v look_up_pairs(const uint8_t *table, u16v pair) {
+    __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), M(pair),
+                                            _mm512_loadu_si512(table + 64));
+    __m512i high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), M(pair),
+                                             _mm512_loadu_si512(table + 192));
+    return (u16v)_mm512_mask_mov_epi16(low, _mm512_test_epi16_mask(M(pair), _mm512_set1_epi16(64)),
+                                       high);
+}
+INLINE u8v look_up256(const uint8_t *table, u8v index) {
+    const mask8 odd_lanes = 0xAAAAAAAAAAAAAAAA;
+    u16v even = look_up_pairs(table, (u16v)index >> 1),
+         odd = look_up_pairs(table, (u16v)index >> 9);
+    return select8(_mm512_test_epi8_mask(M(index), _mm512_set1_epi8(1)),
+                   select8(odd_lanes, (u8v)odd, (u8v)(even >> 8)),
+                   select8(odd_lanes, (u8v)(odd << 8), (u8v)even));
+}
+
+// Unpacking works within each 128-bit quarter: first deal each one a piece of both halves.
+INLINE __m512i deal(__m512i v) {
+    return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), v);
+}
+
+#define JOIN(bits, low, high, half)                                                                \
+    (half ? _mm512_unpackhi_epi##bits(deal(M(low)), deal(M(high)))                                 \
+          : _mm512_unpacklo_epi##bits(deal(M(low)), deal(M(high))))
+INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)JOIN(8, low, high, half); }
+INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
+INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
+
+INLINE u16v split32(u32v a, u32v b, int high) {
+    const u16v even = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+                       32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
+    return (u16v)_mm512_permutex2var_epi16(M(a), M(even + (uint16_t)high), M(b));
+}
+INLINE u32v split64(u64v a, u64v b, int high) {
+    const u32v even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (u32v)_mm512_permutex2var_epi32(M(a), M(even + (uint32_t)high), M(b));
+}
+
+INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }
+INLINE u8v clamp_signed(u16v a, u16v b) { return (u8v)_mm512_packs_epi16(M(a), M(b)); }
+INLINE u8v restore_order(u8v v) {
+    return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(v));
+}
+
+INLINE u32v widen_float16(u16v v, int half) {
+    return (u32v)_mm512_cvtph_ps(half ? _mm512_extracti64x4_epi64(M(v), 1)
+                                      : _mm512_castsi512_si256(M(v)));
+}

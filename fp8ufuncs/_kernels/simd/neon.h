@@ -1,0 +1,62 @@
+// The primitives of scalar.h on AArch64 NEON.
+#define LANES 16
+#include "vector.h"
+
+typedef uint8x16_t mask8;
+#define B(v) ((uint8x16_t)(v))
+#define H(v) ((uint16x8_t)(v))
+#define W(v) ((uint32x4_t)(v))
+
+INLINE mask8 equal8(u8v a, u8v b) { return vceqq_u8(B(a), B(b)); }
+INLINE mask8 less8(u8v a, u8v b) { return vcltq_u8(B(a), B(b)); }
+INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return (u8v)vbslq_u8(mask, B(yes), B(no)); }
+INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(B(a), B(b)); }
+INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(B(a), B(b)); }
+INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_u16(H(a), H(b)); }
+INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_u32(W(a), W(b)); }
+INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)vqsubq_u16(H(a), H(b)); }
+INLINE u8v halve_upward8(u8v v) { return (u8v)vrshrq_n_u8(B(v), 1); }
+INLINE u16v shift_right_each16(u16v v, u16v counts) {
+    return (u16v)vshlq_u16(H(v), vnegq_s16((int16x8_t)vminq_u16(H(counts >> 8), vdupq_n_u16(16))));
+}
+
+INLINE u8v look_up16(const uint8_t *table, u8v index) {
+    return (u8v)vqtbl1q_u8(vld1q_u8(table), B(index));
+}
+
+// A lookup past the end of its 64 entries gives zero.
+INLINE u8v look_up_quarter(const uint8_t *table, u8v index, uint8_t start) {
+    return (u8v)vqtbl4q_u8(vld1q_u8_x4(table + start), B(index - start));
+}
+INLINE u8v look_up256(const uint8_t *table, u8v index) {
+    return look_up_quarter(table, index, 0) | look_up_quarter(table, index, 64) |
+           look_up_quarter(table, index, 128) | look_up_quarter(table, index, 192);
+}
+
+INLINE u16v join8(u8v low, u8v high, int half) {
+    return (u16v)(half ? vzip2q_u8(B(low), B(high)) : vzip1q_u8(B(low), B(high)));
+}
+INLINE u32v join16(u16v low, u16v high, int half) {
+    return (u32v)(half ? vzip2q_u16(H(low), H(high)) : vzip1q_u16(H(low), H(high)));
+}
+INLINE u64v join32(u32v low, u32v high, int half) {
+    return (u64v)(half ? vzip2q_u32(W(low), W(high)) : vzip1q_u32(W(low), W(high)));
+}
+
+INLINE u16v split32(u32v a, u32v b, int high) {
+    return (u16v)(high ? vuzp2q_u16(H(a), H(b)) : vuzp1q_u16(H(a), H(b)));
+}
+INLINE u32v split64(u64v a, u64v b, int high) {
+    return (u32v)(high ? vuzp2q_u32(W(a), W(b)) : vuzp1q_u32(W(a), W(b)));
+}
+
+INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)vqmovn_high_u16(vqmovn_u16(H(a)), H(b)); }
+INLINE u8v clamp_signed(u16v a, u16v b) {
+    return (u8v)vqmovn_high_s16(vqmovn_s16((int16x8_t)a), (int16x8_t)b);
+}
+INLINE u8v restore_order(u8v v) { return v; }
+
+INLINE u32v widen_float16(u16v v, int half) {
+    return (u32v)vcvt_f32_f16(
+        vreinterpret_f16_u16(half ? vget_high_u16(H(v)) : vget_low_u16(H(v))));
+}

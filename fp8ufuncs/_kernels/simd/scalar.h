@@ -1,0 +1,69 @@
+// The primitives that kernels are written in, defined here in plain C on vectors of one lane.
+// This file is also their specification: the other targets do the same in each lane.
+//
+// A step of a kernel handles LANES values: one u8v, two u16v, four u32v or eight u64v, which start
+// at multiples of LANES / 2, LANES / 4 and LANES / 8. With one lane those offsets are all zero, so
+// the parts repeat one value, and the compiler drops the repeats.
+#include <stdint.h>
+#include <string.h>
+
+#define LANES 1
+#ifdef __GNUC__
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
+typedef uint8_t u8v;
+typedef uint16_t u16v;
+typedef uint32_t u32v;
+typedef uint64_t u64v;
+typedef int mask8;
+
+INLINE mask8 equal8(u8v a, u8v b) { return a == b; }
+INLINE mask8 less8(u8v a, u8v b) { return a < b; }
+INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return mask ? yes : no; }
+INLINE u8v min8(u8v a, u8v b) { return a < b ? a : b; }
+INLINE u8v max8(u8v a, u8v b) { return a < b ? b : a; }
+INLINE u16v min16(u16v a, u16v b) { return a < b ? a : b; }
+INLINE u32v min32(u32v a, u32v b) { return a < b ? a : b; }
+INLINE u16v subtract_or_zero16(u16v a, u16v b) { return a - min16(a, b); }
+INLINE u8v halve_upward8(u8v v) { return (v + 1) >> 1; }
+INLINE u8v shift_left8(u8v v, int count) { return v << count; }
+INLINE u8v shift_right8(u8v v, int count) { return v >> count; }
+
+// `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
+INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }
+
+// An index past 15 gives any value.
+INLINE u8v look_up16(const uint8_t *table, u8v index) { return table[index & 15]; }
+INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
+
+// Join the first or the second half of the lanes of `low` and `high` into lanes twice as wide.
+INLINE u16v join8(u8v low, u8v high, int half) { return low | high << 8; }
+INLINE u32v join16(u16v low, u16v high, int half) { return low | (u32v)high << 16; }
+INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 32; }
+
+// The low or the high half of each lane of `a`, then of `b`.
+INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
+INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
+
+// Clamp the lanes of `a` and `b` to bytes: lanes below 2^15 to 0..255, or signed ones to -128..127.
+// The bytes come in an order of the target's choosing, which `restore_order` undoes.
+INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)min16(a, 255); }
+INLINE u8v clamp_signed(u16v a, u16v b) {
+    return (u8v)(a < 0x8000 ? min16(a, 127) : 0x80 + subtract_or_zero16(a, 0xFF80));
+}
+INLINE u8v restore_order(u8v v) { return v; }
+
+// The first or the second half of the lanes, from float16 to float32. NaNs must be quiet.
+INLINE u32v widen_float16(u16v v, int half) {
+    u32v magnitude = v & 0x7FFF, bits = (magnitude << 13) + (112u << 23);
+    if (magnitude >= 0x7C00) {
+        bits |= 0x7F800000;
+    } else if (magnitude < 0x400) {
+        float value = (float)magnitude * 0x1p-24f; // exact, and normal as a float32
+        memcpy(&bits, &value, sizeof bits);
+    }
+    return bits | (u32v)(v & 0x8000) << 16;
+}

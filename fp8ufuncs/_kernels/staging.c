@@ -1,0 +1,84 @@
+#include "staging.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+// A constant width turns each memcpy into one move.
+#define FOR_CONSTANT_WIDTH(width, STATEMENT)                                                       \
+    switch (width) {                                                                               \
+    case 1: STATEMENT(1); break;                                                                   \
+    case 2: STATEMENT(2); break;                                                                   \
+    case 4: STATEMENT(4); break;                                                                   \
+    case 8: STATEMENT(8); break;                                                                   \
+    default: STATEMENT(width);                                                                     \
+    }
+
+void f8_copy_items(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                   size_t width, size_t count) {
+    if (to_stride == (ptrdiff_t)width && from_stride == to_stride) {
+        memmove(to, from, width * count);
+        return;
+    }
+#define COPY(bytes)                                                                                \
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                               \
+    memmove(to + i * to_stride, from + i * from_stride, bytes)
+    FOR_CONSTANT_WIDTH(width, COPY)
+}
+
+void f8_pad(char *buffer, size_t width, size_t count, size_t padded) {
+    uint64_t last; // no kernel takes a wider input
+#define REPEAT(bytes)                                                                              \
+    memcpy(&last, buffer + (count - 1) * bytes, bytes);                                            \
+    for (size_t i = count; i < padded; i++)                                                        \
+    memcpy(buffer + i * bytes, &last, bytes)
+    FOR_CONSTANT_WIDTH(width, REPEAT)
+}
+
+// Past 2^53, the last 11 bits make way for one that says whether any of them was set.
+static double from_uint64(uint64_t value) {
+    uint64_t sticky = ((value & 0x7FF) + 0x7FF) & 0x800;
+    return (double)(value >> 53 ? (value & ~(uint64_t)0x7FF) | sticky : value);
+}
+
+static double from_int64(int64_t value) {
+    return copysign(from_uint64(value < 0 ? 0 - (uint64_t)value : (uint64_t)value), (double)value);
+}
+
+// An inexact value takes the neighbour whose last bit is odd, which is never a tie in fp8.
+static double from_long_double(long double value) {
+    if (isnan(value))
+        return signbit(value) ? -NAN : NAN;
+    if (isinf(value) || value == 0)
+        return (double)value;
+    // Far outside every format, but clear of float64's own overflow and underflow flags.
+    long double magnitude = fminl(fmaxl(fabsl(value), 0x1p-200L), 0x1p200L);
+    double rounded = (double)magnitude;
+    uint64_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    bits = (bits - (rounded > magnitude)) | (rounded != magnitude);
+    memcpy(&rounded, &bits, sizeof bits);
+    return signbit(value) ? -rounded : rounded;
+}
+
+// The contiguous loop is written apart so that compilers vectorise it.
+#define DEFINE_READER(name, From, To, convert)                                                     \
+    static inline void name##_item(char *buffer, ptrdiff_t i, const char *item) {                  \
+        From from;                                                                                 \
+        memcpy(&from, item, sizeof from);                                                          \
+        To to = convert(from);                                                                     \
+        memcpy(buffer + i * sizeof to, &to, sizeof to);                                            \
+    }                                                                                              \
+    static void name##_items(char *buffer, const char *source, ptrdiff_t stride, size_t count) {   \
+        if (stride == sizeof(From))                                                                \
+            for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                       \
+                name##_item(buffer, i, source + i * sizeof(From));                                 \
+        else                                                                                       \
+            for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                       \
+                name##_item(buffer, i, source + i * stride);                                       \
+    }
+
+F8_CONVERSIONS(DEFINE_READER)
+
+#define CONVERTER(name, From, To, convert) [F8_##name] = {sizeof(To), name##_items},
+const f8_converter f8_converters[] = {F8_CONVERSIONS(CONVERTER)};

@@ -1,0 +1,22 @@
+#include "kernels.h"
+
+#ifdef F8_X86
+#include <immintrin.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,f16c"))), apply_to = function)
+#else
+#pragma GCC target("avx2,f16c")
+#endif
+
+#include "simd/avx2.h"
+
+#include "loops/all.h"
+
+DEFINE_TARGET(avx2);
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,23 @@
+#include "kernels.h"
+
+#ifdef F8_X86
+#include <immintrin.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"))),        \
+                             apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
+#endif
+
+#include "simd/avx512.h"
+
+#include "loops/all.h"
+
+DEFINE_TARGET(avx512);
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

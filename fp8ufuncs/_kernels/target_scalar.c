@@ -1,0 +1,5 @@
+#include "simd/scalar.h"
+
+#include "loops/all.h"
+
+DEFINE_TARGET(scalar);
