@@ -19,7 +19,9 @@ def _register(row: Format, character: str) -> type[Float8]:
     catalogue.add(row, dtype_class.register(codec, character, cast_specs(row), common_dtype))
     np.sctypeDict[row.name] = codec.scalar_type
     # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
-    vars(np.finfo(codec.scalar_type)).update(nexp=row.exponent_bits, iexp=row.exponent_bits)
+    limits = vars(np.finfo(codec.scalar_type))
+    limits["nexp"] = limits["iexp"] = row.exponent_bits
+    limits["epsneg"] = codec.scalar_type(2.0 ** (-row.mantissa_bits - 1))
     return codec.scalar_type
 
 

@@ -38,9 +38,7 @@ def _choose_word(given: DType) -> DType | None:
 
 
 def _choose_selector(given: DType) -> DType | None:
-    if given is PYTHON_INT:
-        return given
-    integral = issubclass(given.type, np.integer | np.bool) and given.type is not np.timedelta64
+    integral = issubclass(given.type, int | np.integer | np.bool)
     return dtypes.Int64DType if integral else None
 
 
@@ -56,7 +54,7 @@ FLOAT = Register(
 WORD = Register(
     (dtypes.UInt32DType, dtypes.Int32DType), _choose_word, "uint32, int32 or a Python int"
 )
-SELECTOR = Register((dtypes.Int64DType, PYTHON_INT), _choose_selector, "an integer")
+SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
 
 
 @dataclass(frozen=True)
@@ -122,15 +120,13 @@ def define(
 def _plan(instruction: Instruction, row: Format, saturate: bool, *operands: Descriptor) -> Loop:
     encodes = FLOAT in instruction.inputs.values()
     parameters: Parameters = Encoding(row, saturate) if encodes else Decoding(row)
-    inputs = len(instruction.inputs)
     return SelectorLoop(
         instruction.kernel,
         parameters,
-        inputs,
+        len(instruction.inputs),
         len(instruction.outputs),
         name=list(instruction.inputs)[-1],
         choices=instruction.choices,
-        python_int=operands[inputs - 1].kind == "f",
     )
 
 

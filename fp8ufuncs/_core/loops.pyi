@@ -7,8 +7,6 @@ from .parameters import Parameters
 @disjoint_base
 class Loop: ...
 
-class CopyLoop(Loop): ...
-
 @disjoint_base
 class KernelLoop(Loop):
     def __init__(
@@ -19,5 +17,8 @@ class KernelLoop(Loop):
         outputs: Sequence[int],
         conversion: str = "as_is",
     ) -> None: ...
+
+class CopyLoop(KernelLoop):
+    def __init__(self) -> None: ...
 
 class RealPartLoop(KernelLoop): ...

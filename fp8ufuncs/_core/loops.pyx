@@ -1,12 +1,14 @@
 """Inner loops as objects, which NumPy calls for casts and ufuncs."""
 
-from libc.string cimport memmove
+from libc.string cimport memmove, memset
 
 from .engine cimport raise_flags, run
-from .kernels cimport F8_MAX_OPERANDS
+from .kernels cimport F8_AS_IS, F8_MAX_OPERANDS, f8_clobbers, f8_operand
+from .parameters cimport Table
 
 import warnings
 
+import numpy as np
 from numpy.exceptions import ComplexWarning
 
 from .engine import CONVERSIONS, KERNELS
@@ -36,22 +38,6 @@ cdef class Loop:
             raise NotImplementedError
 
 
-cdef class CopyLoop(Loop):
-    """Copies codes. NumPy orders an overlapping copy so that going item by item is right."""
-
-    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
-        cdef char *source = data[0]
-        cdef char *result = data[1]
-        cdef npy_intp i, count = dimensions[0]
-        cdef npy_intp source_stride = strides[0], result_stride = strides[1]
-        if source_stride == result_stride == 1:
-            memmove(result, source, count)
-        else:
-            for i in range(count):
-                result[i * result_stride] = source[i * source_stride]
-        return 0
-
-
 cdef class KernelLoop(Loop):
     """Runs a kernel on operands of these widths. `conversion` applies to the first."""
 
@@ -76,6 +62,30 @@ cdef class KernelLoop(Loop):
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef f8_job job = self.job_for(data, dimensions[0], strides)
         raise_flags(run(&job))
+        return 0
+
+
+cdef class CopyLoop(KernelLoop):
+    def __init__(self):
+        identity = Table(np.arange(256, dtype=np.uint8))
+        KernelLoop.__init__(self, identity.kernel, identity, [1], [1])
+
+    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
+        cdef char *source = data[0]
+        cdef char *result = data[1]
+        cdef npy_intp i, count = dimensions[0]
+        cdef npy_intp source_stride = strides[0], result_stride = strides[1]
+        cdef f8_operand read = f8_operand(source, source_stride, 1, F8_AS_IS)
+        cdef f8_operand written = f8_operand(result, result_stride, 1, F8_AS_IS)
+        if source_stride == result_stride == 1:
+            memmove(result, source, count)
+        elif f8_clobbers(&written, &read, count):
+            KernelLoop.run(self, data, dimensions, strides)
+        elif source_stride == 0 and result_stride == 1:
+            memset(result, source[0], count)
+        else:
+            for i in range(count):
+                result[i * result_stride] = source[i * source_stride]
         return 0
 
 

@@ -14,5 +14,4 @@ class SelectorLoop(KernelLoop):
         *,
         name: str,
         choices: int,
-        python_int: bool,
     ) -> None: ...

@@ -1,0 +1,16 @@
+import numpy as np
+
+import fp8ufuncs as f8
+
+FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
+SIZES = [16, 2**16, 2**24]
+
+
+def values(size: int) -> np.ndarray:
+    """Positive and finite in every format, subnormals included."""
+    return np.resize(np.random.default_rng(0).uniform(0.001, 4, 4099).astype(np.float32), size)
+
+
+class OneThread:
+    def setup(self, *parameters: object) -> None:
+        f8.runtime.set_num_threads(1)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fp8ufuncs as f8
+from reference import SPECS
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+OPTIONAL = ("network", "exhaustive")
+
+
+def pytest_addoption(parser):
+    for name in OPTIONAL:
+        parser.addoption(f"--{name}", action="store_true", help=f"also run the {name} tests")
+
+
+def pytest_runtest_setup(item):
+    for name in OPTIONAL:
+        if item.get_closest_marker(name) and not item.config.getoption(name):
+            pytest.skip(f"needs --{name}")
+
+
+@pytest.fixture(autouse=True)
+def restore_runtime():
+    target, threads = f8.runtime.target(), f8.runtime.num_threads()
+    yield
+    f8.runtime.set_target(target)
+    f8.runtime.set_num_threads(threads)
+
+
+@pytest.fixture(params=f8.runtime.available_targets())
+def target(request, restore_runtime):
+    f8.runtime.set_target(request.param)
+    return request.param
+
+
+@pytest.fixture(params=SPECS)
+def spec(request):
+    return SPECS[request.param]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(940)

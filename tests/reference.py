@@ -1,0 +1,140 @@
+"""A slow, exact model of the formats, written from their specifications.
+
+It shares nothing with the package, and every target is judged by it.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import ml_dtypes
+import numpy as np
+
+import fp8ufuncs as f8
+
+CODES = np.arange(256, dtype=np.uint8)
+
+
+@dataclass(frozen=True)
+class Spec:
+    suffix: str
+    mantissa_bits: int
+    bias: int
+    largest: float
+    nan: int  # the code that conversions write
+    inf: int | None = None
+    signed: bool = True
+
+    @property
+    def dtype(self):
+        return getattr(f8, f"fp8_{self.suffix}")
+
+    @property
+    def ml_dtype(self):
+        return getattr(ml_dtypes, f"float8_{self.suffix}")
+
+    @property
+    def all_codes(self):
+        return CODES.copy().view(self.dtype)
+
+    def magnitude(self, code):
+        """As if every code were finite."""
+        exponent, mantissa = divmod(code, 2**self.mantissa_bits)
+        fraction = Fraction(mantissa, 2**self.mantissa_bits)
+        if exponent == 0 and self.signed:
+            return float(fraction * Fraction(2) ** (1 - self.bias))
+        return float((1 + fraction) * Fraction(2) ** (exponent - self.bias))
+
+    @cached_property
+    def grid(self):
+        """The finite magnitudes by code, then the first that is too large."""
+        magnitudes = [self.magnitude(code) for code in range(256)]
+        return np.array(magnitudes[: magnitudes.index(self.largest) + 2])
+
+    @cached_property
+    def midpoints(self):
+        return (self.grid[:-1] + self.grid[1:]) / 2
+
+    @cached_property
+    def values(self):
+        values = np.full(128 if self.signed else 256, np.nan)
+        values[: len(self.grid) - 1] = self.grid[:-1]
+        if self.inf:
+            values[self.inf] = np.inf
+        if self.signed:
+            values = np.concatenate([values, -values])
+        if self.nan == 0x80:
+            values[0x80] = -np.nan
+        return values
+
+    def decode(self, q):
+        return self.values[bits(q)]
+
+    def round(self, x, saturate=False):
+        """The codes nearest to floats, or to an object array of exact Python numbers."""
+        x = np.asarray(x)
+        exact = x.dtype in (object, np.longdouble)
+        midpoints = self.midpoints.astype(x.dtype) if exact else self.midpoints
+        size = np.abs(x) if exact else np.abs(widen(x))
+        below = np.searchsorted(midpoints, size, "left")
+        above = np.searchsorted(midpoints, size, "right")
+        return self.finish(x, np.where(self.signed & (below % 2 == 0), below, above), saturate)
+
+    def finish(self, x, magnitudes, saturate):
+        """From rounded magnitudes to codes: overflow, NaN, then the sign."""
+        x = widen(x)
+        too_large = len(self.grid) - 1
+        overflow = too_large - 1 if saturate else self.inf or self.nan
+        codes = np.where((magnitudes >= too_large) | np.isinf(x), overflow, magnitudes)
+        codes = np.where(np.isnan(x), self.nan, codes)
+        if not self.signed:
+            return np.where(x > 0, codes, self.nan).astype(np.uint8)
+        takes_sign = np.signbit(x) & ((codes != 0) | (self.nan != 0x80))
+        return (codes | takes_sign * 0x80).astype(np.uint8)
+
+    def flags(self, x):
+        """For each value, whether rounding it overflows, and whether it is invalid."""
+        x, result = widen(x), self.values[self.round(x)]
+        overflow = np.isfinite(x) & ~np.isfinite(result) & (self.signed | (x > 0))
+        return overflow, np.isnan(result) & ~np.isnan(x) & ~overflow
+
+    def round_stochastically(self, x, seed, saturate):
+        """gfx940's rule, in terms of values: noise is added, in units of the float32's last bit."""
+        size = np.abs(np.nan_to_num(widen(x)))
+        below = np.minimum(np.searchsorted(self.grid, size, "right") - 1, len(self.grid) - 2)
+        units = 2 ** (23 - self.mantissa_bits)
+        with np.errstate(over="ignore"):
+            distance = np.floor((size - self.grid[below]) / np.diff(self.grid)[below] * units)
+        noise = np.asarray(seed, np.uint32) // (2**32 // units)
+        return self.finish(x, below + (distance + noise >= units), saturate)
+
+
+SPECS = {
+    spec.suffix: spec
+    for spec in (
+        Spec("e4m3fnuz", 3, 8, 240, nan=0x80),
+        Spec("e5m2fnuz", 2, 16, 57344, nan=0x80),
+        Spec("e4m3b11fnuz", 3, 11, 30, nan=0x80),
+        Spec("e4m3fn", 3, 7, 448, nan=0x7F),
+        Spec("e5m2", 2, 15, 57344, nan=0x7E, inf=0x7C),
+        Spec("e4m3", 3, 7, 240, nan=0x7C, inf=0x78),
+        Spec("e3m4", 4, 3, 15.5, nan=0x78, inf=0x70),
+        Spec("e8m0fnu", 0, 127, 2.0**127, nan=0xFF, signed=False),
+    )
+}
+
+
+def bits(array):
+    array = np.asarray(array)
+    return array.view(f"u{array.itemsize}")
+
+
+def widen(x):
+    """To float64, which keeps the sign and the kind of any value, if not all of its digits."""
+    x = np.asarray(x)
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.float64)
+    if x.dtype == np.longdouble:
+        size = np.clip(np.abs(wide), 5e-324, np.finfo(np.float64).max)
+        return np.where(np.isfinite(x) & (x != 0), np.copysign(size, wide), wide)
+    return wide

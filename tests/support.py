@@ -1,0 +1,55 @@
+"""Inputs and assertions that several test files use."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+from reference import bits, widen
+
+# Below, at and above each target's vector width, and past the buffers and the aligning head.
+LENGTHS = [1, 3, 4, 15, 16, 17, 23, 24, 31, 32, 33, 63, 64, 65, 130, 1025, 4099, 9001]
+
+
+def assert_codes(actual, expected):
+    assert_array_equal(bits(actual), bits(expected), strict=True)
+
+
+def assert_values(actual, expected):
+    """Equal, with any NaN for a NaN, and the signs of zeros alike."""
+    actual, expected = widen(actual), widen(expected)
+    assert_array_equal(actual, expected, strict=True)
+    assert_array_equal(np.signbit(actual)[actual == 0], np.signbit(expected)[expected == 0])
+
+
+def quietly(function, *arguments, **keywords):
+    with np.errstate(all="ignore"):
+        return function(*arguments, **keywords)
+
+
+def cast(x, dtype):
+    return quietly(x.astype, dtype)
+
+
+@contextmanager
+def recorded_flags():
+    flags = set()
+    with np.errstate(all="call", under="ignore", call=lambda kind, _: flags.add(kind.split()[0])):
+        yield flags
+
+
+def boundaries(spec, dtype):
+    """Each value of the format and each tie, with both their neighbours, and the extremes."""
+    info = np.finfo(dtype)
+    extremes = [0, info.smallest_subnormal, info.smallest_normal, info.max, np.inf, np.nan]
+    with np.errstate(all="ignore"):
+        points = np.concatenate([spec.grid, spec.midpoints]).astype(dtype)
+        points = np.concatenate([points, np.array(extremes, dtype)])
+        points = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, np.inf)])
+    return np.concatenate([points, -points])
+
+
+def run_python(code, **keywords):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **keywords)
