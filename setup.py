@@ -41,6 +41,7 @@ setup(
         compiler_directives={
             "language_level": 3,
             "auto_pickle": False,
+            "autotestdict": False,
             "boundscheck": CHECKED,
             "nonecheck": CHECKED,
             "cdivision": True,

@@ -67,7 +67,7 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
         if (!is_output)
             fill_items(arrays[i], width, i > 0);
         for (size_t at = 0; *shape == 's' && at < COUNT; at++)
-            memcpy(arrays[i] + 4 * at, &(uint32_t){next_random() % choices}, 4);
+            memcpy(arrays[i] + 4 * at, &(uint32_t){next_random() % choices * 32 / choices}, 4);
         ++*(is_output ? &job.outputs : &job.inputs);
         i++;
     }
@@ -90,6 +90,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     randomize(&decoding, sizeof decoding);
     decoding.mantissa_bits = encoding.mantissa_bits;
     randomize(&ranking, sizeof ranking);
+    ranking.flip = round % 2 ? 0xFF : 0;
     randomize(entries, sizeof entries);
     randomize(table.top, sizeof table.top);
     table.status[next_random() % 256] = F8_OVERFLOW;

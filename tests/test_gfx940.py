@@ -129,7 +129,16 @@ def test_filling_words_in_place(rng):
 def test_selectors_out_of_range(name):
     arguments, choices = arguments_for(name)
     message = f"_sel must be from 0 to {choices - 1}, not "
-    for bad in (choices, -1, 256, 2**32, 2**62, np.uint8(choices), np.uint64(2**63), np.int64(2**32)):
+    for bad in (
+        choices,
+        -1,
+        256,
+        2**32,
+        2**62,
+        np.uint8(choices),
+        np.uint64(2**63),
+        np.int64(2**32),
+    ):
         with pytest.raises(ValueError, match=message):
             getattr(gfx940, name)(*arguments, bad)
     with pytest.raises(ValueError, match=f"{message}7"):

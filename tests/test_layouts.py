@@ -93,8 +93,12 @@ def test_overlap_acts_as_if_the_source_were_copied(target, wide, encode, length,
 
 
 def test_overlapping_copies_with_different_steps(target):
-    for source, result in [(np.s_[::2], np.s_[:100]), (np.s_[:100], np.s_[::2]),
-                           (np.s_[::2], np.s_[50:150]), (np.s_[50:150], np.s_[::2])]:
+    for source, result in [
+        (np.s_[::2], np.s_[:100]),
+        (np.s_[:100], np.s_[::2]),
+        (np.s_[::2], np.s_[50:150]),
+        (np.s_[50:150], np.s_[::2]),
+    ]:
         codes = np.arange(200, dtype=np.uint8)
         expected = codes.copy()
         expected[result] = codes[source].copy()

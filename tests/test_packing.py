@@ -32,8 +32,14 @@ def test_both_are_views_where_rows_are_contiguous():
 
 @pytest.mark.parametrize(
     "words",
-    [0xF4030201, [0xF4030201], np.uint32(0xF4030201), np.array([0xF4030201], ">u4"),
-     np.array([0xF4030201 - 2**32], "i4"), np.array([0xF4030201 - 2**32], ">i4")],
+    [
+        0xF4030201,
+        [0xF4030201],
+        np.uint32(0xF4030201),
+        np.array([0xF4030201], ">u4"),
+        np.array([0xF4030201 - 2**32], "i4"),
+        np.array([0xF4030201 - 2**32], ">i4"),
+    ],
     ids=repr,
 )
 def test_words_are_taken_by_value(words):

@@ -47,7 +47,8 @@ def test_environment():
 
 
 @pytest.mark.parametrize(
-    ("name", "choices"), [("FP8UFUNCS_TARGET", "one of scalar"), ("FP8UFUNCS_NUM_THREADS", "from 1")]
+    ("name", "choices"),
+    [("FP8UFUNCS_TARGET", "one of scalar"), ("FP8UFUNCS_NUM_THREADS", "from 1")],
 )
 def test_bad_environment(name, choices):
     assert f"ValueError: {name} must be {choices}" in start(**{name: "x"}).stderr

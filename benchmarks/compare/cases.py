@@ -60,7 +60,11 @@ def decode(size: int) -> Case:
         "NumKong": partial(numkong.Tensor(x).astype("e4m3").astype, "float32"),
         UINT8: partial(q.view(np.uint8).astype, np.uint32),
     }
-    goal = {16: Goal(1, ("ml_dtypes",)), SMALL: Goal(1.1, ("NumKong",)), LARGE: Goal(0.85, (UINT8,))}
+    goal = {
+        16: Goal(1, ("ml_dtypes",)),
+        SMALL: Goal(1.1, ("NumKong",)),
+        LARGE: Goal(0.85, (UINT8,)),
+    }
     return Case("fp8 to float32", size, calls, calls["ml_dtypes"], (goal[size],))
 
 

@@ -46,7 +46,9 @@ class Result:
 
 def measure(case: Case) -> Result:
     """Checks our values, then lets the calls take turns, so that noise falls on all alike."""
-    ours, expected = (np.asarray(call()).astype(float) for call in (case.calls[OURS], case.expected))
+    ours, expected = (
+        np.asarray(call()).astype(float) for call in (case.calls[OURS], case.expected)
+    )
     np.testing.assert_allclose(ours, expected, 0, case.tolerance, err_msg=case.name)
 
     repeats = {

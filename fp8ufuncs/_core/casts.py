@@ -57,7 +57,8 @@ def _safety_out_of(row: Format, result: Descriptor) -> _Casting:
 def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
     source_format, result_format = format_of(source), format_of(result)
     if source_format is result_format:
-        return CopyLoop()
+        identity = Table(np.arange(256, dtype=np.uint8))
+        return CopyLoop(identity.kernel, identity, [1], [1])
     if result_format:
         return _plan_encoding(source, Encoding(result_format))
     assert source_format

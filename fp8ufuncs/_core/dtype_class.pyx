@@ -93,10 +93,6 @@ cdef object descriptor_name(object descriptor):
     return (<Codec>codec_of(<void *>descriptor)).format.name
 
 
-cdef object descriptor_repr(object descriptor):
-    return descriptor_name(descriptor)
-
-
 cdef object common_dtype(object dtype, object other):
     return promotion_rules[dtype](dtype, other)
 
@@ -136,7 +132,7 @@ cdef int get_constant(void *descriptor, int constant, void *result) except -1:
     return constant in values or constant in integers
 
 
-class Attributes:
+class _Attributes:
     """Goes into the dictionary of each DType."""
 
     @property
@@ -156,13 +152,14 @@ cdef Float8DType *new_static_type(Codec codec) except NULL:
         <PyObject *>dtype, &PyArrayDTypeMeta_Type
     )
     name = f"fp8ufuncs.{codec.format.suffix.upper()}DType".encode()
-    members = {key: vars(Attributes)[key] for key in ("str", "__reduce__")}
+    members = {key: vars(_Attributes)[key] for key in ("str", "__reduce__")}
     as_type.tp_name = <bytes>Py_NewRef(<PyObject *>name)
     as_type.tp_dict = Py_NewRef(<PyObject *>members)
     as_type.tp_base = &PyArrayDescr_Type
     as_type.tp_basicsize = sizeof(_PyArray_LegacyDescr)
     as_type.tp_flags = Py_TPFLAGS_DEFAULT
-    as_type.tp_new, as_type.tp_repr, as_type.tp_str = new_descriptor, descriptor_repr, descriptor_name
+    as_type.tp_new = new_descriptor
+    as_type.tp_repr = as_type.tp_str = descriptor_name
     PyType_Ready(as_type)
     return dtype
 

@@ -1,5 +1,5 @@
 from .kernels cimport f8_job
 
 
-cdef int run(const f8_job *job) except -1 nogil
+cdef int run_job(const f8_job *job) except -1 nogil
 cdef void raise_flags(int status) noexcept nogil

@@ -44,7 +44,7 @@ OVERFLOW = F8_OVERFLOW
 INVALID = F8_INVALID
 
 
-cdef int run(const f8_job *job) except -1 nogil:
+cdef int run_job(const f8_job *job) except -1 nogil:
     cdef int result = f8_run(job)
     if result == F8_OUT_OF_MEMORY:
         with gil:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t
 
-from .engine cimport run
+from .engine cimport run_job
 from .kernels cimport f8_clobbers, f8_job
 from .loops cimport KernelLoop
 from .numpy_api cimport npy_intp
@@ -39,7 +39,8 @@ cdef class ExtremeLoop(KernelLoop):
         if data[0] == data[2] and strides[0] == strides[2] == 0:  # a reduction
             data[2][0] = self.pick(data[0][0], self.ranking.winner(data[1], strides[1], count))
             return 0
-        cdef f8_job job = self.job_for(data, count, strides)
+        cdef f8_job job
+        self.describe(&job, data, count, strides)
         if f8_clobbers(&job.operands[2], &job.operands[0], count):  # each result feeds the next
             return self.in_sequence(data, count, strides)
-        return run(&job)
+        return run_job(&job)

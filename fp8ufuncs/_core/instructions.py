@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy import dtypes
@@ -11,39 +12,37 @@ from numpy import dtypes
 from .._formats import Format
 from .catalogue import Descriptor, DType
 from .loops import Loop
-from .methods import PYTHON_FLOAT, PYTHON_INT, add_loop, add_promoter, new_ufunc, set_planner
+from .methods import add_loop, add_promoter, new_ufunc, set_planner
 from .parameters import Decoding, Encoding, Parameters
 from .selector_loop import SelectorLoop
 
 
 @dataclass(frozen=True)
 class Register:
-    """A kind of operand: the DTypes that loops take, and which of them serves an argument's."""
+    """A kind of operand: the DTypes that loops take, and which serves a given scalar type."""
 
     dtypes: tuple[DType, ...]
-    choose: Callable[[DType], DType | None]
+    choose: Callable[[type], DType | None]
     expected: str
 
 
-def _choose_float(given: DType) -> DType | None:
-    fits = given in (PYTHON_INT, PYTHON_FLOAT) or _fits(given, np.float32)
-    return dtypes.Float32DType if fits else None
+def _choose_float(given: type) -> DType | None:
+    return dtypes.Float32DType if given in (int, float) or _fits(given, np.float32) else None
 
 
-def _choose_word(given: DType) -> DType | None:
-    if given is PYTHON_INT or (issubclass(given.type, np.unsignedinteger) and _fits(given, "u4")):
+def _choose_word(given: type) -> DType | None:
+    if given is int or (issubclass(given, np.unsignedinteger) and _fits(given, np.uint32)):
         return dtypes.UInt32DType
-    signed = issubclass(given.type, np.signedinteger) and np.dtype(given.type).itemsize == 4
+    signed = issubclass(given, np.signedinteger) and np.dtype(given).itemsize == 4
     return dtypes.Int32DType if signed else None
 
 
-def _choose_selector(given: DType) -> DType | None:
-    integral = issubclass(given.type, int | np.integer | np.bool)
-    return dtypes.Int64DType if integral else None
+def _choose_selector(given: type) -> DType | None:
+    return dtypes.Int64DType if issubclass(given, int | np.integer | np.bool) else None
 
 
-def _fits(given: DType, wider: type | str) -> bool:
-    return issubclass(given.type, np.generic) and np.can_cast(given.type, wider)
+def _fits(given: type, wider: type) -> bool:
+    return issubclass(given, np.generic) and np.can_cast(given, wider)
 
 
 FLOAT = Register(
@@ -135,9 +134,10 @@ def _promote(name: str, instruction: Instruction, given: list[DType | None]) -> 
     for (operand, register), dtype in zip(instruction.inputs.items(), given, strict=False):
         if dtype is None:
             raise TypeError(f"{name} cannot reduce")
-        if not (choice := register.choose(dtype)):
+        scalar_type = cast(type, dtype.type)
+        if not (choice := register.choose(scalar_type)):
             raise TypeError(
-                f"{name}: `{operand}` must be {register.expected}, not {dtype.type.__name__}"
+                f"{name}: `{operand}` must be {register.expected}, not {scalar_type.__name__}"
             )
         chosen.append(choice)
     return [*chosen, *instruction.outputs]

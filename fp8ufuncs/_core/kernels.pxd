@@ -10,7 +10,7 @@ cdef extern from "job.h" nogil:
         F8_ENCODE_FLOAT64, F8_PICK_WINNERS, F8_HIGHEST_RANK
 
     ctypedef enum f8_conversion:
-        F8_AS_IS, F8_INT64_TO_UINT32
+        F8_AS_IS, F8_BYTE_SELECTOR_TO_SHIFT, F8_HALF_SELECTOR_TO_SHIFT
 
     ctypedef struct f8_encoding:
         bint powers_of_two

@@ -12,6 +12,7 @@ cdef struct LoopHandle:
 
 cdef class Loop:
     cdef LoopHandle handle
+    cdef bint raises_flags
     cdef int prepare(self) except -1
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil
 
@@ -19,4 +20,6 @@ cdef class Loop:
 cdef class KernelLoop(Loop):
     cdef Parameters parameters
     cdef f8_job template
-    cdef f8_job job_for(self, char **data, npy_intp count, npy_intp *strides) noexcept nogil
+    cdef void describe(
+        self, f8_job *job, char **data, npy_intp count, npy_intp *strides
+    ) noexcept nogil

@@ -2,16 +2,14 @@
 
 from libc.string cimport memmove, memset
 
-from .engine cimport raise_flags, run
+from .engine cimport raise_flags, run_job
 from .kernels cimport F8_AS_IS, F8_MAX_OPERANDS, f8_clobbers, f8_operand
-from .parameters cimport Table
 
 import warnings
 
-import numpy as np
 from numpy.exceptions import ComplexWarning
 
-from .engine import CONVERSIONS, KERNELS
+from . import engine
 
 
 # A loop lives as long as the process, so NumPy's copies of its handle need no care.
@@ -28,6 +26,7 @@ cdef class Loop:
         self.handle.base.free = keep_handle
         self.handle.base.clone = share_handle
         self.handle.loop = <PyObject *>self
+        self.raises_flags = True
 
     cdef int prepare(self) except -1:
         """Called with the GIL, once for each operation."""
@@ -44,31 +43,33 @@ cdef class KernelLoop(Loop):
     def __init__(self, kernel, Parameters parameters, inputs, outputs, conversion="as_is"):
         widths = [*inputs, *outputs]
         assert len(widths) <= F8_MAX_OPERANDS
-        self.parameters = parameters
-        self.template.kernel = KERNELS.index(kernel)
+        self.parameters, self.raises_flags = parameters, parameters.has_status
+        self.template.kernel = engine.KERNELS.index(kernel)
         self.template.parameters = parameters.pointer
         self.template.inputs, self.template.outputs = len(inputs), len(outputs)
         for i in range(len(widths)):
             self.template.operands[i].width = widths[i]
-        self.template.operands[0].conversion = CONVERSIONS.index(conversion)
+        self.template.operands[0].conversion = engine.CONVERSIONS.index(conversion)
 
-    cdef f8_job job_for(self, char **data, npy_intp count, npy_intp *strides) noexcept nogil:
-        cdef f8_job job = self.template
-        job.count = count
+    cdef void describe(
+        self, f8_job *job, char **data, npy_intp count, npy_intp *strides
+    ) noexcept nogil:
+        # Field by field: copying the whole template shows in the cost of a small cast.
+        job.kernel, job.parameters = self.template.kernel, self.template.parameters
+        job.count, job.inputs, job.outputs = count, self.template.inputs, self.template.outputs
         for i in range(job.inputs + job.outputs):
+            job.operands[i] = self.template.operands[i]
             job.operands[i].data, job.operands[i].stride = data[i], strides[i]
-        return job
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
-        cdef f8_job job = self.job_for(data, dimensions[0], strides)
-        raise_flags(run(&job))
+        cdef f8_job job
+        self.describe(&job, data, dimensions[0], strides)
+        raise_flags(run_job(&job))
         return 0
 
 
 cdef class CopyLoop(KernelLoop):
-    def __init__(self):
-        identity = Table(np.arange(256, dtype=np.uint8))
-        KernelLoop.__init__(self, identity.kernel, identity, [1], [1])
+    """Its kernel, which must change nothing, is left for overlaps that need care."""
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef char *source = data[0]

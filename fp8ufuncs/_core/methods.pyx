@@ -13,6 +13,7 @@ from .numpy_api cimport (
     NPY_ARRAYMETHOD_FLAGS,
     NPY_CASTING,
     NPY_METH_IS_REORDERABLE,
+    NPY_METH_NO_FLOATINGPOINT_ERRORS,
     NPY_METH_SUPPORTS_UNALIGNED,
     NPY_NO_CASTING,
     NPY_SAFE_CASTING,
@@ -55,6 +56,16 @@ cdef dict promoters = {}  # by ufunc
 cdef dict loops = {}  # by the address of NumPy's method, which is never freed
 cdef list ufunc_texts = []  # a ufunc only borrows its name and doc
 
+# A cache in front of `loops`, as a dictionary lookup shows in the cost of a small cast.
+cdef enum:
+    RECENT_LOOPS = 61
+
+cdef struct RecentLoop:
+    void *method
+    LoopHandle *handle
+
+cdef RecentLoop recent_loops[RECENT_LOOPS]
+
 
 cdef int run_loop(
     PyArrayMethod_Context *context, char **data, npy_intp *dimensions, npy_intp *strides,
@@ -63,19 +74,29 @@ cdef int run_loop(
     return (<Loop>handle.loop).run(data, dimensions, strides) if dimensions[0] else 0
 
 
-cdef int get_loop(
-    PyArrayMethod_Context *context, int aligned, int move_references, const npy_intp *strides,
-    void **function, NpyAuxData **handle, int *flags,
-) except -1:
+cdef Loop planned_loop(PyArrayMethod_Context *context):
     method = <size_t>context.method
-    cdef Loop loop = loops.get(method)
-    if loop is None:
+    if method not in loops:
         ufunc = <object>context.caller if context.caller else None
         count = 2 if ufunc is None else ufunc.nargs
         descriptors = [<object>context.descriptors[i] for i in range(count)]
         # Of two threads that plan at once, both must use the loop that is kept.
-        loop = loops.setdefault(method, planners[ufunc](*descriptors))
-    function[0], handle[0], flags[0] = <void *>run_loop, &loop.handle.base, 0
+        loops.setdefault(method, planners[ufunc](*descriptors))
+    return loops[method]
+
+
+cdef int get_loop(
+    PyArrayMethod_Context *context, int aligned, int move_references, const npy_intp *strides,
+    void **function, NpyAuxData **handle, int *flags,
+) except -1:
+    cdef RecentLoop *recent = &recent_loops[<size_t>context.method % RECENT_LOOPS]
+    cdef Loop loop
+    if recent.method != context.method:
+        loop = planned_loop(context)
+        recent[0] = RecentLoop(context.method, &loop.handle)
+    loop = <Loop>recent.handle.loop
+    function[0], handle[0] = <void *>run_loop, &loop.handle.base
+    flags[0] = 0 if loop.raises_flags else NPY_METH_NO_FLOATINGPOINT_ERRORS
     return loop.prepare()
 
 

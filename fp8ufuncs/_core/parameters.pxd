@@ -5,6 +5,7 @@ from .kernels cimport f8_decoding, f8_encoding, f8_ranking, f8_table
 
 cdef class Parameters:
     cdef const void *pointer
+    cdef bint has_status
 
 
 cdef class Encoding(Parameters):

@@ -3,7 +3,7 @@
 from libc.math cimport isnan
 from libc.string cimport memcpy
 
-from .engine cimport run
+from .engine cimport run_job
 from .kernels cimport (
     F8_AS_IS,
     F8_ENCODE_FLOAT64,
@@ -38,6 +38,7 @@ cdef class Encoding(Parameters):
         self.fields.largest = format.largest_code
         beyond = format.largest_code + (not saturate)
         fill(self.fields.special_codes, 16, [beyond, beyond, format.nan_code])
+        self.has_status = not saturate
         if not saturate:
             fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])
 
@@ -48,7 +49,7 @@ cdef class Encoding(Parameters):
         job.count = job.inputs = job.outputs = 1
         job.operands[0] = f8_operand(<char *>&value, sizeof(double), sizeof(double), F8_AS_IS)
         job.operands[1] = f8_operand(<char *>code, 1, 1, F8_AS_IS)
-        return run(&job)
+        return run_job(&job)
 
     def encode_each(self, const double[:] values):
         """The code of each value, and the status of each."""
@@ -79,7 +80,7 @@ cdef class Table(Parameters):
         self.fields.entries = self.entries
         self.fields.width = results.itemsize
         fill(self.fields.status, 256, status)
-        self.fields.has_status = any(status)
+        self.has_status = self.fields.has_status = any(status)
         planes = np.frombuffer(self.entries, np.uint8).reshape(256, -1).T
         if not np.little_endian:
             planes = planes[::-1]
@@ -98,15 +99,15 @@ cdef class Ranking(Parameters):
         cdef uint8_t flip = 0xFF if lowest_wins else 0
         cdef int code, rank
         for code in range(256):
-            self.ranks[code] = (pivot - code if code > pivot else code) ^ flip
+            self.ranks[code] = pivot - code if code > pivot else code
 
-        lowest, highest = np.nanargmin(format.values), np.nanargmax(format.values)
-        worst, best = (highest, lowest) if lowest_wins else (lowest, highest)
-        cdef uint8_t offset = -self.ranks[<int>worst] if nan_wins else 255 - self.ranks[<int>best]
+        cdef uint8_t lowest = self.ranks[<int>np.nanargmin(format.values)]
+        cdef uint8_t highest = self.ranks[<int>np.nanargmax(format.values)]
+        cdef uint8_t offset = -lowest if nan_wins != lowest_wins else 255 - highest
         self.fields = f8_ranking(pivot, flip, offset)
         self.pointer = &self.fields
         for code in range(256):
-            self.ranks[code] += offset
+            self.ranks[code] = (self.ranks[code] + offset) ^ flip
             self.codes[self.ranks[code]] = code
 
         self.levels[self.codes[0]] = 0
@@ -121,4 +122,4 @@ cdef class Ranking(Parameters):
         job.kernel, job.parameters, job.count = F8_HIGHEST_RANK, self.pointer, count
         job.inputs, job.outputs = 1, 0
         job.operands[0] = f8_operand(codes, stride, 1, F8_AS_IS)
-        return self.codes[run(&job)]
+        return self.codes[run_job(&job)]

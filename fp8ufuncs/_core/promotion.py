@@ -24,7 +24,7 @@ def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
     if other is type(BFLOAT16):
         return other
     if other not in _BUILTINS:
-        return NotImplemented  # type: ignore[no-any-return]
+        return NotImplemented
     if row.signed and other is np.dtypes.BoolDType:
         return ours
     if row.signed and other is np.dtypes.Float16DType:

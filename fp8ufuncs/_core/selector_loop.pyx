@@ -2,21 +2,23 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from .engine cimport run
-from .kernels cimport F8_INT64_TO_UINT32, f8_job
+from .engine cimport run_job
+from .kernels cimport F8_BYTE_SELECTOR_TO_SHIFT, F8_HALF_SELECTOR_TO_SHIFT, f8_job
 from .loops cimport KernelLoop
 from .numpy_api cimport npy_intp
 
 
 cdef class SelectorLoop(KernelLoop):
-    """Selectors are int64, and other operands 4 bytes wide. `choices` is a power of two."""
+    """Selectors are int64, and other operands 4 bytes wide. `choices` is 2 or 4."""
 
     cdef str name
     cdef uint64_t choices
 
     def __init__(self, kernel, parameters, int inputs, int outputs, *, str name, int choices):
         KernelLoop.__init__(self, kernel, parameters, [4] * (inputs - 1) + [8], [4] * outputs)
-        self.template.operands[inputs - 1].conversion = F8_INT64_TO_UINT32
+        self.template.operands[inputs - 1].conversion = (
+            F8_BYTE_SELECTOR_TO_SHIFT if choices == 4 else F8_HALF_SELECTOR_TO_SHIFT
+        )
         self.name, self.choices = name, choices
 
     cdef int check(self, char *selectors, npy_intp stride, npy_intp count) except -1 nogil:
@@ -34,6 +36,7 @@ cdef class SelectorLoop(KernelLoop):
             )
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
-        cdef f8_job job = self.job_for(data, dimensions[0], strides)
+        cdef f8_job job
+        self.describe(&job, data, dimensions[0], strides)
         self.check(data[job.inputs - 1], strides[job.inputs - 1], dimensions[0])
-        return run(&job)
+        return run_job(&job)

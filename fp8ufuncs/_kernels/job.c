@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "parallel.h"
 #include "runtime.h"
@@ -51,47 +52,54 @@ static size_t items_before_alignment(const f8_operand *operand, size_t at) {
     return (0 - (uintptr_t)item(operand, at)) % CACHE_LINE / operand->width;
 }
 
-static unsigned run_range(const f8_job *job, const f8_target *target, size_t at, size_t end) {
+typedef struct {
     _Alignas(CACHE_LINE) char buffers[F8_MAX_OPERANDS][BUFFER_BYTES];
-    size_t filled[F8_MAX_OPERANDS] = {0};
-    const int operand_count = job->inputs + job->outputs;
-    const size_t whole_vectors = ~(target->lanes - 1);
+    size_t filled[F8_MAX_OPERANDS]; // items in each buffer
+} workspace;
 
+// One call of the kernel. If `count` is no multiple of the lanes, every operand is buffered.
+static inline unsigned run_piece(const f8_job *job, const f8_target *target, workspace *space,
+                                 size_t at, size_t count) {
+    size_t padded = (count + target->lanes - 1) & ~(target->lanes - 1);
+    char *pointers[F8_MAX_OPERANDS];
+    for (int i = 0; i < job->inputs + job->outputs; i++) {
+        const f8_operand *operand = &job->operands[i];
+        bool buffered = count < padded || needs_buffer(operand);
+        pointers[i] = buffered ? space->buffers[i] : item(operand, at);
+        if (buffered && i < job->inputs && (operand->stride || space->filled[i] < padded)) {
+            fill_buffer(pointers[i], operand, at, count, padded);
+            space->filled[i] = padded;
+        }
+    }
+    unsigned result = target->kernels[job->kernel](job->parameters, pointers, padded);
+    for (int i = job->inputs; i < job->inputs + job->outputs; i++) {
+        const f8_operand *output = &job->operands[i];
+        if (pointers[i] == space->buffers[i])
+            f8_copy_items(item(output, at), output->stride, pointers[i], output->width,
+                          output->width, count);
+    }
+    return result;
+}
+
+static unsigned run_range(const f8_job *job, const f8_target *target, size_t at, size_t end) {
     const f8_operand *widest = job->operands;
     bool buffered = false;
-    for (const f8_operand *each = job->operands; each < job->operands + operand_count; each++) {
-        buffered |= needs_buffer(each);
-        if (kernel_width(each) >= kernel_width(widest))
-            widest = each;
+    for (int i = 0; i < job->inputs + job->outputs; i++) {
+        buffered |= needs_buffer(&job->operands[i]);
+        if (kernel_width(&job->operands[i]) >= kernel_width(widest))
+            widest = &job->operands[i];
     }
     size_t longest = buffered ? BUFFER_BYTES / kernel_width(widest) : SIZE_MAX;
     size_t head = end - at >= FEWEST_FOR_ALIGNING ? items_before_alignment(widest, at) : 0;
 
+    workspace space;
+    memset(space.filled, 0, sizeof space.filled);
     unsigned result = 0;
     for (size_t count; at < end; at += count, head = 0) {
         count = head ? head : smaller(end - at, longest);
-        if (!head && count & whole_vectors)
-            count &= whole_vectors;
-        size_t padded = (count + target->lanes - 1) & whole_vectors;
-
-        char *pointers[F8_MAX_OPERANDS];
-        for (int i = 0; i < operand_count; i++) {
-            const f8_operand *operand = &job->operands[i];
-            pointers[i] = needs_buffer(operand) || count < padded ? buffers[i] : item(operand, at);
-            bool still_filled = operand->stride == 0 && filled[i] >= padded;
-            if (pointers[i] == buffers[i] && i < job->inputs && !still_filled) {
-                fill_buffer(buffers[i], operand, at, count, padded);
-                filled[i] = padded;
-            }
-        }
-        result =
-            combine(job, result, target->kernels[job->kernel](job->parameters, pointers, padded));
-        for (int i = job->inputs; i < operand_count; i++) {
-            const f8_operand *output = &job->operands[i];
-            if (pointers[i] == buffers[i])
-                f8_copy_items(item(output, at), output->stride, buffers[i], output->width,
-                              output->width, count);
-        }
+        if (count > target->lanes)
+            count &= ~(target->lanes - 1);
+        result = combine(job, result, run_piece(job, target, &space, at, count));
     }
     return result;
 }
@@ -121,8 +129,7 @@ static int threads_worth_starting(const f8_job *job) {
     return (int)smaller(bytes / BYTES_PER_THREAD, f8_thread_count());
 }
 
-static unsigned run_disjoint(const f8_job *job) {
-    const f8_target *target = job->count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
+static unsigned run_disjoint(const f8_job *job, const f8_target *target) {
     int parts = threads_worth_starting(job);
     if (parts < 2)
         return run_range(job, target, 0, job->count);
@@ -151,9 +158,16 @@ static int run_detached(f8_job job, int index) {
 }
 
 int f8_run(const f8_job *job) {
+    const f8_target *target = job->count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
+    if (job->count && job->count < target->lanes) {
+        // Everything is buffered at once, so overlap is harmless.
+        workspace space;
+        memset(space.filled, 0, sizeof space.filled);
+        return (int)run_piece(job, target, &space, 0, job->count);
+    }
     for (int in = 0; in < job->inputs; in++)
         for (int out = job->inputs; out < job->inputs + job->outputs; out++)
             if (f8_clobbers(&job->operands[out], &job->operands[in], job->count))
                 return run_detached(*job, in);
-    return (int)run_disjoint(job);
+    return (int)run_disjoint(job, target);
 }

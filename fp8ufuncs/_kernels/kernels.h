@@ -41,9 +41,9 @@ typedef struct {
 } f8_table;
 
 // Ranks the 256 codes so that the winner of a maximum or a minimum has the highest rank:
-//     rank = ((code > pivot ? pivot - code : code) ^ flip) + offset
+//     rank = ((code > pivot ? pivot - code : code) + offset) ^ flip
 // Reflecting the negative codes gives the values in order on a circle, with the NaNs in one arc.
-// `flip` reverses the circle, and `offset` turns it so that the NaNs come first or last.
+// `offset` turns the circle so that the NaNs come first or last, and `flip`, 0 or 255, reverses it.
 typedef struct {
     uint8_t pivot, flip, offset;
 } f8_ranking;
@@ -60,10 +60,10 @@ typedef struct {
     X(LOOK_UP_ENTRIES, look_up_entries) /* f8_table: byte -> any result */                         \
     X(PICK_WINNERS, pick_winners)       /* f8_ranking: code, code -> code */                       \
     X(HIGHEST_RANK, highest_rank)       /* f8_ranking: code; returns a rank, not a status */       \
-    X(UNPACK_BYTE, unpack_byte)         /* f8_decoding: word, selector -> float32 */               \
-    X(UNPACK_PAIR, unpack_pair)         /* f8_decoding: word, selector -> float32, float32 */      \
-    X(PACK_PAIR, pack_pair)             /* f8_encoding: a, b, old, selector -> word */             \
-    X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, selector -> word */
+    X(UNPACK_BYTE, unpack_byte)         /* f8_decoding: word, shift -> float32 */                  \
+    X(UNPACK_PAIR, unpack_pair)         /* f8_decoding: word, shift -> float32, float32 */         \
+    X(PACK_PAIR, pack_pair)             /* f8_encoding: a, b, old, shift -> word */                \
+    X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, shift -> word */
 
 #define F8_KERNEL_ID(id, function) F8_##id,
 typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;

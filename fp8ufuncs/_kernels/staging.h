@@ -14,7 +14,8 @@
     X(INT64_TO_FLOAT64, int64_t, double, from_int64)                                               \
     X(UINT64_TO_FLOAT64, uint64_t, double, from_uint64)                                            \
     X(LONG_DOUBLE_TO_FLOAT64, long double, double, from_long_double)                               \
-    X(INT64_TO_UINT32, int64_t, uint32_t, (uint32_t))
+    X(BYTE_SELECTOR_TO_SHIFT, int64_t, uint32_t, 8 * (uint32_t))                                   \
+    X(HALF_SELECTOR_TO_SHIFT, int64_t, uint32_t, 16 * (uint32_t))
 
 #define F8_CONVERSION_ID(name, From, To, convert) F8_##name,
 typedef enum { F8_AS_IS, F8_CONVERSIONS(F8_CONVERSION_ID) F8_CONVERSION_COUNT } f8_conversion;

@@ -30,7 +30,8 @@ INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t
     const char *codes = operands[0];
     char *values = operands[1];
     for (size_t i = 0; i < count; i += LANES)
-        store_at_top(values + i * width, decode(&decoding, load8(codes + i, 0)), width);
+        store_at_top(values + i * width, decode(&decoding, to_packed_order(load8(codes + i, 0))),
+                     width);
     return 0;
 }
 

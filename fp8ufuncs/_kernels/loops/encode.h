@@ -1,6 +1,6 @@
 // Wide floats to codes. No step branches on the data, so speed does not depend on the values.
-// `a` and `b` are the two halves of a step, folded. Bytes are in `clamp_unsigned`'s order until
-// a function restores it.
+// `a` and `b` are the two halves of a step, folded. Bytes are in packed order until they are
+// stored.
 #pragma once
 
 #include "fold.h"
@@ -37,7 +37,7 @@ INLINE u8v finish_codes(const f8_encoding *encoding, u8v magnitudes, u16v a, u16
     magnitudes = min8(magnitudes, look_up16(encoding->special_codes, kinds));
     // The top bit of this is clear only for a zero that must have no sign.
     u8v takes_sign = magnitudes + splat8(0x7F + encoding->signed_zero);
-    return restore_order(magnitudes | (clamp_signed(a, b) & takes_sign & 0x80));
+    return magnitudes | (clamp_signed(a, b) & takes_sign & 0x80);
 }
 
 INLINE u8v encode_nearest_even(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
@@ -62,7 +62,7 @@ INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v 
     mask8 positive = less8(clamp_signed(a, b) - 1, splat8(0x7F));
     u8v unless_nan = select8(equal8(kinds, splat8(F8_NAN)), splat8(0), splat8(F8_INVALID));
     *status |= select8(positive, report, unless_nan);
-    return restore_order(select8(positive, codes, splat8(encoding->special_codes[F8_NAN])));
+    return select8(positive, codes, splat8(encoding->special_codes[F8_NAN]));
 }
 
 INLINE unsigned encode_all(const void *parameters, char *const *operands, size_t count,
@@ -75,12 +75,12 @@ INLINE unsigned encode_all(const void *parameters, char *const *operands, size_t
     if (encoding.powers_of_two) {
         for (; codes < end; codes += LANES, values += LANES * width) {
             u16v a = fold_half(values, 0), b = fold_half(values, 1);
-            store8(codes, 0, encode_power_of_two(&encoding, a, b, &status));
+            store8(codes, 0, to_memory_order(encode_power_of_two(&encoding, a, b, &status)));
         }
     } else {
         for (; codes < end; codes += LANES, values += LANES * width) {
             u16v a = fold_half(values, 0), b = fold_half(values, 1);
-            store8(codes, 0, encode_nearest_even(&encoding, a, b, &status));
+            store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &status)));
         }
     }
     return or_of_lanes(status);

@@ -3,10 +3,13 @@
 
 #include "lanes.h"
 
+INLINE u8v place_on_circle(f8_ranking ranking, u8v codes) {
+    return select8(less8(splat8(ranking.pivot), codes),
+                   splat8(ranking.pivot + ranking.offset) - codes, codes + splat8(ranking.offset));
+}
+
 INLINE u8v rank(f8_ranking ranking, u8v codes) {
-    u8v pivot = splat8(ranking.pivot);
-    u8v in_order = select8(less8(pivot, codes), pivot - codes, codes);
-    return (in_order ^ splat8(ranking.flip)) + splat8(ranking.offset);
+    return place_on_circle(ranking, codes) ^ splat8(ranking.flip);
 }
 
 static unsigned pick_winners(const void *parameters, char *const *operands, size_t count) {
@@ -20,11 +23,18 @@ static unsigned pick_winners(const void *parameters, char *const *operands, size
     return 0;
 }
 
+// Flipping the winner alone saves one step in five.
+INLINE unsigned highest_flipped(f8_ranking ranking, const char *codes, size_t count, uint8_t flip) {
+    u8v best = splat8(flip);
+    for (size_t i = 0; i < count; i += LANES) {
+        u8v places = place_on_circle(ranking, load8(codes + i, 0));
+        best = flip ? min8(best, places) : max8(best, places);
+    }
+    return max_of_lanes(best ^ flip);
+}
+
 static unsigned highest_rank(const void *parameters, char *const *operands, size_t count) {
     const f8_ranking ranking = *(const f8_ranking *)parameters;
-    const char *codes = operands[0];
-    u8v highest = splat8(0);
-    for (size_t i = 0; i < count; i += LANES)
-        highest = max8(highest, rank(ranking, load8(codes + i, 0)));
-    return max_of_lanes(highest);
+    return ranking.flip ? highest_flipped(ranking, operands[0], count, 0xFF)
+                        : highest_flipped(ranking, operands[0], count, 0);
 }

@@ -58,11 +58,8 @@ INLINE void store_half_at_top(char *step, int half, u16v top, size_t width) {
     }
 }
 
+// `top` is in packed order.
 INLINE void store_at_top(char *step, top_bytes top, size_t width) {
-    if (width == 1) {
-        store8(step, 0, top.high);
-    } else {
-        store_half_at_top(step, 0, join8(top.low, top.high, 0), width);
-        store_half_at_top(step, 1, join8(top.low, top.high, 1), width);
-    }
+    store_half_at_top(step, 0, join8(top.low, top.high, 0), width);
+    store_half_at_top(step, 1, join8(top.low, top.high, 1), width);
 }

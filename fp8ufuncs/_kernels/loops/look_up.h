@@ -17,7 +17,11 @@ INLINE unsigned top_of_width(const f8_table *table, const char *bytes, char *res
                              size_t width) {
     unsigned status = table_status(table, bytes, count);
     for (size_t i = 0; i < count; i += LANES) {
-        u8v index = load8(bytes + i, 0);
+        if (width == 1) {
+            store8(results + i, 0, look_up256(table->top[1], load8(bytes + i, 0)));
+            continue;
+        }
+        u8v index = to_packed_order(load8(bytes + i, 0));
         top_bytes top = {look_up256(table->top[0], index), look_up256(table->top[1], index)};
         store_at_top(results + i * width, top, width);
     }

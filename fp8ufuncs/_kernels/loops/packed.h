@@ -1,37 +1,38 @@
-// AMD's conversions to and from codes packed in 32-bit words. Selectors are uint32 and in range.
+// AMD's conversions to and from codes packed in 32-bit words. A selector arrives as a uint32
+// shift: the position of its field's lowest bit.
 #pragma once
 
 #include "decode.h"
 #include "encode.h"
 
-// The low 16 bits of each word, once the selected field of `1 << log_bits` bits is at the bottom.
-INLINE u16v selected_fields(const char *words, const char *selectors, int half, int log_bits) {
+// The 16 bits of each word that start at its shift.
+INLINE u16v selected_fields(const char *words, const char *shifts, int half) {
     int first = 2 * half, second = first + 1;
-    return split32(load32(words, first) >> (load32(selectors, first) << log_bits),
-                   load32(words, second) >> (load32(selectors, second) << log_bits), 0);
+    return split32(load32(words, first) >> load32(shifts, first),
+                   load32(words, second) >> load32(shifts, second), 0);
 }
 
 INLINE void decode_to(char *values, const f8_decoding *decoding, u16v a, u16v b) {
-    store_at_top(values, decode(decoding, restore_order(clamp_unsigned(a, b))), 4);
+    store_at_top(values, decode(decoding, clamp_unsigned(a, b)), 4);
 }
 
 static unsigned unpack_byte(const void *parameters, char *const *operands, size_t count) {
     const f8_decoding decoding = *(const f8_decoding *)parameters;
-    const char *words = operands[0], *selectors = operands[1];
+    const char *words = operands[0], *shifts = operands[1];
     char *values = operands[2];
     for (size_t i = 0; i < 4 * count; i += 4 * LANES)
-        decode_to(values + i, &decoding, selected_fields(words + i, selectors + i, 0, 3) & 0xFF,
-                  selected_fields(words + i, selectors + i, 1, 3) & 0xFF);
+        decode_to(values + i, &decoding, selected_fields(words + i, shifts + i, 0) & 0xFF,
+                  selected_fields(words + i, shifts + i, 1) & 0xFF);
     return 0;
 }
 
 static unsigned unpack_pair(const void *parameters, char *const *operands, size_t count) {
     const f8_decoding decoding = *(const f8_decoding *)parameters;
-    const char *words = operands[0], *selectors = operands[1];
+    const char *words = operands[0], *shifts = operands[1];
     char *low = operands[2], *high = operands[3];
     for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
-        u16v a = selected_fields(words + i, selectors + i, 0, 4);
-        u16v b = selected_fields(words + i, selectors + i, 1, 4);
+        u16v a = selected_fields(words + i, shifts + i, 0);
+        u16v b = selected_fields(words + i, shifts + i, 1);
         decode_to(low + i, &decoding, a & 0xFF, b & 0xFF);
         decode_to(high + i, &decoding, a >> 8, b >> 8);
     }
@@ -40,14 +41,14 @@ static unsigned unpack_pair(const void *parameters, char *const *operands, size_
 
 // One step of the words whose selected fields are replaced.
 typedef struct {
-    const char *old, *selectors;
+    const char *old, *shifts;
     char *result;
-    int log_bits;
+    uint32_t field_mask;
 } destination;
 
 INLINE void insert_quarter(destination to, int quarter, u16v fields) {
-    u32v shift = load32(to.selectors, quarter) << to.log_bits;
-    u32v kept = load32(to.old, quarter) & ~(splat32((1u << (1 << to.log_bits)) - 1) << shift);
+    u32v shift = load32(to.shifts, quarter);
+    u32v kept = load32(to.old, quarter) & ~(splat32(to.field_mask) << shift);
     store32(to.result, quarter, kept | join16(fields, splat16(0), quarter & 1) << shift);
 }
 
@@ -66,10 +67,10 @@ INLINE u8v encode_quietly(const f8_encoding *encoding, const char *values) {
 
 static unsigned pack_pair(const void *parameters, char *const *operands, size_t count) {
     const f8_encoding encoding = *(const f8_encoding *)parameters;
-    const char *a = operands[0], *b = operands[1], *old = operands[2], *selectors = operands[3];
+    const char *a = operands[0], *b = operands[1], *old = operands[2], *shifts = operands[3];
     char *result = operands[4];
     for (size_t i = 0; i < 4 * count; i += 4 * LANES)
-        insert((destination){old + i, selectors + i, result + i, 4},
+        insert((destination){old + i, shifts + i, result + i, 0xFFFF},
                encode_quietly(&encoding, a + i), encode_quietly(&encoding, b + i));
     return 0;
 }
@@ -94,7 +95,7 @@ INLINE u16v stochastic_half(const f8_encoding *encoding, const char *values, con
 
 static unsigned pack_stochastic(const void *parameters, char *const *operands, size_t count) {
     const f8_encoding encoding = *(const f8_encoding *)parameters;
-    const char *x = operands[0], *seeds = operands[1], *old = operands[2], *selectors = operands[3];
+    const char *x = operands[0], *seeds = operands[1], *old = operands[2], *shifts = operands[3];
     char *result = operands[4];
     u8v ignored = splat8(0);
     for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
@@ -102,7 +103,7 @@ static unsigned pack_stochastic(const void *parameters, char *const *operands, s
                                         stochastic_half(&encoding, x + i, seeds + i, 1));
         u8v codes = finish_codes(&encoding, magnitudes, fold_float32(x + i, 0),
                                  fold_float32(x + i, 1), &ignored);
-        insert((destination){old + i, selectors + i, result + i, 3}, codes, splat8(0));
+        insert((destination){old + i, shifts + i, result + i, 0xFF}, codes, splat8(0));
     }
     return 0;
 }

@@ -50,10 +50,10 @@ INLINE u16v shift_right_each16(u16v v, u16v counts) {
 // it.
 INLINE __m256i swap_middle(__m256i v) { return _mm256_permute4x64_epi64(v, 0xD8); }
 
-#define JOIN(bits, low, high, half)                                                                \
-    (half ? _mm256_unpackhi_epi##bits(swap_middle(M(low)), swap_middle(M(high)))                   \
-          : _mm256_unpacklo_epi##bits(swap_middle(M(low)), swap_middle(M(high))))
-INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)JOIN(8, low, high, half); }
+#define UNPACK(bits, low, high, half)                                                              \
+    (half ? _mm256_unpackhi_epi##bits(low, high) : _mm256_unpacklo_epi##bits(low, high))
+#define JOIN(bits, low, high, half) UNPACK(bits, swap_middle(M(low)), swap_middle(M(high)), half)
+INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)UNPACK(8, M(low), M(high), half); }
 INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
 INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
 
@@ -70,7 +70,8 @@ INLINE u32v split64(u64v a, u64v b, int high) {
 
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }
 INLINE u8v clamp_signed(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
-INLINE u8v restore_order(u8v v) { return (u8v)swap_middle(M(v)); }
+INLINE u8v to_packed_order(u8v v) { return (u8v)swap_middle(M(v)); }
+INLINE u8v to_memory_order(u8v v) { return (u8v)swap_middle(M(v)); }
 
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm256_cvtph_ps(half ? _mm256_extracti128_si256(M(v), 1)

@@ -48,10 +48,10 @@ INLINE __m512i deal(__m512i v) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), v);
 }
 
-#define JOIN(bits, low, high, half)                                                                \
-    (half ? _mm512_unpackhi_epi##bits(deal(M(low)), deal(M(high)))                                 \
-          : _mm512_unpacklo_epi##bits(deal(M(low)), deal(M(high))))
-INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)JOIN(8, low, high, half); }
+#define UNPACK(bits, low, high, half)                                                              \
+    (half ? _mm512_unpackhi_epi##bits(low, high) : _mm512_unpacklo_epi##bits(low, high))
+#define JOIN(bits, low, high, half) UNPACK(bits, deal(M(low)), deal(M(high)), half)
+INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)UNPACK(8, M(low), M(high), half); }
 INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
 INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
 
@@ -67,7 +67,8 @@ INLINE u32v split64(u64v a, u64v b, int high) {
 
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }
 INLINE u8v clamp_signed(u16v a, u16v b) { return (u8v)_mm512_packs_epi16(M(a), M(b)); }
-INLINE u8v restore_order(u8v v) {
+INLINE u8v to_packed_order(u8v v) { return (u8v)deal(M(v)); }
+INLINE u8v to_memory_order(u8v v) {
     return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(v));
 }
 

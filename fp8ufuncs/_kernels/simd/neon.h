@@ -54,7 +54,8 @@ INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)vqmovn_high_u16(vqmovn_u
 INLINE u8v clamp_signed(u16v a, u16v b) {
     return (u8v)vqmovn_high_s16(vqmovn_s16((int16x8_t)a), (int16x8_t)b);
 }
-INLINE u8v restore_order(u8v v) { return v; }
+INLINE u8v to_memory_order(u8v v) { return v; }
+INLINE u8v to_packed_order(u8v v) { return v; }
 
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)vcvt_f32_f16(

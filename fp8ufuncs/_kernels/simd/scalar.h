@@ -40,6 +40,7 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) { return table[index & 15]
 INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
 
 // Join the first or the second half of the lanes of `low` and `high` into lanes twice as wide.
+// `join8` takes its bytes in packed order, which is explained below.
 INLINE u16v join8(u8v low, u8v high, int half) { return low | high << 8; }
 INLINE u32v join16(u16v low, u16v high, int half) { return low | (u32v)high << 16; }
 INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 32; }
@@ -49,12 +50,13 @@ INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
 INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
 
 // Clamp the lanes of `a` and `b` to bytes: lanes below 2^15 to 0..255, or signed ones to -128..127.
-// The bytes come in an order of the target's choosing, which `restore_order` undoes.
+// The bytes come in packed order: whichever the target finds cheapest.
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)min16(a, 255); }
 INLINE u8v clamp_signed(u16v a, u16v b) {
     return (u8v)(a < 0x8000 ? min16(a, 127) : 0x80 + subtract_or_zero16(a, 0xFF80));
 }
-INLINE u8v restore_order(u8v v) { return v; }
+INLINE u8v to_memory_order(u8v v) { return v; }
+INLINE u8v to_packed_order(u8v v) { return v; }
 
 // The first or the second half of the lanes, from float16 to float32. NaNs must be quiet.
 INLINE u32v widen_float16(u16v v, int half) {

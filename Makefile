@@ -1,0 +1,61 @@
+# Each target sets up what it needs in .venv. CONTRIBUTING.md lists them.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+C_FILES := $(shell find fp8ufuncs tests -name '*.[ch]')
+CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
+COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
+BUILT := $(VENV)/built
+
+.PHONY: demo test test-model exhaustive lint format bench bench-quick compare clean
+
+demo: $(BUILT)
+	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
+
+test: $(BUILT) $(VENV)/has-test
+	$(BIN)/pytest -q $(ARGS)
+
+test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
+	$(BIN)/pytest -q --network -m network
+
+exhaustive: $(BUILT) $(VENV)/has-test
+	$(BIN)/pytest -v --exhaustive -m exhaustive
+
+lint: $(BUILT) $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_FILES)
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --allowlist .ci/stubtest-allowlist $(COMPILED_MODULES)
+
+format: $(VENV)/has-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(C_FILES)
+
+bench: $(BUILT) $(VENV)/has-bench
+	cd benchmarks && $(BIN)/asv machine --yes > /dev/null
+	cd benchmarks && $(BIN)/asv run --python=same --show-stderr $(ARGS)
+
+bench-quick:
+	$(MAKE) bench ARGS=--quick
+
+compare: $(BUILT) $(VENV)/has-compare
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+clean:
+	rm -rf $(VENV) build .asv *.egg-info fp8ufuncs/_core/*.so
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml $(VENV)/created
+	$(BIN)/pip install -q --group $*
+	@touch $@
+
+$(BUILT): $(VENV)/has-build setup.py $(C_FILES) $(CYTHON_FILES)
+	$(BIN)/pip install -q --no-build-isolation --editable .
+	@touch $@

@@ -1,0 +1,35 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+DEMO = Path(__file__).parents[1] / "examples" / "demo.py"
+
+
+def demo(path):
+    return subprocess.run([sys.executable, DEMO, path], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "i2"])
+def test_a_file(tmp_path, dtype):
+    path = tmp_path / "my données.NPY"
+    with path.open("wb") as file:
+        np.save(file, np.asfortranarray([[17, 17], [17, 1000]], dtype))
+    rows = {line.split()[0]: line.split() for line in demo(path).stdout.splitlines() if line}
+    assert [*rows["e4m3fn"][1:3], rows["e4m3fn"][-1]] == ["5.88%", "1", "yes"]
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"", b"text", np.array([None]), np.array(["a"])], ids=repr
+)
+def test_a_bad_file_gets_one_line(tmp_path, content):
+    path = tmp_path / "bad.npy"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content is not None:
+        np.save(path, content)
+    result = demo(path)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "bad.npy" in result.stderr
