@@ -50,8 +50,16 @@ def test_finfo(spec):
     assert str(float(spec.largest)) in str(ours)
 
 
+@pytest.mark.skipif(np.__version__.startswith("2.4."), reason="printing needs a higher figure")
+def test_decimal_precision(spec):
+    assert np.finfo(spec.dtype).precision == (1 if spec.suffix == "e3m4" else 0)
+
+
 def test_arrays_print_their_values(spec):
-    assert repr(np.array([0.5, 2], spec.dtype)) == f"array([0.5, 2. ], dtype=fp8_{spec.suffix})"
+    assert repr(np.array([0.5, 2], spec.dtype)) in (
+        f"array([0.5, 2. ], dtype=fp8_{spec.suffix})",  # NumPy 2.4
+        f"array([0.5, 2.0], dtype='fp8_{spec.suffix}')",
+    )
     printed = np.array2string(spec.all_codes, precision=9, max_line_width=10**6)
     np.testing.assert_allclose([float(each) for each in printed[1:-1].split()], spec.values, 1e-6)
 
@@ -113,11 +121,11 @@ def test_a_new_process_reads_our_files(tmp_path):
     (tmp_path / "q.pickle").write_bytes(pickle.dumps(q))
     result = run_python(
         "import pickle, numpy as np\n"
-        f"print(pickle.load(open({str(tmp_path / 'q.pickle')!r}, 'rb')))\n"
-        f"print(np.load({str(tmp_path / 'q.npy')!r}))\n"
+        f"print(pickle.load(open({str(tmp_path / 'q.pickle')!r}, 'rb')).tolist())\n"
+        f"print(np.load({str(tmp_path / 'q.npy')!r}).tolist())\n"
         "import numpy.ma"
     )
-    assert (result.stdout, result.stderr) == ("[   1.5 -240. ]\n" * 2, "")
+    assert (result.stdout, result.stderr) == ("[1.5, -240.0]\n" * 2, "")
 
 
 def test_moving_items_keeps_their_bits(spec):

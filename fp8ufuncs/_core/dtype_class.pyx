@@ -60,7 +60,7 @@ cdef extern from "Python.h":
 cdef enum:
     NUMPY_2_5 = 0x16  # its C API's version
     LEGACY_DESCRIPTOR_SLOT = 2047  # NumPy 2.4's headers lack it
-    # NumPy prints arrays with exponents from 10**precision upward. The true 0 would give 1.5e+00.
+    # NumPy 2.4 prints with exponents from 10**precision upward. The true 0 would give 1.5e+00.
     PRINTED_DIGITS = 3
 
 import_numpy()
@@ -117,11 +117,14 @@ cdef int get_constant(void *descriptor, int constant, void *result) except -1:
         NPY_CONSTANT_finfo_smallest_normal: math.ldexp(1, format.least_exponent),
         NPY_CONSTANT_finfo_smallest_subnormal: format.values[1 if format.signed else 0],
     }
+    digits = int(format.mantissa_bits * math.log10(2))
+    if PyArray_RUNTIME_VERSION < NUMPY_2_5:
+        digits = PRINTED_DIGITS
     integers = {
         NPY_CONSTANT_finfo_nmant: format.mantissa_bits,
         NPY_CONSTANT_finfo_min_exp: format.least_exponent,
         NPY_CONSTANT_finfo_max_exp: math.frexp(largest)[1],
-        NPY_CONSTANT_finfo_decimal_digits: PRINTED_DIGITS,
+        NPY_CONSTANT_finfo_decimal_digits: digits,
     }
     cdef npy_intp integer
     if constant in values:
