@@ -157,8 +157,18 @@ static int run_detached(f8_job job, int index) {
     return result;
 }
 
+static const f8_target *target_for(size_t count) {
+    const f8_target *target = count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
+#ifdef F8_X86
+    // Less padding, and some Intel cores slow down for a while after any 512-bit instruction.
+    if (target == &f8_avx512 && count < target->lanes)
+        return &f8_avx2;
+#endif
+    return target;
+}
+
 int f8_run(const f8_job *job) {
-    const f8_target *target = job->count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
+    const f8_target *target = target_for(job->count);
     if (job->count && job->count < target->lanes) {
         // Everything is buffered at once, so overlap is harmless.
         workspace space;

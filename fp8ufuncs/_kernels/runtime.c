@@ -21,7 +21,8 @@ int f8_available_targets(const f8_target **targets) {
     unsigned eax, ebx, ecx, edx;
     if (__builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
         targets[count++] = &f8_avx2;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+    // Short jobs on avx512 run on avx2.
+    if (count == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         targets[count++] = &f8_avx512;
 #elif defined(F8_ARM)
