@@ -39,7 +39,7 @@ bench: $(BUILT) $(VENV)/has-bench
 	cd benchmarks && $(BIN)/asv run --python=same --show-stderr $(ARGS)
 
 bench-quick:
-	$(MAKE) bench ARGS=--quick
+	FP8UFUNCS_BENCH_SAMPLE=1 $(MAKE) bench ARGS=--quick
 
 compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)

@@ -2,9 +2,9 @@
 
 from . import gfx940, runtime
 from ._config import show_config
-from ._core import ufuncs as _ufuncs
 from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
 from ._packing import pack, unpack
+from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._version import __version__
 
 fp8_e4m3fnuz = _SCALAR_TYPES["e4m3fnuz"]
@@ -16,10 +16,12 @@ fp8_e3m4 = _SCALAR_TYPES["e3m4"]
 fp8_e4m3b11fnuz = _SCALAR_TYPES["e4m3b11fnuz"]
 fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
 
-_ufuncs.register()
-
 __all__ = [
     "__version__",
+    "absmax",
+    "argmax",
+    "argmin",
+    "code_counts",
     "fp8_e3m4",
     "fp8_e4m3",
     "fp8_e4m3b11fnuz",
@@ -29,8 +31,13 @@ __all__ = [
     "fp8_e5m2fnuz",
     "fp8_e8m0fnu",
     "gfx940",
+    "histogram",
+    "mean",
     "pack",
     "runtime",
     "show_config",
+    "std",
+    "sum",
     "unpack",
+    "var",
 ]

@@ -17,7 +17,7 @@ class Specials(enum.Enum):
     NEGATIVE_ZERO = "only the code of -0, which is NaN"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     suffix: str
     exponent_bits: int
@@ -65,15 +65,24 @@ class Format:
         """The value of each of the 256 codes. A NaN has its code's sign."""
         return np.array([self._value(code) for code in range(256)])
 
+    @property
+    def unit_exponent(self) -> int:
+        """Every finite value is a whole multiple of 2 to this power."""
+        return self.least_exponent - self.mantissa_bits
+
+    def units(self, magnitude: int) -> int:
+        """That multiple, for a code without its sign, and as if the code were finite."""
+        exponent, mantissa = divmod(magnitude, 1 << self.mantissa_bits)
+        if exponent == 0 and self.signed:
+            return mantissa
+        return (mantissa + (1 << self.mantissa_bits)) << (exponent - self.signed)
+
     def _value(self, code: int) -> float:
         negative, magnitude = divmod(code, 128) if self.signed else (0, code)
-        exponent, mantissa = divmod(magnitude, 1 << self.mantissa_bits)
         if magnitude > self.largest_code or code == self.nan_code:
-            value = math.inf if self.has_inf and mantissa == 0 else math.nan
-        elif exponent == 0 and self.signed:
-            value = math.ldexp(mantissa, self.least_exponent - self.mantissa_bits)
+            value = math.inf if self.has_inf and magnitude == self.largest_code + 1 else math.nan
         else:
-            value = math.ldexp(1 + mantissa / (1 << self.mantissa_bits), exponent - self.bias)
+            value = math.ldexp(self.units(magnitude), self.unit_exponent)
         return math.copysign(value, -1 if negative else 1)
 
 

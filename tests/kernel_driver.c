@@ -1,9 +1,12 @@
 // Prints a digest of each kernel's results on each target, from inputs that are the same anywhere.
 // It needs no Python, so it can run under an emulator.
+#include <fenv.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "job.h"
+#include "product.h"
 #include "runtime.h"
 
 enum { COUNT = 65536 + 37, ROUNDS = 24, WIDEST = 16 };
@@ -53,6 +56,47 @@ static f8_encoding encoding_for(int round) {
     };
 }
 
+// A real format, so that decoding gives no signalling NaN: e4m3fn.
+static f8_decoding e4m3fn(float *values) {
+    f8_decoding decoding = {.mantissa_bits = 3, .rebias = 120, .nan_code = 0x7F};
+    for (int code = 0; code < 128; code++) {
+        values[code] = code == 127 ? NAN
+                       : code < 8  ? ldexpf(code, -9)
+                                   : ldexpf(8 + code % 8, code / 8 - 10);
+        values[code + 128] = -values[code];
+        for (int byte = 0; byte < 2 && (code < 16 || code >= 112); byte++)
+            (code < 16 ? decoding.lowest : decoding.highest)[byte][code % 16] =
+                ((uint8_t *)&values[code])[2 + byte];
+    }
+    return decoding;
+}
+
+static uint64_t digest_of(uint64_t digest, const void *memory, size_t size) {
+    for (size_t at = 0; at < size; at++)
+        digest = (digest ^ ((const uint8_t *)memory)[at]) * 0x100000001B3;
+    return digest;
+}
+
+static uint64_t run_totals(f8_kernel_id kernel, const void *parameters) {
+    uint64_t totals[256] = {0};
+    randomize(arrays[0], COUNT);
+    f8_add_totals(&(f8_job){kernel, parameters, COUNT, 1, 0, {{arrays[0], 1, 1}}}, totals, 256);
+    return digest_of(0, totals, sizeof totals);
+}
+
+// Small whole numbers keep every sum exact, in any order.
+static uint64_t run_product(const f8_decoding *decoding, const float *values, bool by_rows) {
+    enum { SIDE = 203 };
+    float vector[SIDE], results[SIDE] = {0};
+    for (int i = 0; i < SIDE * SIDE; i++)
+        arrays[0][i] = (char)(0x40 | (next_random() & 0x9F));
+    for (int i = 0; i < SIDE; i++)
+        vector[i] = (float)(next_random() % 16);
+    f8_matrix matrix = {decoding,          values, arrays[0], SIDE, SIDE, by_rows ? SIDE : 1,
+                        by_rows ? 1 : SIDE};
+    return digest_of(f8_add_product(&matrix, vector, results), results, sizeof results);
+}
+
 // `shape` has a digit for each operand's width, "s" for a selector, and ">" before the outputs.
 static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *shape, int choices) {
     f8_job job = {.kernel = kernel, .parameters = parameters, .count = COUNT};
@@ -71,13 +115,15 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
         ++*(is_output ? &job.outputs : &job.inputs);
         i++;
     }
-    if (!job.outputs)
+    if (!job.outputs) {
+        randomize(arrays[0], 256 * WIDEST);
         job.count = 5 + next_random() % 200; // more codes would always hold the highest rank
+        return f8_highest(&job);
+    }
 
     uint64_t digest = f8_run(&job);
     for (int i = job.inputs; i < job.inputs + job.outputs; i++)
-        for (size_t at = 0; at < COUNT * job.operands[i].width; at++)
-            digest = (digest ^ (uint8_t)arrays[i][at]) * 0x100000001B3;
+        digest = digest_of(digest, arrays[i], COUNT * job.operands[i].width);
     return digest;
 }
 
@@ -90,7 +136,23 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     randomize(&decoding, sizeof decoding);
     decoding.mantissa_bits = encoding.mantissa_bits;
     randomize(&ranking, sizeof ranking);
-    ranking.flip = round % 2 ? 0xFF : 0;
+    ranking.magnitudes = round % 3 == 2;
+    ranking.flip = round % 3 == 1 ? 0xFF : 0;
+    f8_comparison comparison = {ranking, 250 + round % 6, round % 2 * 0x80, 1, 2, 3, 4};
+    f8_wide_ranking wide = {round % 3 ? ~0ull : 0, next_random(), round % 2, next_random() >> 1,
+                            round};
+    f8_summation summation = {3, round & 1, round & 2, 127 - round % 9, round & 4 ? 0x80 : 0};
+    for (int i = 0; i < 16; i++) {
+        summation.significands[i] = next_random() % 16;
+        for (int byte = 0; byte < 4; byte++)
+            summation.powers[byte][i] = 1 << next_random() % 8;
+    }
+    static uint16_t pairs[256 * 256];
+    if (kernel == F8_LOOK_UP_PAIRS)
+        randomize(pairs, sizeof pairs);
+    float values[256];
+    f8_arithmetic arithmetic = {e4m3fn(values), encoding_for(round % (ROUNDS - 1))};
+    feclearexcept(FE_ALL_EXCEPT);
     randomize(entries, sizeof entries);
     randomize(table.top, sizeof table.top);
     table.status[next_random() % 256] = F8_OVERFLOW;
@@ -106,7 +168,23 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_LOOK_UP_TOP:
     case F8_LOOK_UP_ENTRIES: return run(kernel, &table, table_shape, 0);
     case F8_PICK_WINNERS: return run(kernel, &ranking, "11>1", 0);
+    case F8_PICK_WINNERS16: return run(kernel, &wide, "22>2", 0);
+    case F8_PICK_WINNERS32: return run(kernel, &wide, "44>4", 0);
+    case F8_PICK_WINNERS64: return run(kernel, &wide, "88>8", 0);
     case F8_HIGHEST_RANK: return run(kernel, &ranking, "1>", 0);
+    case F8_HIGHEST_RANK16: return run(kernel, &wide, "2>", 0);
+    case F8_HIGHEST_RANK32: return run(kernel, &wide, "4>", 0);
+    case F8_HIGHEST_RANK64: return run(kernel, &wide, "8>", 0);
+    case F8_LOOK_UP_PAIRS: return run(kernel, pairs, "11>1", 0);
+    case F8_ADD:
+    case F8_SUBTRACT:
+    case F8_MULTIPLY:
+    case F8_DIVIDE_CODES: return run(kernel, &arithmetic, "11>1", 0);
+    case F8_COMPARE: return run(kernel, &comparison, "11>1", 0);
+    case F8_COUNT_CODES:
+    case F8_SUM_EXACTLY: return run_totals(kernel, &summation);
+    case F8_DOT_LINES:
+    case F8_ADD_LINES: return run_product(&arithmetic.decoding, values, kernel == F8_DOT_LINES);
     case F8_UNPACK_BYTE: return run(kernel, &decoding, "4s>4", 4);
     case F8_UNPACK_PAIR: return run(kernel, &decoding, "4s>44", 2);
     case F8_PACK_PAIR: return run(kernel, &encoding, "444s>4", 2);

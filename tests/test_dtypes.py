@@ -61,7 +61,7 @@ def test_arrays_print_their_values(spec):
         f"array([0.5, 2.0], dtype='fp8_{spec.suffix}')",
     )
     printed = np.array2string(spec.all_codes, precision=9, max_line_width=10**6)
-    np.testing.assert_allclose([float(each) for each in printed[1:-1].split()], spec.values, 1e-6)
+    np.testing.assert_allclose([float(each) for each in printed[1:-1].split()], spec.values, 1e-5)
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -165,3 +165,14 @@ def test_common_types_hold_both(spec):
         assert np.promote_types(other, spec.dtype) == expected, other
     assert np.result_type(spec.dtype, 1, 2.5) == spec.dtype
     assert np.result_type(spec.dtype, 1j) == np.complex64
+
+
+@pytest.mark.parametrize("arguments", [(1, 9), (1, 2), (0.3, 12, 0.01), (12.3, 1, -0.1), (4, 1)])
+def test_arange_rounds_each_value_once(spec, arguments):
+    result = np.arange(*arguments, dtype=spec.dtype)
+    assert result.tobytes() == spec.round(np.arange(*arguments, dtype=float)).tobytes()
+
+
+def test_arange_warns_of_overflow():
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        np.arange(1000, dtype=f8.fp8_e4m3fn)

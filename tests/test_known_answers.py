@@ -9,7 +9,7 @@ import pytest
 
 from fp8ufuncs import gfx940
 from reference import SPECS, bits
-from support import cast
+from support import cast, quietly
 
 PATH = Path(os.environ.get("FP8UFUNCS_KNOWN_ANSWERS", ""))
 pytestmark = pytest.mark.skipif(not PATH.is_file(), reason="FP8UFUNCS_KNOWN_ANSWERS names no file")
@@ -48,3 +48,10 @@ def test_casts(target):
 def test_saturating_packs(target, suffix, ufunc):
     for row in rows(operation="cast_rne", overflow="saturate", format=suffix):
         assert_answer(row, ufunc(operand(row), 0, 0, 0))
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.divide, np.fmod, np.negative])
+def test_arithmetic(target, ufunc):
+    for row in rows(operation=ufunc.__name__):
+        inputs = [operand(row, column) for column in ("input_bits", "input2_bits")[: ufunc.nin]]
+        assert_answer(row, quietly(ufunc, *inputs))

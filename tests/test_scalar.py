@@ -124,3 +124,16 @@ def test_a_refused_value_leaves_the_item_alone(value, error):
     with np.errstate(over="raise"), pytest.raises(error):
         q[0] = value
     assert q[0] == 1
+
+
+def test_methods_of_a_float(spec):
+    for x in spec.all_codes[np.isfinite(spec.values)]:
+        value = float(x)
+        assert x.is_integer() is value.is_integer()
+        assert x.as_integer_ratio() == value.as_integer_ratio()
+        for function in (round, int, math.trunc, math.floor, math.ceil):
+            assert type(function(x)) is int and function(x) == function(value)
+        if value > 0.1:
+            assert type(round(x, 1)) is spec.dtype and round(x, 1) == spec.dtype(round(value, 1))
+    with pytest.raises(ValueError, match="NaN"):
+        spec.dtype("nan").as_integer_ratio()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numkong
@@ -12,23 +11,9 @@ import torch
 
 import fp8ufuncs as f8
 
-from . import gfx940_in_numpy
+from . import computing, gfx940_in_numpy
+from .inputs import FP8, LARGE, ML_FP8, PEERS, SMALL, TORCH_FP8, UINT8, compiled, normal
 from .timing import OURS, Case, Goal
-
-SMALL, LARGE = 2**16, 2**24
-PEERS = ("ml_dtypes", "torch", "JAX", "NumKong")
-UINT8 = "NumPy uint8"
-# e4m3fn is the one format that every peer has.
-FP8, ML_FP8, TORCH_FP8 = f8.fp8_e4m3fn, ml_dtypes.float8_e4m3fn, torch.float8_e4m3fn
-
-
-def normal(size: int, seed: int = 0) -> np.ndarray:
-    return np.random.default_rng(seed).standard_normal(size, np.float32)
-
-
-def compiled(function, *arguments):
-    jitted, arrays = jax.jit(function), [jnp.asarray(each) for each in arguments]
-    return lambda: jitted(*arrays).block_until_ready()
 
 
 def encode(size: int) -> Case:
@@ -110,3 +95,4 @@ def all_cases() -> Iterator[Case]:
         yield from other_widths(wide)
     yield from map(maximum, (SMALL, LARGE))
     yield from packed()
+    yield from computing.all_cases()

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import fp8ufuncs as f8
 
-from .cases import PEERS, SMALL
+from .inputs import PEERS, SMALL
 from .timing import OURS, Goal, Result
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -1,9 +1,14 @@
+import os
+
 import numpy as np
 
 import fp8ufuncs as f8
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
 SIZES = [16, 2**16, 2**24]
+# asv starts a process for each combination, so a check that all of them run takes a sample.
+if os.environ.get("FP8UFUNCS_BENCH_SAMPLE"):
+    FORMATS, SIZES = ["fp8_e4m3fn", "fp8_e8m0fnu"], [2**16]
 
 
 def values(size: int) -> np.ndarray:

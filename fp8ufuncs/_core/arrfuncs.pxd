@@ -1,4 +1,5 @@
+from .codec cimport Codec
 from .numpy_api cimport PyArray_ArrFuncs
 
 
-cdef PyArray_ArrFuncs *array_functions() noexcept
+cdef PyArray_ArrFuncs *array_functions(Codec codec) except NULL

@@ -10,6 +10,7 @@ from .engine import INVALID, OVERFLOW
 from .loops import CopyLoop, KernelLoop, Loop, RealPartLoop
 from .methods import CastSpec
 from .parameters import Decoding, Encoding, Table
+from .text_casts import TextCastSpec
 
 _Casting = Literal["safe", "same_kind", "unsafe"]
 
@@ -37,6 +38,8 @@ def cast_specs(row: Format) -> list[CastSpec]:
     for other in (*BUILTIN_NUMBERS, BFLOAT16, *THEIRS.values(), *OURS.values()):
         specs.append(CastSpec(type(other), None, _safety_into(row, other)))
         specs.append(CastSpec(None, type(other), _safety_out_of(row, other)))
+    for text in (np.dtypes.StrDType, np.dtypes.BytesDType, np.dtypes.StringDType):
+        specs += [TextCastSpec(text, None), TextCastSpec(None, text)]
     return specs
 
 

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from .._formats import FORMATS, Format
 
@@ -11,6 +12,7 @@ Descriptor: TypeAlias = np.dtype[Any]
 DType: TypeAlias = type[np.dtype[Any]]
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
 # Each C type has its own DType, though some have one size: long and long long, for example.
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
 
@@ -35,3 +37,12 @@ def required_format(dtype: Descriptor | DType) -> Format:
     if row is None:
         raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, not {dtype}")
     return row
+
+
+def as_array(x: ArrayLike) -> NDArray[Any]:
+    """An array, with ml_dtypes' float8 types viewed as ours."""
+    if type(x) is not np.ndarray and np.ma.is_masked(x):
+        raise TypeError("the mask would be ignored: use .filled(np.nan) or .compressed() first")
+    array = np.asarray(x)
+    row = format_of(array.dtype)
+    return array.view(OURS[row]) if row and array.dtype is not OURS[row] else array

@@ -2,7 +2,8 @@ from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport uint8_t
 
 from .numpy_api cimport PyArray_DESCR, PyArray_DTypeMeta, PyArrayObject
-from .parameters cimport Encoding, Ranking
+from .parameters cimport Encoding
+from .rankings cimport Ranking
 
 
 cdef class Codec:
@@ -12,6 +13,9 @@ cdef class Codec:
     cdef Encoding encoding
     cdef Ranking highest, lowest  # NaN wins both
     cdef int store(self, object value, uint8_t *code) except -1
+
+
+cdef int report(int status) except -1
 
 
 cdef struct Float8DType:

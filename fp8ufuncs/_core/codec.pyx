@@ -63,7 +63,7 @@ cdef class Codec:
         self.format = format
         self.values = format.values.tolist()
         self.encoding = Encoding(format)
-        self.highest = Ranking(format, lowest_wins=False, nan_wins=True)
+        self.highest = Ranking(format, nan_wins=True)
         self.lowest = Ranking(format, lowest_wins=True, nan_wins=True)
         self.scalar_type = new_scalar_type(format)
         codecs.append(self)
@@ -75,13 +75,19 @@ cdef class Codec:
             return 0
         if not (type(value) is float or type(value) is int and value.bit_length() <= 53):
             value = sticky_float(value)
+        cdef double wide = value
         cdef uint8_t rounded
-        cdef int status = self.encoding.encode(value, &rounded)
-        if status:
-            PyUFunc_GiveFloatingpointErrors(
-                b"cast",
-                (NPY_FPE_OVERFLOW if status & F8_OVERFLOW else 0)
-                | (NPY_FPE_INVALID if status & F8_INVALID else 0),
-            )
+        report(self.encoding.encode(&wide, &rounded, 1))
         code[0] = rounded
         return 0
+
+
+cdef int report(int status) except -1:
+    """Warn or raise as np.errstate says, where NumPy will not look at the flags."""
+    if status:
+        PyUFunc_GiveFloatingpointErrors(
+            b"cast",
+            (NPY_FPE_OVERFLOW if status & F8_OVERFLOW else 0)
+            | (NPY_FPE_INVALID if status & F8_INVALID else 0),
+        )
+    return 0

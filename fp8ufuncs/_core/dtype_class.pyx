@@ -32,7 +32,7 @@ import numpy as np
 
 
 cdef extern from "numpy/arrayobject.h":
-    int PyArray_RUNTIME_VERSION, NPY_DT_NUMERIC
+    int PyArray_RUNTIME_VERSION, NPY_DT_NUMERIC, NPY_DT_ABSTRACT
     int NPY_DT_default_descr, NPY_DT_ensure_canonical, NPY_DT_common_dtype
     int NPY_DT_setitem, NPY_DT_getitem, NPY_DT_get_constant
     int NPY_CONSTANT_maximum_finite, NPY_CONSTANT_minimum_finite, NPY_CONSTANT_finfo_radix
@@ -53,7 +53,7 @@ cdef extern from "Python.h":
         object (*tp_new)(PyTypeObject *, PyObject *, PyObject *)
         object (*tp_repr)(object)
         object (*tp_str)(object)
-    unsigned long Py_TPFLAGS_DEFAULT
+    unsigned long Py_TPFLAGS_DEFAULT, Py_TPFLAGS_BASETYPE
     PyObject *PyObject_Init(PyObject *instance, PyTypeObject *type)
     int PyType_Ready(StaticType *type) except -1
 
@@ -82,6 +82,8 @@ cdef object default_descriptor(PyArray_DTypeMeta *dtype):
 cdef object new_descriptor(PyTypeObject *dtype, PyObject *arguments, PyObject *keywords):
     if len(<object>arguments) or keywords != NULL and len(<object>keywords):
         raise TypeError("fp8 dtypes take no arguments")
+    if not (<PyArray_DTypeMeta *>dtype).singleton:
+        raise TypeError("this DType is abstract")
     return default_descriptor(<PyArray_DTypeMeta *>dtype)
 
 
@@ -136,7 +138,7 @@ cdef int get_constant(void *descriptor, int constant, void *result) except -1:
 
 
 class _Attributes:
-    """Goes into the dictionary of each DType."""
+    """Goes into the dictionary of the DTypes' base."""
 
     @property
     def str(self):
@@ -147,29 +149,40 @@ class _Attributes:
         return np.dtype, (self.type,)
 
 
-cdef Float8DType *new_static_type(Codec codec) except NULL:
+cdef Float8DType *new_static_type(str name, base, dict members, unsigned long flags) except NULL:
     """NumPy refuses a DType that is a heap type."""
     cdef Float8DType *dtype = <Float8DType *>allocate_for_ever(sizeof(Float8DType))
-    dtype.codec = Py_NewRef(<PyObject *>codec)
     cdef StaticType *as_type = <StaticType *>PyObject_Init(
         <PyObject *>dtype, &PyArrayDTypeMeta_Type
     )
-    name = f"fp8ufuncs.{codec.format.suffix.upper()}DType".encode()
-    members = {key: vars(_Attributes)[key] for key in ("str", "__reduce__")}
-    as_type.tp_name = <bytes>Py_NewRef(<PyObject *>name)
+    c_name = f"fp8ufuncs.{name}DType".encode()
+    as_type.tp_name = <bytes>Py_NewRef(<PyObject *>c_name)
     as_type.tp_dict = Py_NewRef(<PyObject *>members)
-    as_type.tp_base = &PyArrayDescr_Type
+    as_type.tp_base = <PyTypeObject *>base
     as_type.tp_basicsize = sizeof(_PyArray_LegacyDescr)
-    as_type.tp_flags = Py_TPFLAGS_DEFAULT
+    as_type.tp_flags = Py_TPFLAGS_DEFAULT | flags
     as_type.tp_new = new_descriptor
     as_type.tp_repr = as_type.tp_str = descriptor_name
     PyType_Ready(as_type)
     return dtype
 
 
+cdef object new_base():
+    members = {key: vars(_Attributes)[key] for key in ("str", "__reduce__")}
+    cdef Float8DType *dtype = new_static_type("_Float8", np.dtype, members, Py_TPFLAGS_BASETYPE)
+    dtype.base.type_num, dtype.base.flags = -1, NPY_DT_ABSTRACT
+    return <object>dtype
+
+
+# In a promoter's pattern, this matches all eight.
+ANY_FP8 = new_base()
+
+
 def register(Codec codec, str character, list casts, common):
     """`common(dtype, other)` gives the DType that holds both, or NotImplemented."""
-    cdef PyArray_DTypeMeta *dtype = <PyArray_DTypeMeta *>new_static_type(codec)
+    cdef Float8DType *ours = new_static_type(codec.format.suffix.upper(), ANY_FP8, {}, 0)
+    ours.codec = Py_NewRef(<PyObject *>codec)
+    cdef PyArray_DTypeMeta *dtype = &ours.base
     promotion_rules[<object>dtype] = common
 
     cdef PyArray_DescrProto *prototype = <PyArray_DescrProto *>allocate_for_ever(
@@ -180,7 +193,7 @@ def register(Codec codec, str character, list casts, common):
     # Kind "f" would make NumPy rebuild the dtype from "f1", which it does not know.
     prototype.kind, prototype.type, prototype.byteorder = b"V", ord(character), b"|"
     prototype.elsize = prototype.alignment = 1
-    prototype.f = array_functions()
+    prototype.f = array_functions(codec)
 
     cdef PyType_Slot slots[8]
     slots[:] = [

@@ -1,9 +1,9 @@
-"""Importing this registers the eight dtypes and their casts."""
+"""Importing this registers the eight dtypes, their casts and their ufunc loops."""
 
 import numpy as np
 
 from .._formats import FORMATS, Format
-from . import catalogue, dtype_class
+from . import catalogue, dtype_class, products, ufuncs
 from .casts import cast_specs, plan_cast
 from .codec import Codec
 from .methods import set_planner
@@ -30,3 +30,10 @@ SCALAR_TYPES = {
     suffix: _register(row, character)
     for (suffix, row), character in zip(FORMATS.items(), _CHARACTERS, strict=True)
 }
+# No ufunc may see an fp8 operand before this: NumPy would cache its fallback loop for good.
+ufuncs.register()
+products.register()
+
+# Printing a finfo negates `min`, which warns where there is no sign. NumPy keeps the text.
+with np.errstate(invalid="ignore"):
+    str(np.finfo(SCALAR_TYPES["e8m0fnu"]))

@@ -1,11 +1,7 @@
 """The one door to the C kernels."""
 
-from .kernels cimport F8_INVALID, F8_OUT_OF_MEMORY, F8_OVERFLOW
+from .kernels cimport F8_AS_IS, F8_INVALID, F8_OUT_OF_MEMORY, F8_OVERFLOW, f8_operand
 
-
-cdef extern from "<fenv.h>" nogil:
-    int FE_OVERFLOW, FE_INVALID
-    int feraiseexcept(int flags)
 
 cdef extern from "job.h" nogil:
     """
@@ -21,6 +17,11 @@ cdef extern from "job.h" nogil:
     const char **kernel_names
     const char **conversion_names
     int f8_run(const f8_job *job)
+    uint64_t f8_highest(const f8_job *job)
+    void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count)
+
+cdef extern from "product.h" nogil:
+    unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results)
 
 cdef extern from "runtime.h":
     enum:
@@ -52,12 +53,30 @@ cdef int run_job(const f8_job *job) except -1 nogil:
     return result
 
 
-cdef void raise_flags(int status) noexcept nogil:
-    """Set the calling thread's floating-point flags, which NumPy turns into warnings."""
-    if status & F8_OVERFLOW:
-        feraiseexcept(FE_OVERFLOW)
-    if status & F8_INVALID:
-        feraiseexcept(FE_INVALID)
+cdef uint64_t highest_result(
+    f8_kernel_id kernel, const void *parameters, char *items, Py_ssize_t stride, size_t width,
+    size_t count,
+) noexcept nogil:
+    cdef f8_job job
+    job.kernel, job.parameters, job.count, job.inputs, job.outputs = kernel, parameters, count, 1, 0
+    job.operands[0] = f8_operand(items, stride, width, F8_AS_IS)
+    return f8_highest(&job)
+
+
+cdef void add_totals(
+    f8_kernel_id kernel, const void *parameters, char *codes, Py_ssize_t stride, size_t count,
+    uint64_t *totals, size_t total_count,
+) noexcept nogil:
+    cdef f8_job job
+    job.kernel, job.parameters, job.count, job.inputs, job.outputs = kernel, parameters, count, 1, 0
+    job.operands[0] = f8_operand(codes, stride, 1, F8_AS_IS)
+    f8_add_totals(&job, totals, total_count)
+
+
+cdef unsigned add_product(
+    const f8_matrix *matrix, const float *vector, float *results
+) noexcept nogil:
+    return f8_add_product(matrix, vector, results)
 
 
 def target():

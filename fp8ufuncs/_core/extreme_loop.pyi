@@ -1,8 +1,12 @@
 from typing_extensions import disjoint_base
 
-from .loops import KernelLoop
-from .parameters import Ranking
+from .loops import FoldingLoop
+from .rankings import Ranking, WideRanking
 
 @disjoint_base
-class ExtremeLoop(KernelLoop):
+class ExtremeLoop(FoldingLoop):
     def __init__(self, ranking: Ranking) -> None: ...
+
+@disjoint_base
+class WideExtremeLoop(FoldingLoop):
+    def __init__(self, ranking: WideRanking) -> None: ...

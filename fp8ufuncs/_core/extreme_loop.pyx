@@ -1,29 +1,27 @@
-"""The loop of `maximum` and its kin, which NumPy also calls to reduce and to accumulate."""
+"""The loops of `maximum` and its kin."""
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-from .engine cimport run_job
-from .kernels cimport f8_clobbers, f8_job
-from .loops cimport KernelLoop
+from .engine cimport highest_result
+from .kernels cimport f8_kernel_id
+from .loops cimport FoldingLoop
 from .numpy_api cimport npy_intp
-from .parameters cimport Ranking
+from .rankings cimport Ranking, WideRanking
+
+from . import engine
 
 
-cdef enum:
-    FEWEST_FOR_KERNELS = 24
-
-
-cdef class ExtremeLoop(KernelLoop):
+cdef class ExtremeLoop(FoldingLoop):
     cdef Ranking ranking
 
     def __init__(self, Ranking ranking):
-        KernelLoop.__init__(self, "pick_winners", ranking, [1, 1], [1])
+        FoldingLoop.__init__(self, "pick_winners", ranking, [1, 1], [1])
         self.ranking = ranking
 
     cdef inline uint8_t pick(self, uint8_t a, uint8_t b) noexcept nogil:
         return b if self.ranking.ranks[a] < self.ranking.ranks[b] else a
 
-    cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) noexcept nogil:
+    cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
         cdef char *a = data[0]
         cdef char *b = data[1]
         cdef char *result = data[2]
@@ -32,15 +30,48 @@ cdef class ExtremeLoop(KernelLoop):
             a, b, result = a + strides[0], b + strides[1], result + strides[2]
         return 0
 
-    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
-        cdef npy_intp count = dimensions[0]
-        if count < FEWEST_FOR_KERNELS:
-            return self.in_sequence(data, count, strides)
-        if data[0] == data[2] and strides[0] == strides[2] == 0:  # a reduction
-            data[2][0] = self.pick(data[0][0], self.ranking.winner(data[1], strides[1], count))
-            return 0
-        cdef f8_job job
-        self.describe(&job, data, count, strides)
-        if f8_clobbers(&job.operands[2], &job.operands[0], count):  # each result feeds the next
-            return self.in_sequence(data, count, strides)
-        return run_job(&job)
+    cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
+        data[2][0] = self.pick(data[0][0], self.ranking.winner(data[1], strides[1], count))
+        return 0
+
+
+cdef class WideExtremeLoop(FoldingLoop):
+    cdef WideRanking ranking
+    cdef f8_kernel_id reducer
+
+    def __init__(self, WideRanking ranking):
+        width = ranking.width
+        FoldingLoop.__init__(self, f"pick_winners{8 * width}", ranking, [width, width], [width])
+        self.ranking, self.reducer = ranking, engine.KERNELS.index(f"highest_rank{8 * width}")
+
+    cdef inline uint64_t read_rank(self, char *item) noexcept nogil:
+        if self.ranking.width == 2:
+            return self.ranking.rank((<uint16_t *>item)[0])
+        if self.ranking.width == 4:
+            return self.ranking.rank((<uint32_t *>item)[0])
+        return self.ranking.rank((<uint64_t *>item)[0])
+
+    cdef inline void write_winner(self, char *item, uint64_t a, uint64_t b) noexcept nogil:
+        cdef uint64_t bits = self.ranking.bits_of(max(a, b))
+        if self.ranking.width == 2:
+            (<uint16_t *>item)[0] = bits
+        elif self.ranking.width == 4:
+            (<uint32_t *>item)[0] = bits
+        else:
+            (<uint64_t *>item)[0] = bits
+
+    cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
+        cdef char *a = data[0]
+        cdef char *b = data[1]
+        cdef char *result = data[2]
+        for _ in range(count):
+            self.write_winner(result, self.read_rank(a), self.read_rank(b))
+            a, b, result = a + strides[0], b + strides[1], result + strides[2]
+        return 0
+
+    cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
+        cdef uint64_t highest = highest_result(
+            self.reducer, self.ranking.pointer, data[1], strides[1], self.ranking.width, count
+        )
+        self.write_winner(data[2], self.read_rank(data[0]), highest)
+        return 0

@@ -1,13 +1,20 @@
 # The C layer's types. Its functions are linked into `engine` alone: call them through that.
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
+
+cdef extern from "flags.h" nogil:
+    void f8_raise_status(unsigned status)
+    unsigned f8_raised_status()
+    int f8_flags_of(unsigned status)
 
 cdef extern from "job.h" nogil:
     enum:
-        F8_OVERFLOW, F8_INVALID, F8_OUT_OF_MEMORY, F8_MAX_OPERANDS
+        F8_OVERFLOW, F8_INVALID, F8_DIVIDE, F8_NAN, F8_OUT_OF_MEMORY, F8_MAX_OPERANDS
+        F8_NAN_COUNT, F8_PLUS_INF_COUNT, F8_MINUS_INF_COUNT, F8_FINITE_SUM, F8_SUM_RESULTS
 
     ctypedef enum f8_kernel_id:
-        F8_ENCODE_FLOAT64, F8_PICK_WINNERS, F8_HIGHEST_RANK
+        F8_ENCODE_FLOAT64, F8_LOOK_UP_TOP, F8_LOOK_UP_ENTRIES, F8_HIGHEST_RANK, F8_COUNT_CODES
+        F8_SUM_EXACTLY
 
     ctypedef enum f8_conversion:
         F8_AS_IS, F8_BYTE_SELECTOR_TO_SHIFT, F8_HALF_SELECTOR_TO_SHIFT
@@ -39,6 +46,36 @@ cdef extern from "job.h" nogil:
         uint8_t pivot
         uint8_t flip
         uint8_t offset
+        bint magnitudes
+
+    ctypedef struct f8_wide_ranking:
+        uint64_t reflect
+        uint64_t offset
+        uint64_t flip
+        uint64_t infinity
+        uint64_t nan
+
+    ctypedef struct f8_comparison:
+        f8_ranking ranking
+        uint8_t last_number
+        uint8_t negative_zero
+        uint8_t if_less
+        uint8_t if_equal
+        uint8_t if_greater
+        uint8_t if_nan
+
+    ctypedef struct f8_arithmetic:
+        f8_decoding decoding
+        f8_encoding encoding
+
+    ctypedef struct f8_summation:
+        uint8_t shift
+        bint has_inf
+        bint four_bytes
+        uint8_t largest
+        uint8_t nan_sign
+        uint8_t significands[16]
+        uint8_t powers[4][16]
 
     ctypedef struct f8_operand:
         char *data
@@ -55,3 +92,13 @@ cdef extern from "job.h" nogil:
         f8_operand operands[5]
 
     bint f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count)
+
+cdef extern from "product.h" nogil:
+    ctypedef struct f8_matrix:
+        const f8_decoding *decoding
+        const float *values
+        const char *codes
+        size_t rows
+        size_t columns
+        ptrdiff_t row_stride
+        ptrdiff_t column_stride

@@ -14,6 +14,7 @@ cdef class Loop:
     cdef LoopHandle handle
     cdef bint raises_flags
     cdef int prepare(self) except -1
+    cdef int write_identity(self, char *item) except -1
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil
 
 
@@ -23,3 +24,8 @@ cdef class KernelLoop(Loop):
     cdef void describe(
         self, f8_job *job, char **data, npy_intp count, npy_intp *strides
     ) noexcept nogil
+
+
+cdef class FoldingLoop(KernelLoop):
+    cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil
+    cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil

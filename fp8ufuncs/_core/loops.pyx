@@ -2,14 +2,18 @@
 
 from libc.string cimport memmove, memset
 
-from .engine cimport raise_flags, run_job
-from .kernels cimport F8_AS_IS, F8_MAX_OPERANDS, f8_clobbers, f8_operand
+from .engine cimport run_job
+from .kernels cimport F8_AS_IS, F8_MAX_OPERANDS, f8_clobbers, f8_operand, f8_raise_status
 
 import warnings
 
 from numpy.exceptions import ComplexWarning
 
 from . import engine
+
+
+cdef enum:
+    FEWEST_FOR_FOLDING_KERNELS = 24
 
 
 # A loop lives as long as the process, so NumPy's copies of its handle need no care.
@@ -31,6 +35,10 @@ cdef class Loop:
     cdef int prepare(self) except -1:
         """Called with the GIL, once for each operation."""
         return 0
+
+    cdef int write_identity(self, char *item) except -1:
+        """What a reduction starts from. Returns whether there is any."""
+        return False
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         with gil:
@@ -64,7 +72,31 @@ cdef class KernelLoop(Loop):
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef f8_job job
         self.describe(&job, data, dimensions[0], strides)
-        raise_flags(run_job(&job))
+        f8_raise_status(run_job(&job))
+        return 0
+
+
+cdef class FoldingLoop(KernelLoop):
+    """Two inputs and a result of one type, so NumPy also calls it to reduce and to accumulate."""
+
+    cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
+        return self.in_sequence(data, count, strides)
+
+    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
+        cdef npy_intp count = dimensions[0]
+        if count < FEWEST_FOR_FOLDING_KERNELS:
+            return self.in_sequence(data, count, strides)
+        if data[0] == data[2] and strides[0] == strides[2] == 0:
+            return self.reduce(data, count, strides)
+        cdef f8_job job
+        self.describe(&job, data, count, strides)
+        if f8_clobbers(&job.operands[2], &job.operands[0], count):  # each result feeds the next
+            return self.in_sequence(data, count, strides)
+        f8_raise_status(run_job(&job))
         return 0
 
 

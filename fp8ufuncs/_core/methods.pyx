@@ -6,6 +6,7 @@ so importing builds no tables.
 
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_DECREF
 
 from .kernels cimport F8_MAX_OPERANDS
 from .loops cimport Loop, LoopHandle
@@ -20,6 +21,7 @@ from .numpy_api cimport (
     NPY_SAME_KIND_CASTING,
     NPY_UNSAFE_CASTING,
     NPY_METH_get_loop,
+    NPY_METH_get_reduction_initial,
     NPY_METH_resolve_descriptors,
     NpyAuxData,
     Py_NewRef,
@@ -43,6 +45,9 @@ cdef extern from "numpy/ufuncobject.h":
         void *functions, void *data, char *types, int loops, int inputs, int outputs,
         int identity, const char *name, const char *doc, int unused,
     )
+
+cdef extern from "numpy/arrayobject.h":
+    PyArray_DTypeMeta *PyArray_PromoteDTypeSequence(npy_intp, PyArray_DTypeMeta **) except NULL
 
 import_numpy()
 
@@ -85,19 +90,27 @@ cdef Loop planned_loop(PyArrayMethod_Context *context):
     return loops[method]
 
 
-cdef int get_loop(
-    PyArrayMethod_Context *context, int aligned, int move_references, const npy_intp *strides,
-    void **function, NpyAuxData **handle, int *flags,
-) except -1:
+cdef inline Loop loop_for(PyArrayMethod_Context *context):
     cdef RecentLoop *recent = &recent_loops[<size_t>context.method % RECENT_LOOPS]
     cdef Loop loop
     if recent.method != context.method:
         loop = planned_loop(context)
         recent[0] = RecentLoop(context.method, &loop.handle)
-    loop = <Loop>recent.handle.loop
+    return <Loop>recent.handle.loop
+
+
+cdef int get_loop(
+    PyArrayMethod_Context *context, int aligned, int move_references, const npy_intp *strides,
+    void **function, NpyAuxData **handle, int *flags,
+) except -1:
+    cdef Loop loop = loop_for(context)
     function[0], handle[0] = <void *>run_loop, &loop.handle.base
     flags[0] = 0 if loop.raises_flags else NPY_METH_NO_FLOATINGPOINT_ERRORS
     return loop.prepare()
+
+
+cdef int get_reduction_initial(PyArrayMethod_Context *context, char is_empty, char *item) except -1:
+    return loop_for(context).write_identity(item)
 
 
 cdef PyArray_Descr *native_descriptor(PyArray_DTypeMeta *dtype) noexcept:
@@ -191,16 +204,28 @@ def add_loop(ufunc, dtypes, *, bint reorderable=False):
     assert len(dtypes) == ufunc.nargs <= F8_MAX_OPERANDS
     for i in range(len(dtypes)):
         c_dtypes[i] = <PyArray_DTypeMeta *>dtypes[i]
-    cdef PyType_Slot slots[3]
+    cdef PyType_Slot slots[4]
     slots[0] = PyType_Slot(NPY_METH_get_loop, <void *>get_loop)
     slots[1] = PyType_Slot(NPY_METH_resolve_descriptors, resolvers[len(dtypes)])
-    slots[2] = PyType_Slot(0, NULL)
+    slots[2] = PyType_Slot(NPY_METH_get_reduction_initial, <void *>get_reduction_initial)
+    slots[3] = PyType_Slot(0, NULL)
     cdef int flags = NPY_METH_IS_REORDERABLE if reorderable else 0
     cdef PyArrayMethod_Spec spec = PyArrayMethod_Spec(
         b"fp8_loop", ufunc.nin, ufunc.nout, NPY_NO_CASTING, <NPY_ARRAYMETHOD_FLAGS>flags,
         &c_dtypes[0], &slots[0],
     )
     PyUFunc_AddLoopFromSpec(ufunc, &spec)
+
+
+def promote_dtypes(dtypes):
+    """As np.result_type, for DType classes, those of Python numbers included."""
+    cdef PyArray_DTypeMeta *c_dtypes[F8_MAX_OPERANDS]
+    assert len(dtypes) <= F8_MAX_OPERANDS
+    for i in range(len(dtypes)):
+        c_dtypes[i] = <PyArray_DTypeMeta *>dtypes[i]
+    common = <object>PyArray_PromoteDTypeSequence(len(dtypes), c_dtypes)
+    Py_DECREF(common)
+    return common
 
 
 cdef int promote(object ufunc, PyObject **given, PyObject **fixed, PyObject **chosen) except -1:

@@ -33,9 +33,11 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
     ctypedef enum NPY_ARRAYMETHOD_FLAGS:
         NPY_METH_NO_FLOATINGPOINT_ERRORS, NPY_METH_SUPPORTS_UNALIGNED, NPY_METH_IS_REORDERABLE
+        NPY_METH_REQUIRES_PYAPI
 
     enum:
-        NPY_METH_resolve_descriptors, NPY_METH_get_loop, NPY_METH_unaligned_strided_loop
+        NPY_METH_resolve_descriptors, NPY_METH_get_loop, NPY_METH_get_reduction_initial
+        NPY_METH_strided_loop, NPY_METH_unaligned_strided_loop
 
     ctypedef struct PyArrayMethod_Context:
         PyObject *caller
@@ -67,6 +69,10 @@ cdef extern from "numpy/arrayobject.h" nogil:
         int (*argmax)(void *, npy_intp, npy_intp *, void *) noexcept
         int (*argmin)(void *, npy_intp, npy_intp *, void *) noexcept
         npy_bool (*nonzero)(void *, void *) noexcept
+        int (*fill)(void *, npy_intp, void *) except -1
+        void (*dotfunc)(void *, npy_intp, void *, npy_intp, void *, npy_intp, void *) noexcept
+        int (*sort[3])(void *, npy_intp, void *) noexcept
+        int (*argsort[3])(void *, npy_intp *, npy_intp, void *) noexcept
 
     ctypedef struct PyArray_DescrProto:
         PyTypeObject *typeobj

@@ -1,17 +1,17 @@
 """The kernels' parameters, worked out from a format or a table. kernels.h explains each field."""
 
-from libc.math cimport isnan
 from libc.string cimport memcpy
 
 from .engine cimport run_job
 from .kernels cimport (
     F8_AS_IS,
     F8_ENCODE_FLOAT64,
-    F8_HIGHEST_RANK,
     F8_INVALID,
     F8_OVERFLOW,
+    f8_arithmetic,
     f8_job,
     f8_operand,
+    f8_summation,
 )
 
 import numpy as np
@@ -42,20 +42,20 @@ cdef class Encoding(Parameters):
         if not saturate:
             fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])
 
-    cdef int encode(self, double value, uint8_t *code) except -1 nogil:
-        """Write one code, and return its status."""
+    cdef int encode(self, const double *values, uint8_t *codes, size_t count) except -1 nogil:
+        """Write the codes, and return their status."""
         cdef f8_job job
-        job.kernel, job.parameters = F8_ENCODE_FLOAT64, self.pointer
-        job.count = job.inputs = job.outputs = 1
-        job.operands[0] = f8_operand(<char *>&value, sizeof(double), sizeof(double), F8_AS_IS)
-        job.operands[1] = f8_operand(<char *>code, 1, 1, F8_AS_IS)
+        job.kernel, job.parameters, job.count = F8_ENCODE_FLOAT64, self.pointer, count
+        job.inputs = job.outputs = 1
+        job.operands[0] = f8_operand(<char *>values, sizeof(double), sizeof(double), F8_AS_IS)
+        job.operands[1] = f8_operand(<char *>codes, 1, 1, F8_AS_IS)
         return run_job(&job)
 
     def encode_each(self, const double[:] values):
         """The code of each value, and the status of each."""
         cdef uint8_t[:] codes = np.empty(len(values), np.uint8), status = np.empty_like(codes)
         for i in range(values.shape[0]):
-            status[i] = self.encode(values[i], &codes[i])
+            status[i] = self.encode(&values[i], &codes[i], 1)
         return np.asarray(codes), np.asarray(status)
 
 
@@ -90,36 +90,26 @@ cdef class Table(Parameters):
         self.kernel = "look_up_top" if fits else "look_up_entries"
 
 
-cdef class Ranking(Parameters):
-    """The order of a maximum or, with `lowest_wins`, of a minimum."""
+cdef class Arithmetic(Parameters):
+    cdef f8_arithmetic fields
 
-    def __init__(self, format, *, bint lowest_wins, bint nan_wins):
-        cdef const double[:] values = format.values
-        cdef uint8_t pivot = 0xFF if not format.signed else 0x80 - format.signed_zero
-        cdef uint8_t flip = 0xFF if lowest_wins else 0
-        cdef int code, rank
-        for code in range(256):
-            self.ranks[code] = pivot - code if code > pivot else code
+    def __init__(self, format):
+        self.pointer, self.has_status = &self.fields, True
+        self.fields.decoding = Decoding(format).fields
+        self.fields.encoding = Encoding(format).fields
 
-        cdef uint8_t lowest = self.ranks[<int>np.nanargmin(format.values)]
-        cdef uint8_t highest = self.ranks[<int>np.nanargmax(format.values)]
-        cdef uint8_t offset = -lowest if nan_wins != lowest_wins else 255 - highest
-        self.fields = f8_ranking(pivot, flip, offset)
+
+cdef class Summation(Parameters):
+    cdef f8_summation fields
+
+    def __init__(self, format):
         self.pointer = &self.fields
-        for code in range(256):
-            self.ranks[code] = (self.ranks[code] + offset) ^ flip
-            self.codes[self.ranks[code]] = code
-
-        self.levels[self.codes[0]] = 0
-        for rank in range(1, 256):
-            code, below = self.codes[rank], self.codes[rank - 1]
-            tied = values[code] == values[below] or isnan(values[code]) and isnan(values[below])
-            self.levels[code] = self.levels[below] + (not tied)
-
-    cdef int winner(self, char *codes, Py_ssize_t stride, Py_ssize_t count) except -1 nogil:
-        """The code with the highest rank among at least one."""
-        cdef f8_job job
-        job.kernel, job.parameters, job.count = F8_HIGHEST_RANK, self.pointer, count
-        job.inputs, job.outputs = 1, 0
-        job.operands[0] = f8_operand(codes, stride, 1, F8_AS_IS)
-        return self.codes[run_job(&job)]
+        shift = self.fields.shift = max(format.mantissa_bits, 3)
+        self.fields.has_inf, self.fields.largest = format.has_inf, format.largest_code
+        self.fields.nan_sign = 0x80 * format.signed_zero
+        fill(self.fields.significands, 16, [format.units(code) for code in range(16)])
+        powers = [format.units(max(row, 1) << shift) // format.units(1 << shift)
+                  for row in range(128 >> shift)]
+        self.fields.four_bytes = powers[-1] >= 1 << 16
+        for byte in range(4):
+            fill(self.fields.powers[byte], 16, [power >> 8 * byte & 0xFF for power in powers])

@@ -1,11 +1,13 @@
 """The type that holds both an fp8 format and another type."""
 
+import itertools
 from functools import cache
 from types import NotImplementedType
 
 import numpy as np
 
 from .catalogue import BFLOAT16, BUILTIN_NUMBERS, DType, format_of, required_format
+from .dtype_class import ANY_FP8
 from .methods import PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT
 
 FLOAT32: DType = np.dtypes.Float32DType
@@ -30,3 +32,12 @@ def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
     if row.signed and other is np.dtypes.Float16DType:
         return other
     return type(np.promote_types(np.float32, _BUILTINS[other]))
+
+
+def any_fp8_patterns(ufunc: np.ufunc) -> list[list[DType | None]]:
+    """Promoter patterns for calls with any fp8 input.
+
+    NumPy compares matches in turn and fails on a tie, so those with more fp8 inputs come first.
+    """
+    inputs = itertools.product([ANY_FP8, None], repeat=ufunc.nin)
+    return [[*each, *[None] * ufunc.nout] for each in inputs if ANY_FP8 in each]

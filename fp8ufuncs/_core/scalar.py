@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -46,6 +46,21 @@ class Float8(np.floating[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (np.array(self), ())
+
+    def __trunc__(self) -> int:
+        return int(float(self))
+
+    def __round__(self, ndigits: SupportsIndex | None = None, /) -> Any:
+        # NumPy's own would scale by a power of ten in fp8, where that may overflow.
+        if ndigits is None:
+            return round(float(self))
+        return type(self)(round(float(self), ndigits))
+
+    def is_integer(self) -> bool:
+        return float(self).is_integer()
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        return float(self).as_integer_ratio()
 
     __eq__ = _exact(operator.eq)
     __ne__ = _exact(operator.ne)

@@ -7,9 +7,8 @@
 #include "runtime.h"
 
 enum {
-    BUFFER_BYTES = 4096,        // for each operand, so that all of them stay in the L1 cache
-    BYTES_PER_THREAD = 4 << 20, // enough work to repay starting one
-    FEWEST_FOR_VECTORS = 4,     // below this, padding a vector costs more than it saves
+    BUFFER_BYTES = 4096,    // for each operand, so that all of them stay in the L1 cache
+    FEWEST_FOR_VECTORS = 4, // below this, padding a vector costs more than it saves
     FEWEST_FOR_ALIGNING = 4096,
     CACHE_LINE = 64,
 };
@@ -28,11 +27,14 @@ static char *item(const f8_operand *operand, size_t index) {
     return operand->data + (ptrdiff_t)index * operand->stride;
 }
 
-static unsigned combine(const f8_job *job, unsigned a, unsigned b) {
-    return job->outputs ? a | b : a > b ? a : b;
-}
+// What a job with no output updates.
+typedef struct {
+    uint64_t *results;
+    size_t count;
+    bool adds;
+} reduction;
 
-// Padding repeats an item, so it adds no status and wins no reduction.
+// Padding repeats an item, so it adds no status and raises no maximum.
 static void fill_buffer(char *buffer, const f8_operand *input, size_t at, size_t count,
                         size_t padded) {
     if (input->stride == 0)
@@ -58,10 +60,13 @@ typedef struct {
 } workspace;
 
 // One call of the kernel. If `count` is no multiple of the lanes, every operand is buffered.
-static inline unsigned run_piece(const f8_job *job, const f8_target *target, workspace *space,
-                                 size_t at, size_t count) {
+static inline unsigned run_piece(const f8_job *job, const f8_target *target, reduction into,
+                                 workspace *space, size_t at, size_t count) {
+    if (into.adds && count < target->lanes)
+        target = &f8_scalar; // padding would be added too
     size_t padded = (count + target->lanes - 1) & ~(target->lanes - 1);
     char *pointers[F8_MAX_OPERANDS];
+    pointers[job->inputs] = (char *)into.results;
     for (int i = 0; i < job->inputs + job->outputs; i++) {
         const f8_operand *operand = &job->operands[i];
         bool buffered = count < padded || needs_buffer(operand);
@@ -71,17 +76,18 @@ static inline unsigned run_piece(const f8_job *job, const f8_target *target, wor
             space->filled[i] = padded;
         }
     }
-    unsigned result = target->kernels[job->kernel](job->parameters, pointers, padded);
+    unsigned status = target->kernels[job->kernel](job->parameters, pointers, padded);
     for (int i = job->inputs; i < job->inputs + job->outputs; i++) {
         const f8_operand *output = &job->operands[i];
         if (pointers[i] == space->buffers[i])
             f8_copy_items(item(output, at), output->stride, pointers[i], output->width,
                           output->width, count);
     }
-    return result;
+    return status;
 }
 
-static unsigned run_range(const f8_job *job, const f8_target *target, size_t at, size_t end) {
+static unsigned run_range(const f8_job *job, const f8_target *target, reduction into, size_t at,
+                          size_t end) {
     const f8_operand *widest = job->operands;
     bool buffered = false;
     for (int i = 0; i < job->inputs + job->outputs; i++) {
@@ -94,28 +100,31 @@ static unsigned run_range(const f8_job *job, const f8_target *target, size_t at,
 
     workspace space;
     memset(space.filled, 0, sizeof space.filled);
-    unsigned result = 0;
+    unsigned status = 0;
     for (size_t count; at < end; at += count, head = 0) {
         count = head ? head : smaller(end - at, longest);
         if (count > target->lanes)
             count &= ~(target->lanes - 1);
-        result = combine(job, result, run_piece(job, target, &space, at, count));
+        status |= run_piece(job, target, into, &space, at, count);
     }
-    return result;
+    return status;
 }
 
 typedef struct {
     const f8_job *job;
     const f8_target *target;
     size_t share;
-    unsigned results[F8_MAX_THREADS];
+    reduction parts; // each part has `count` results of its own
 } shared_job;
 
-static void run_share(void *context, int part) {
-    shared_job *shared = context;
+static unsigned run_share(void *context, int part) {
+    const shared_job *shared = context;
     size_t begin = smaller(part * shared->share, shared->job->count);
     size_t end = smaller(begin + shared->share, shared->job->count);
-    shared->results[part] = run_range(shared->job, shared->target, begin, end);
+    reduction into = shared->parts;
+    if (into.results)
+        into.results += part * into.count;
+    return run_range(shared->job, shared->target, into, begin, end);
 }
 
 static int threads_worth_starting(const f8_job *job) {
@@ -126,20 +135,25 @@ static int threads_worth_starting(const f8_job *job) {
         else if (i >= job->inputs)
             return 1; // the last write must win
     }
-    return (int)smaller(bytes / BYTES_PER_THREAD, f8_thread_count());
+    return f8_threads_for(bytes);
 }
 
-static unsigned run_disjoint(const f8_job *job, const f8_target *target) {
+static unsigned run_disjoint(const f8_job *job, const f8_target *target, reduction into) {
     int parts = threads_worth_starting(job);
-    if (parts < 2)
-        return run_range(job, target, 0, job->count);
+    uint64_t *partial =
+        parts > 1 && into.count ? calloc(parts * into.count, sizeof *partial) : NULL;
+    if (parts < 2 || (into.count && !partial))
+        return run_range(job, target, into, 0, job->count);
 
-    shared_job shared = {job, target, (job->count / parts / CACHE_LINE + 1) * CACHE_LINE, {0}};
-    f8_parallel_for(parts, run_share, &shared);
-    unsigned result = 0;
-    for (int part = 0; part < parts; part++)
-        result = combine(job, result, shared.results[part]);
-    return result;
+    size_t share = (job->count / parts / CACHE_LINE + 1) * CACHE_LINE;
+    shared_job shared = {job, target, share, {partial, into.count, into.adds}};
+    unsigned status = f8_parallel_for(parts, run_share, &shared);
+    for (size_t i = 0; i < parts * into.count; i++) {
+        uint64_t *result = &into.results[i % into.count];
+        *result = into.adds ? *result + partial[i] : *result > partial[i] ? *result : partial[i];
+    }
+    free(partial);
+    return status;
 }
 
 // Runs the job with a private copy of one input.
@@ -173,11 +187,21 @@ int f8_run(const f8_job *job) {
         // Everything is buffered at once, so overlap is harmless.
         workspace space;
         memset(space.filled, 0, sizeof space.filled);
-        return (int)run_piece(job, target, &space, 0, job->count);
+        return (int)run_piece(job, target, (reduction){0}, &space, 0, job->count);
     }
     for (int in = 0; in < job->inputs; in++)
         for (int out = job->inputs; out < job->inputs + job->outputs; out++)
             if (f8_clobbers(&job->operands[out], &job->operands[in], job->count))
                 return run_detached(*job, in);
-    return (int)run_disjoint(job, target);
+    return (int)run_disjoint(job, target, (reduction){0});
+}
+
+uint64_t f8_highest(const f8_job *job) {
+    uint64_t highest = 0;
+    run_disjoint(job, target_for(job->count), (reduction){&highest, 1, false});
+    return highest;
+}
+
+void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count) {
+    run_disjoint(job, target_for(job->count), (reduction){totals, count, true});
 }

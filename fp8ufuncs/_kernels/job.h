@@ -18,13 +18,17 @@ typedef struct {
     f8_kernel_id kernel;
     const void *parameters;
     size_t count;
-    int inputs, outputs; // a job with no output is a reduction to the kernel's highest result
+    int inputs, outputs;
     f8_operand operands[F8_MAX_OPERANDS];
 } f8_job;
 
-// Returns the status or the reduction's result, or F8_OUT_OF_MEMORY with nothing written.
+// Returns the status, or F8_OUT_OF_MEMORY with nothing written.
 // The outputs are as if every input had been read first.
 int f8_run(const f8_job *job);
+
+// These run a job with no output, whose kernel keeps the highest result or adds to some totals.
+uint64_t f8_highest(const f8_job *job);
+void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count);
 
 // Whether writing an item of `output` may change another item of `input`.
 static inline bool f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count) {

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// Kernels use integers alone, and return these in place of the CPU's floating-point flags.
-enum { F8_OVERFLOW = 1, F8_INVALID = 2 };
+// Kernels return these in place of the CPU's floating-point flags, which stay with their thread.
+enum { F8_OVERFLOW = 1, F8_INVALID = 2, F8_DIVIDE = 4 };
 
 // Indexes into f8_encoding's tables.
 enum { F8_TOO_LARGE, F8_INFINITE, F8_NAN };
@@ -44,11 +44,53 @@ typedef struct {
 //     rank = ((code > pivot ? pivot - code : code) + offset) ^ flip
 // Reflecting the negative codes gives the values in order on a circle, with the NaNs in one arc.
 // `offset` turns the circle so that the NaNs come first or last, and `flip`, 0 or 255, reverses it.
+// By `magnitudes`, a code above the pivot counts as code - 128 instead.
 typedef struct {
     uint8_t pivot, flip, offset;
+    bool magnitudes;
 } f8_ranking;
 
-// One row a kernel: its name, its function, then its parameters and operands.
+// The same for floats of 16 bits or more:
+//     rank = ((negative ? bits ^ reflect : bits) + offset) ^ flip
+typedef struct {
+    uint64_t reflect, offset, flip;
+    uint64_t infinity, nan; // any NaN that wins is written as `nan`
+} f8_wide_ranking;
+
+typedef struct {
+    f8_ranking ranking;    // of a maximum that NaN wins
+    uint8_t last_number;   // the highest rank that is no NaN
+    uint8_t negative_zero; // its code, or 0
+    uint8_t if_less, if_equal, if_greater, if_nan;
+} f8_comparison;
+
+typedef struct {
+    f8_decoding decoding;
+    f8_encoding encoding;
+} f8_arithmetic;
+
+// A signed format's magnitude, in units of the least, is a significand times a power of two. The
+// bits below `shift` give the first, and those above it the second, whose bytes are in `powers`.
+typedef struct {
+    uint8_t shift;
+    bool has_inf, four_bytes; // without `four_bytes`, powers have two and significands no table
+    uint8_t largest;
+    uint8_t nan_sign; // without Inf: 0x80 if NaN has either sign
+    uint8_t significands[16], powers[4][16];
+} f8_summation;
+
+// What `sum_exactly` adds up.
+enum { F8_NAN_COUNT, F8_PLUS_INF_COUNT, F8_MINUS_INF_COUNT, F8_FINITE_SUM, F8_SUM_RESULTS };
+
+// Runs of contiguous codes, a matrix's rows or its columns.
+typedef struct {
+    const f8_decoding *decoding;
+    size_t count;
+    ptrdiff_t stride;
+} f8_lines;
+
+// One row a kernel: its name, its function, then its parameters and operands. "=>" marks uint64
+// results that a reduction updates.
 #define F8_KERNELS(X)                                                                              \
     X(ENCODE_FLOAT16, encode_float16)   /* f8_encoding: value -> code */                           \
     X(ENCODE_BFLOAT16, encode_bfloat16) /* the same */                                             \
@@ -58,8 +100,24 @@ typedef struct {
     X(DECODE_FLOAT32, decode_float32)   /* the same */                                             \
     X(LOOK_UP_TOP, look_up_top)         /* f8_table: byte -> result that is zero below `top` */    \
     X(LOOK_UP_ENTRIES, look_up_entries) /* f8_table: byte -> any result */                         \
-    X(PICK_WINNERS, pick_winners)       /* f8_ranking: code, code -> code */                       \
-    X(HIGHEST_RANK, highest_rank)       /* f8_ranking: code; returns a rank, not a status */       \
+    X(LOOK_UP_PAIRS, look_up_pairs) /* uint16[256][256], status << 8 | code: code, code -> code */ \
+    X(ADD, add)                     /* f8_arithmetic: code, code -> code */                        \
+    X(SUBTRACT, subtract)           /* the same */                                                 \
+    X(MULTIPLY, multiply)           /* the same */                                                 \
+    X(DIVIDE_CODES, divide)         /* the same */                                                 \
+    X(COMPARE, compare)             /* f8_comparison: code, code -> bool */                        \
+    X(PICK_WINNERS, pick_winners)   /* f8_ranking: code, code -> code */                           \
+    X(PICK_WINNERS16, pick_winners16)   /* f8_wide_ranking: value, value -> value */               \
+    X(PICK_WINNERS32, pick_winners32)   /* the same */                                             \
+    X(PICK_WINNERS64, pick_winners64)   /* the same */                                             \
+    X(HIGHEST_RANK, highest_rank)       /* f8_ranking: code => rank */                             \
+    X(HIGHEST_RANK16, highest_rank16)   /* f8_wide_ranking: value => rank */                       \
+    X(HIGHEST_RANK32, highest_rank32)   /* the same */                                             \
+    X(HIGHEST_RANK64, highest_rank64)   /* the same */                                             \
+    X(COUNT_CODES, count_codes)         /* none: code => 256 counts */                             \
+    X(SUM_EXACTLY, sum_exactly)         /* f8_summation: code => F8_SUM_RESULTS totals */          \
+    X(DOT_LINES, dot_lines)             /* f8_lines: matrix, vector, results; see loops/lines.h */ \
+    X(ADD_LINES, add_lines)             /* the same */                                             \
     X(UNPACK_BYTE, unpack_byte)         /* f8_decoding: word, shift -> float32 */                  \
     X(UNPACK_PAIR, unpack_pair)         /* f8_decoding: word, shift -> float32, float32 */         \
     X(PACK_PAIR, pack_pair)             /* f8_encoding: a, b, old, shift -> word */                \

@@ -11,14 +11,22 @@ typedef HANDLE thread_handle;
 typedef pthread_t thread_handle;
 #endif
 
+enum { BYTES_PER_THREAD = 4 << 20 };
+
+int f8_threads_for(size_t bytes) {
+    size_t worthwhile = bytes / BYTES_PER_THREAD, allowed = f8_thread_count();
+    return worthwhile < 2 ? 1 : (int)(worthwhile < allowed ? worthwhile : allowed);
+}
+
 typedef struct {
-    void (*body)(void *context, int part);
+    unsigned (*body)(void *context, int part);
     void *context;
     int part;
+    unsigned status;
     thread_handle thread;
 } worker;
 
-static void work(worker *self) { self->body(self->context, self->part); }
+static void work(worker *self) { self->status = self->body(self->context, self->part); }
 
 #ifdef _WIN32
 static unsigned __stdcall thread_main(void *self) {
@@ -42,7 +50,7 @@ static bool start(worker *self) { return !pthread_create(&self->thread, NULL, th
 static void join(worker *self) { pthread_join(self->thread, NULL); }
 #endif
 
-void f8_parallel_for(int parts, void (*body)(void *context, int part), void *context) {
+unsigned f8_parallel_for(int parts, unsigned (*body)(void *context, int part), void *context) {
     worker workers[F8_MAX_THREADS];
     int started = 0;
     for (; started < parts - 1; started++) {
@@ -50,9 +58,13 @@ void f8_parallel_for(int parts, void (*body)(void *context, int part), void *con
         if (!start(&workers[started]))
             break;
     }
+    unsigned status = 0;
     // The last part is the caller's, and so is any for which no thread could be had.
     for (int part = started; part < parts; part++)
-        body(context, part);
-    for (int part = 0; part < started; part++)
+        status |= body(context, part);
+    for (int part = 0; part < started; part++) {
         join(&workers[part]);
+        status |= workers[part].status;
+    }
+    return status;
 }

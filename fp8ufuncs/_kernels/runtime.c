@@ -19,7 +19,8 @@ int f8_available_targets(const f8_target **targets) {
 #if defined(F8_X86)
     // The builtin also checks that the system saves the registers, but older Clang's lacks F16C.
     unsigned eax, ebx, ecx, edx;
-    if (__builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
         targets[count++] = &f8_avx2;
     // Short jobs on avx512 run on avx2.
     if (count == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

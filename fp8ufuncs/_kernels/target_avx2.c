@@ -1,3 +1,4 @@
+#include "flags.h"
 #include "kernels.h"
 
 #ifdef F8_X86
@@ -5,9 +6,9 @@
 #include <string.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,f16c"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,f16c,fma"))), apply_to = function)
 #else
-#pragma GCC target("avx2,f16c")
+#pragma GCC target("avx2,f16c,fma")
 #endif
 
 #include "simd/avx2.h"

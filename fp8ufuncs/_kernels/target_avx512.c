@@ -1,3 +1,4 @@
+#include "flags.h"
 #include "kernels.h"
 
 #ifdef F8_X86

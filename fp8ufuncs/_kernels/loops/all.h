@@ -1,9 +1,13 @@
 // Every kernel, compiled on the primitives that the including file chose.
+#include "arithmetic.h"
 #include "decode.h"
 #include "encode.h"
-#include "extremes.h"
+#include "lines.h"
 #include "look_up.h"
 #include "packed.h"
+#include "ranks.h"
+#include "totals.h"
+#include "wide_ranks.h"
 
 #define KERNEL_FUNCTION(id, function) function,
 #define DEFINE_TARGET(name)                                                                        \

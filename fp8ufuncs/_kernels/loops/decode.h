@@ -24,14 +24,22 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
     return (top_bytes){low, high | (codes & 0x80)};
 }
 
+// The values of a step's codes, for `quarter_of`.
+INLINE top_bytes decode_step(const f8_decoding *decoding, const char *codes) {
+    return decode(decoding, to_packed_order(load8(codes, 0)));
+}
+
+INLINE f32v quarter_of(top_bytes values, int quarter) {
+    return as_float(join16(splat16(0), join8(values.low, values.high, quarter / 2), quarter % 2));
+}
+
 INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t count,
                            size_t width) {
     const f8_decoding decoding = *(const f8_decoding *)parameters;
     const char *codes = operands[0];
     char *values = operands[1];
     for (size_t i = 0; i < count; i += LANES)
-        store_at_top(values + i * width, decode(&decoding, to_packed_order(load8(codes + i, 0))),
-                     width);
+        store_at_top(values + i * width, decode_step(&decoding, codes + i), width);
     return 0;
 }
 

@@ -22,6 +22,18 @@ DEFINE_ACCESS(64)
 
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
 
+INLINE f32v as_float(u32v bits) {
+    f32v v;
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
+INLINE u32v as_bits(f32v v) {
+    u32v bits;
+    memcpy(&bits, &v, sizeof bits);
+    return bits;
+}
+
 INLINE unsigned or_of_lanes(u8v v) {
     uint8_t lanes[LANES], result = 0;
     memcpy(lanes, &v, LANES);
@@ -36,6 +48,11 @@ INLINE unsigned max_of_lanes(u8v v) {
     for (int i = 0; i < LANES; i++)
         result = lanes[i] > result ? lanes[i] : result;
     return result;
+}
+
+INLINE void keep_highest(char *result, uint64_t candidate) {
+    if (*(uint64_t *)result < candidate)
+        *(uint64_t *)result = candidate;
 }
 
 // The two most significant bytes of LANES values whose other bits are zero.

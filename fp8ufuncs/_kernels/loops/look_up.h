@@ -1,4 +1,4 @@
-// Functions of one byte, from tables.
+// Functions of one or two bytes, from tables.
 #pragma once
 
 #include "lanes.h"
@@ -55,4 +55,17 @@ static unsigned look_up_entries(const void *parameters, char *const *operands, s
     case 16: return entries_of_width(table, operands[0], operands[1], count, 16);
     default: return entries_of_width(table, operands[0], operands[1], count, table->width);
     }
+}
+
+static unsigned look_up_pairs(const void *parameters, char *const *operands, size_t count) {
+    const uint16_t *entries = parameters;
+    const uint8_t *left = (uint8_t *)operands[0], *right = (uint8_t *)operands[1];
+    uint8_t *results = (uint8_t *)operands[2];
+    unsigned seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        unsigned entry = entries[left[i] << 8 | right[i]];
+        results[i] = (uint8_t)entry;
+        seen |= entry;
+    }
+    return seen >> 8;
 }

@@ -1,4 +1,4 @@
-// The primitives of scalar.h on AVX2 with F16C.
+// The primitives of scalar.h on AVX2 with F16C and FMA.
 #define LANES 32
 #include "vector.h"
 
@@ -14,6 +14,11 @@ INLINE u8v min8(u8v a, u8v b) { return (u8v)_mm256_min_epu8(M(a), M(b)); }
 INLINE u8v max8(u8v a, u8v b) { return (u8v)_mm256_max_epu8(M(a), M(b)); }
 INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epu32(M(a), M(b)); }
+INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epu16(M(a), M(b)); }
+INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epu32(M(a), M(b)); }
+INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)b, (u8v)a); }
+INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
+INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm256_subs_epu16(M(a), M(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)_mm256_avg_epu8(M(v), _mm256_setzero_si256()); }
 

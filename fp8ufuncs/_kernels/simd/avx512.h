@@ -14,6 +14,11 @@ INLINE u8v min8(u8v a, u8v b) { return (u8v)_mm512_min_epu8(M(a), M(b)); }
 INLINE u8v max8(u8v a, u8v b) { return (u8v)_mm512_max_epu8(M(a), M(b)); }
 INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epu32(M(a), M(b)); }
+INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epu16(M(a), M(b)); }
+INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epu32(M(a), M(b)); }
+INLINE u64v max64(u64v a, u64v b) { return (u64v)_mm512_max_epu64(M(a), M(b)); }
+INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm512_maddubs_epi16(M(a), M(b)); }
+INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm512_subs_epu16(M(a), M(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)_mm512_avg_epu8(M(v), _mm512_setzero_si512()); }
 INLINE u16v shift_right_each16(u16v v, u16v counts) {
@@ -26,7 +31,7 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) {
 }
 
 // Byte permutes need VBMI, so fetch the pair of entries around each one with word permutes.
-INLINE u16v look_up_pairs(const uint8_t *table, u16v pair) {
+INLINE u16v look_up_words(const uint8_t *table, u16v pair) {
     __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), M(pair),
                                             _mm512_loadu_si512(table + 64));
     __m512i high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), M(pair),
@@ -36,8 +41,8 @@ INLINE u16v look_up_pairs(const uint8_t *table, u16v pair) {
 }
 INLINE u8v look_up256(const uint8_t *table, u8v index) {
     const mask8 odd_lanes = 0xAAAAAAAAAAAAAAAA;
-    u16v even = look_up_pairs(table, (u16v)index >> 1),
-         odd = look_up_pairs(table, (u16v)index >> 9);
+    u16v even = look_up_words(table, (u16v)index >> 1),
+         odd = look_up_words(table, (u16v)index >> 9);
     return select8(_mm512_test_epi8_mask(M(index), _mm512_set1_epi8(1)),
                    select8(odd_lanes, (u8v)odd, (u8v)(even >> 8)),
                    select8(odd_lanes, (u8v)(odd << 8), (u8v)even));

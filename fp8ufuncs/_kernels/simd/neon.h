@@ -14,6 +14,16 @@ INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(B(a), B(b)); }
 INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(B(a), B(b)); }
 INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_u16(H(a), H(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_u32(W(a), W(b)); }
+INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_u16(H(a), H(b)); }
+INLINE u32v max32(u32v a, u32v b) { return (u32v)vmaxq_u32(W(a), W(b)); }
+INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)b, (u8v)a); }
+INLINE u16v sum_products8(u8v a, u8v b) {
+    return ((u16v)a & 0xFF) * (u16v)((i16v)((u16v)b << 8) >> 8) +
+           ((u16v)a >> 8) * (u16v)((i16v)b >> 8);
+}
+INLINE f32v multiply_add(f32v a, f32v b, f32v c) {
+    return (f32v)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)vqsubq_u16(H(a), H(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)vrshrq_n_u8(B(v), 1); }
 INLINE u16v shift_right_each16(u16v v, u16v counts) {

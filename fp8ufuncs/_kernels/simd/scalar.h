@@ -18,6 +18,7 @@ typedef uint8_t u8v;
 typedef uint16_t u16v;
 typedef uint32_t u32v;
 typedef uint64_t u64v;
+typedef float f32v;
 typedef int mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return a == b; }
@@ -27,10 +28,26 @@ INLINE u8v min8(u8v a, u8v b) { return a < b ? a : b; }
 INLINE u8v max8(u8v a, u8v b) { return a < b ? b : a; }
 INLINE u16v min16(u16v a, u16v b) { return a < b ? a : b; }
 INLINE u32v min32(u32v a, u32v b) { return a < b ? a : b; }
+INLINE u16v max16(u16v a, u16v b) { return a < b ? b : a; }
+INLINE u32v max32(u32v a, u32v b) { return a < b ? b : a; }
+INLINE u64v max64(u64v a, u64v b) { return a < b ? b : a; }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return a - min16(a, b); }
 INLINE u8v halve_upward8(u8v v) { return (v + 1) >> 1; }
 INLINE u8v shift_left8(u8v v, int count) { return v << count; }
 INLINE u8v shift_right8(u8v v, int count) { return v >> count; }
+
+// Copies of the top bit.
+INLINE u16v sign_mask16(u16v v) { return 0 - (v >> 15); }
+INLINE u32v sign_mask32(u32v v) { return 0 - (v >> 31); }
+INLINE u64v sign_mask64(u64v v) { return 0 - (v >> 63); }
+
+// These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
+// product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input.
+INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)(a * (int8_t)b); }
+INLINE u32v sum_pairs16(u16v v) { return (u32v)(int16_t)v; }
+
+// This may round once or twice.
+INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return a * b + c; }
 
 // `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
 INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }

@@ -1,0 +1,27 @@
+from libc.stdint cimport uint8_t
+
+from .numpy_api cimport npy_intp
+from .parameters cimport Encoding
+from .wide_functions cimport WideFunction
+
+
+cdef enum:
+    BLOCK = 256  # the most items in one evaluation
+    MOST_OPERANDS = 4
+
+
+cdef class Formula:
+    cdef WideFunction function
+    cdef Encoding encoding
+    cdef double values[256]
+    cdef int inputs, outputs
+    cdef bint is_code[MOST_OPERANDS]
+    cdef bint is_float[MOST_OPERANDS]
+    cdef npy_intp widths[MOST_OPERANDS]
+    cdef bint keeps_nan_sign, signed
+    cdef int evaluate(
+        self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
+    ) except -1 nogil
+    cdef int status_of(
+        self, char **wide, npy_intp index, double result, double rounded
+    ) noexcept nogil

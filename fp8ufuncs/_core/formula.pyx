@@ -1,0 +1,119 @@
+"""The definition of every fp8 ufunc: decode, apply a float64 function, and round once."""
+
+from libc.math cimport fabs, isfinite, isinf, isnan
+from libc.string cimport memcpy, memset
+
+from .kernels cimport (
+    F8_DIVIDE,
+    F8_INVALID,
+    F8_NAN,
+    F8_OVERFLOW,
+    f8_flags_of,
+    f8_raise_status,
+    f8_raised_status,
+)
+
+from .catalogue import format_of
+
+
+cdef extern from "<fenv.h>" nogil:
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
+    int FE_UNDERFLOW
+
+
+cdef void apply_quietly(
+    WideFunction function, char **operands, npy_intp count, npy_intp *strides
+) noexcept nogil:
+    """NumPy's loops both raise and clear flags, and differently on each CPU."""
+    cdef unsigned before = f8_raised_status()
+    function.apply(operands, count, strides)
+    cdef unsigned after = f8_raised_status()
+    if after & ~before or fetestexcept(FE_UNDERFLOW):
+        feclearexcept(f8_flags_of(after & ~before) | FE_UNDERFLOW)
+    f8_raise_status(before & ~after)
+
+
+cdef class Formula:
+    """`function` takes a float64 for each fp8 operand, and any other operand as it is.
+
+    A NaN result is positive, as CPUs differ, unless the function is one that `keeps_nan_sign`.
+    """
+
+    def __init__(self, WideFunction function, int inputs, operands, *, bint keeps_nan_sign=False):
+        assert len(operands) <= MOST_OPERANDS
+        format = next(filter(None, map(format_of, operands)))
+        self.function, self.encoding = function, Encoding(format)
+        self.values, self.signed = format.values.tolist(), format.signed
+        self.inputs, self.outputs = inputs, len(operands) - inputs
+        self.keeps_nan_sign = keeps_nan_sign
+        for i in range(len(operands)):
+            self.is_code[i] = format_of(operands[i]) is not None
+            self.is_float[i] = self.is_code[i] or operands[i].kind == "f"
+            self.widths[i] = operands[i].itemsize
+
+    cdef int evaluate(
+        self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
+    ) except -1 nogil:
+        """Reads up to BLOCK items, then writes their results. Returns all their status."""
+        # Everything is buffered: NumPy's loops take shortcuts for strides of 0 that change results.
+        cdef double buffers[MOST_OPERANDS][BLOCK]
+        cdef char *wide[MOST_OPERANDS]
+        cdef npy_intp wide_strides[MOST_OPERANDS]
+        cdef uint8_t codes[BLOCK]
+        cdef npy_intp i, stride
+        cdef char *items
+        cdef int j, status = 0
+        for j in range(self.inputs + self.outputs):
+            wide[j] = <char *>buffers[j]
+            wide_strides[j] = sizeof(double) if self.is_code[j] else self.widths[j]
+        for j in range(self.inputs):
+            items, stride = data[j], strides[j]
+            if self.is_code[j]:
+                for i in range(count):
+                    buffers[j][i] = self.values[<uint8_t>items[i * stride]]
+            else:
+                for i in range(count):
+                    memcpy(&buffers[j][i], items + i * stride, sizeof(double))
+
+        apply_quietly(self.function, wide, count, wide_strides)
+
+        memset(each_status, 0, count)
+        for j in range(self.inputs, self.inputs + self.outputs):
+            items, stride = data[j], strides[j]
+            if not self.is_code[j]:
+                for i in range(count):
+                    if self.widths[j] == 1:
+                        items[i * stride] = wide[j][i]
+                    else:
+                        (<int *>(items + i * stride))[0] = (<int *>wide[j])[i]
+                continue
+            self.encoding.encode(buffers[j], codes, count)
+            for i in range(count):
+                if not isfinite(self.values[codes[i]]):
+                    each_status[i] |= self.status_of(wide, i, buffers[j][i], self.values[codes[i]])
+                    status |= each_status[i]
+                    if isnan(buffers[j][i]) and not self.keeps_nan_sign:
+                        codes[i] = self.encoding.fields.special_codes[F8_NAN]
+                items[i * stride] = codes[i]
+        return status
+
+    cdef int status_of(
+        self, char **wide, npy_intp index, double result, double rounded
+    ) noexcept nogil:
+        """Why an item is not finite once it is rounded."""
+        cdef bint any_nan = False, any_inf = False, any_pole = False
+        cdef double x
+        for j in range(self.inputs):
+            if self.is_float[j]:
+                x = (<double *>wide[j])[index]
+                any_nan, any_inf = any_nan or isnan(x), any_inf or isinf(x)
+                # Every pole is at an input of 0, but for arctanh's and log1p's.
+                any_pole = any_pole or x == 0 or self.inputs == 1 and fabs(x) == 1
+        if isnan(result):
+            return 0 if any_nan else F8_INVALID
+        if isinf(result) and any_inf:
+            return F8_INVALID if isnan(rounded) else 0
+        if isinf(result) and any_pole:
+            return F8_DIVIDE
+        return F8_OVERFLOW if self.signed or result > 0 else F8_INVALID

@@ -1,0 +1,50 @@
+"""The one table of NumPy's elementwise ufuncs that have fp8 loops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy._core import umath  # the `clip` ufunc has no public name
+
+
+@dataclass(frozen=True)
+class Operation:
+    """By default: the ufunc's own float64 loop, rounded to fp8."""
+
+    kernel: str | None = None  # for two arrays of a signed format
+    on_grid: bool = False  # wide_functions.pyx has the float64 function
+    keeps_nan_sign: bool = False
+    reduces_in_float32: bool = False
+    compares: bool = False
+    ranking: dict[str, bool] | None = None  # of an extreme
+
+
+_PLAIN = (
+    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2, np.hypot),
+    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
+    *(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.logaddexp, np.logaddexp2),
+    *(np.sqrt, np.cbrt, np.square, np.reciprocal, np.power, np.frexp, np.ldexp),
+    *(np.ceil, np.floor, np.rint, np.trunc, np.modf, np.sign, np.heaviside),
+    *(np.floor_divide, np.remainder, np.fmod, np.divmod),
+    *(np.deg2rad, np.rad2deg, np.degrees, np.radians),
+    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not),
+)
+_OF_SIGNS = (np.negative, np.positive, np.absolute, np.fabs, np.conjugate, np.copysign)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+# `logical_and`, `logical_or` and `logical_xor` need no row: NumPy casts their inputs to bool.
+OPERATIONS: dict[np.ufunc, Operation] = {
+    **dict.fromkeys(_PLAIN, Operation()),
+    **dict.fromkeys(_OF_SIGNS, Operation(keeps_nan_sign=True)),
+    **dict.fromkeys(_COMPARISONS, Operation(compares=True)),
+    np.add: Operation(kernel="add", reduces_in_float32=True),
+    np.subtract: Operation(kernel="subtract"),
+    np.multiply: Operation(kernel="multiply", reduces_in_float32=True),
+    np.divide: Operation(kernel="divide"),
+    np.maximum: Operation(on_grid=True, ranking={"nan_wins": True}),
+    np.minimum: Operation(on_grid=True, ranking={"nan_wins": True, "lowest_wins": True}),
+    np.fmax: Operation(on_grid=True, ranking={"nan_wins": False}),
+    np.fmin: Operation(on_grid=True, ranking={"nan_wins": False, "lowest_wins": True}),
+    umath.clip: Operation(on_grid=True),  # type: ignore[attr-defined]
+    np.nextafter: Operation(on_grid=True),
+    np.spacing: Operation(on_grid=True),
+}

@@ -1,0 +1,1 @@
+"""Only Cython modules can use this one."""

@@ -1,0 +1,44 @@
+// Arithmetic on the codes of a signed format. float32 has over twice the digits and range of any,
+// so rounding to it first changes no result.
+#pragma once
+
+#include "../flags.h"
+#include "decode.h"
+#include "encode.h"
+
+typedef f32v float_operator(f32v a, f32v b);
+
+INLINE u16v operate_on_half(float_operator *operate, top_bytes a, top_bytes b, int half) {
+    return fold(as_bits(operate(quarter_of(a, 2 * half), quarter_of(b, 2 * half))),
+                as_bits(operate(quarter_of(a, 2 * half + 1), quarter_of(b, 2 * half + 1))));
+}
+
+INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *operands, size_t count,
+                               float_operator *operate) {
+    const f8_decoding decoding = arithmetic->decoding;
+    f8_encoding encoding = arithmetic->encoding;
+    encoding.special_status[F8_INFINITE] = 0; // from an Inf operand, or the CPU has flagged it
+    const char *left = operands[0], *right = operands[1];
+    char *results = operands[2];
+    u8v status = splat8(0);
+    for (size_t i = 0; i < count; i += LANES) {
+        top_bytes a = decode_step(&decoding, left + i), b = decode_step(&decoding, right + i);
+        u16v first = operate_on_half(operate, a, b, 0), second = operate_on_half(operate, a, b, 1);
+        u8v codes = encode_nearest_even(&encoding, first, second, &status);
+        // CPUs differ in the sign that they give a NaN.
+        codes = select8(equal8(special_kinds(first, second), splat8(F8_NAN)),
+                        splat8(encoding.special_codes[F8_NAN]), codes);
+        store8(results + i, 0, to_memory_order(codes));
+    }
+    return or_of_lanes(status) | f8_raised_status();
+}
+
+#define DEFINE_ARITHMETIC(name, symbol)                                                            \
+    INLINE f32v name##_floats(f32v a, f32v b) { return a symbol b; }                               \
+    static unsigned name(const void *parameters, char *const *operands, size_t count) {            \
+        return operate_on_all(parameters, operands, count, name##_floats);                         \
+    }
+DEFINE_ARITHMETIC(add, +)
+DEFINE_ARITHMETIC(subtract, -)
+DEFINE_ARITHMETIC(multiply, *)
+DEFINE_ARITHMETIC(divide, /)

@@ -1,0 +1,106 @@
+// Exact totals of codes, in integers.
+#pragma once
+
+#include "lanes.h"
+
+enum {
+    COUNT_TABLES = 8, // a run of one code would wait on one counter
+    CODES_PER_PASS = 1 << 30,
+    STEPS_IN_16_BITS = 8,
+    STEPS_IN_32_BITS = STEPS_IN_16_BITS << 14,
+};
+
+INLINE size_t at_most(size_t count, size_t limit) { return count < limit ? count : limit; }
+
+static unsigned count_codes(const void *parameters, char *const *operands, size_t count) {
+    const uint8_t *codes = (uint8_t *)operands[0];
+    uint64_t *totals = (uint64_t *)operands[1];
+    while (count >= 4 * 256) {
+        size_t pass = at_most(count, CODES_PER_PASS) / COUNT_TABLES * COUNT_TABLES;
+        uint32_t counts[COUNT_TABLES][256 + 16] = {{0}}; // padded, to spread over the cache's sets
+        for (size_t i = 0; i < pass; i += COUNT_TABLES)
+            for (int table = 0; table < COUNT_TABLES; table++)
+                counts[table][codes[i + table]]++;
+        for (int code = 0; code < 256; code++)
+            for (int table = 0; table < COUNT_TABLES; table++)
+                totals[code] += counts[table][code];
+        codes += pass, count -= pass;
+    }
+    for (size_t i = 0; i < count; i++)
+        totals[codes[i]]++;
+    return 0;
+}
+
+INLINE uint64_t signed_sum_of_lanes(u32v v) {
+    int32_t lanes[sizeof v / 4];
+    int64_t sum = 0;
+    memcpy(lanes, &v, sizeof v);
+    for (size_t i = 0; i < sizeof v / 4; i++)
+        sum += lanes[i];
+    return (uint64_t)sum;
+}
+
+// Each significand with its sign, or zero for Inf and NaN, which go to `counts`.
+INLINE u8v finite_significands(const f8_summation *summation, bool has_inf, int bytes, u8v codes,
+                               u8v *counts) {
+    u8v magnitudes = codes & 0x7F, leading = splat8(1 << summation->shift);
+    u8v significands = min8(magnitudes, (magnitudes & (leading - 1)) | leading);
+    if (bytes == 4)
+        significands = look_up16(summation->significands, significands);
+    significands = select8(less8(splat8(0x7F), codes), 0 - significands, significands);
+
+    u8v beyond = splat8(summation->largest + 1);
+    mask8 is_nan = has_inf ? less8(beyond, magnitudes)
+                           : equal8(codes | summation->nan_sign, beyond | summation->nan_sign);
+    counts[F8_NAN_COUNT] = select8(is_nan, counts[F8_NAN_COUNT] + 1, counts[F8_NAN_COUNT]);
+    if (!has_inf)
+        return select8(is_nan, splat8(0), significands);
+    u8v *plus = &counts[F8_PLUS_INF_COUNT], *minus = &counts[F8_MINUS_INF_COUNT];
+    *plus = select8(equal8(codes, beyond), *plus + 1, *plus);
+    *minus = select8(equal8(codes, beyond | 0x80), *minus + 1, *minus);
+    return select8(less8(magnitudes, beyond), significands, splat8(0));
+}
+
+// Each byte of the powers has its own sum. They are widened before they could overflow.
+INLINE void sum_pass(f8_summation summation, bool has_inf, int bytes, const char *codes,
+                     size_t count, uint64_t *totals) {
+    int kinds = has_inf ? F8_FINITE_SUM : 1;
+    u32v wide_sums[4] = {splat32(0)}, wide_counts[F8_FINITE_SUM] = {splat32(0)};
+    for (size_t i = 0; i < count;) {
+        u16v sums[4] = {splat16(0)};
+        u8v counts[F8_FINITE_SUM] = {splat8(0)};
+        for (size_t end = at_most(count, i + STEPS_IN_16_BITS * LANES); i < end; i += LANES) {
+            u8v step = load8(codes + i, 0), exponents = shift_right8(step & 0x7F, summation.shift);
+            u8v significands = finite_significands(&summation, has_inf, bytes, step, counts);
+            for (int byte = 0; byte < bytes; byte++)
+                sums[byte] +=
+                    sum_products8(look_up16(summation.powers[byte], exponents), significands);
+        }
+        for (int byte = 0; byte < bytes; byte++)
+            wide_sums[byte] += sum_pairs16(sums[byte]);
+        for (int kind = 0; kind < kinds; kind++)
+            wide_counts[kind] += sum_pairs16(sum_products8(counts[kind], splat8(1)));
+    }
+    for (int byte = 0; byte < bytes; byte++)
+        totals[F8_FINITE_SUM] += signed_sum_of_lanes(wide_sums[byte]) << 8 * byte;
+    for (int kind = 0; kind < kinds; kind++)
+        totals[kind] += signed_sum_of_lanes(wide_counts[kind]);
+}
+
+static unsigned sum_exactly(const void *parameters, char *const *operands, size_t count) {
+    const f8_summation *summation = parameters;
+    uint64_t *totals = (uint64_t *)operands[1];
+    for (size_t at = 0, pass; at < count; at += pass) {
+        pass = at_most(count - at, STEPS_IN_32_BITS * LANES);
+        const char *codes = operands[0] + at;
+        if (summation->has_inf && summation->four_bytes)
+            sum_pass(*summation, true, 4, codes, pass, totals);
+        else if (summation->has_inf)
+            sum_pass(*summation, true, 2, codes, pass, totals);
+        else if (summation->four_bytes)
+            sum_pass(*summation, false, 4, codes, pass, totals);
+        else
+            sum_pass(*summation, false, 2, codes, pass, totals);
+    }
+    return 0;
+}

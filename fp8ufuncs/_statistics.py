@@ -1,0 +1,235 @@
+"""Exact statistics of fp8 arrays, with no decoded copy."""
+
+import math
+from functools import cache
+from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, NDArray
+
+from ._core.absmax import larger_magnitude
+from ._core.catalogue import WIDE_FLOATS, as_array, format_of, required_format
+from ._core.exact_sums import ExactSums, as_python_ints, exact_sums, quick_sum
+from ._core.rankings import Ranking
+from ._core.tally import Tally
+
+NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
+_Axes: TypeAlias = int | tuple[int, ...] | None
+_Out: TypeAlias = NDArray[Any] | None
+
+_POLICIES = get_args(NanPolicy)
+# What the values that are not finite add to a sum: by any NaN, any +Inf and any -Inf.
+_NONFINITE_SUMS = np.array([0, -np.inf, np.inf, *[np.nan] * 5])
+_COUNTER = Tally(list(range(256)), [1] * 256, 256)
+_ranking = cache(Ranking)
+
+
+def sum(
+    q: ArrayLike,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The exact sum, rounded once to float64."""
+    is_plain = axis is None and out is None and not keepdims and nan_policy in _POLICIES
+    if is_plain and (total := quick_sum(q)) is not None:
+        return total
+    reduction = _Reduction(q, axis, nan_policy)
+    return reduction.deliver(reduction.total(reduction.sums(1)), keepdims, out)
+
+
+def mean(
+    q: ArrayLike,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The exact sum over the number of values, as float64."""
+    reduction = _Reduction(q, axis, nan_policy)
+    sums = reduction.sums(1)
+    return reduction.deliver(reduction.total(sums) / reduction.used(sums), keepdims, out)
+
+
+def var(
+    q: ArrayLike,
+    axis: _Axes = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The variance as float64, from exact sums. The divisor is the number of values less `ddof`."""
+    reduction = _Reduction(q, axis, nan_policy)
+    return reduction.deliver(reduction.variance(ddof), keepdims, out)
+
+
+def std(
+    q: ArrayLike,
+    axis: _Axes = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The square root of `var`."""
+    reduction = _Reduction(q, axis, nan_policy)
+    return reduction.deliver(np.sqrt(reduction.variance(ddof)), keepdims, out)
+
+
+def argmax(
+    q: ArrayLike,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The index of the first maximum. By default that is the first NaN, if there is one."""
+    return _deliver(_find_extreme(q, axis, keepdims, nan_policy, lowest_wins=False), out)
+
+
+def argmin(
+    q: ArrayLike,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The index of the first minimum. By default that is the first NaN, if there is one."""
+    return _deliver(_find_extreme(q, axis, keepdims, nan_policy, lowest_wins=True), out)
+
+
+def absmax(
+    x: ArrayLike,
+    axis: _Axes = None,
+    *,
+    keepdims: bool = False,
+    nan_policy: NanPolicy = "propagate",
+    out: _Out = None,
+) -> Any:
+    """The largest magnitude in an array of any float dtype, in that dtype."""
+    array, omits = as_array(x), _omits_nan(nan_policy)
+    if format_of(array.dtype) or array.dtype.newbyteorder("=") in WIDE_FLOATS:
+        largest = np.abs(larger_magnitude(not omits).reduce(array, axis, keepdims=keepdims))
+    elif array.dtype.kind == "f":  # longdouble, which has no kernel
+        ufunc: Any = np.fmax if omits else np.maximum
+        largest = ufunc.reduce(np.abs(array), axis, keepdims=keepdims)
+    else:
+        raise TypeError(f"expected an array of floats, not {array.dtype}")
+    if nan_policy == "raise":
+        _refuse_nan(np.isnan(largest))
+    return _deliver(largest, out)
+
+
+def code_counts(q: ArrayLike) -> NDArray[np.int64]:
+    """How often each of the 256 codes occurs."""
+    array = as_array(q)
+    required_format(array.dtype)
+    return _COUNTER.totals(array, ())
+
+
+def histogram(
+    q: ArrayLike, bins: SupportsIndex | ArrayLike = 10, range: tuple[float, float] | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The counts and the edges that `np.histogram` gives for the values as float64."""
+    array = as_array(q)
+    counts = code_counts(array)
+    values = required_format(array.dtype).values[counts > 0]
+    if isinstance(bins, str):
+        raise TypeError(f"bins must be a number or the edges, not a rule such as {bins!r}")
+    return np.histogram(values, bins, range, weights=counts[counts > 0])
+
+
+class _Reduction:
+    def __init__(self, q: ArrayLike, axis: _Axes, nan_policy: NanPolicy) -> None:
+        self.array = array = as_array(q)
+        self.format = required_format(array.dtype)
+        self.nan_policy, self.omits_nan = nan_policy, _omits_nan(nan_policy)
+        if axis is None:
+            self.shape: tuple[int, ...] = ()
+            self.kept_shape, self.count = (1,) * array.ndim, array.size
+            return
+        axes = normalize_axis_tuple(axis, array.ndim)
+        self.shape = tuple(size for i, size in enumerate(array.shape) if i not in axes)
+        self.kept_shape = tuple(1 if i in axes else size for i, size in enumerate(array.shape))
+        self.count = math.prod(array.shape[i] for i in axes)
+
+    def sums(self, power: int) -> ExactSums:
+        sums = exact_sums(self.array, self.format, self.kept_shape, self.count, power)
+        if self.nan_policy == "raise":
+            _refuse_nan(sums.nans)
+        return sums
+
+    def used(self, sums: ExactSums) -> Any:
+        return self.count - sums.nans if self.omits_nan else self.count
+
+    def nonfinite_part(self, sums: ExactSums) -> Any:
+        has_nan = not self.omits_nan and sums.nans > 0
+        return _NONFINITE_SUMS[4 * has_nan + 2 * (sums.plus_infs > 0) + (sums.minus_infs > 0)]
+
+    def total(self, sums: ExactSums) -> Any:
+        return np.float64(sums.finite) * 2.0**self.format.unit_exponent + self.nonfinite_part(sums)
+
+    def variance(self, ddof: float) -> Any:
+        sums, squares = self.sums(1), self.sums(2).finite
+        count, total = self.used(sums), sums.finite
+        if (self.count * self.format.units(self.format.largest_code)) ** 2 >= 2**63:
+            total, squares = as_python_ints(total), as_python_ints(squares)
+        spread: Any = np.float64(count * squares - total * total) * 4.0**self.format.unit_exponent
+        spread = np.where(self.nonfinite_part(sums) == 0, spread, np.nan)
+        return spread / (count * np.maximum(np.float64(count) - ddof, 0))
+
+    def deliver(self, result: Any, keepdims: bool, out: _Out) -> Any:
+        shape = self.kept_shape if keepdims else self.shape
+        return _deliver(result if result.shape == shape else result.reshape(shape), out)
+
+
+def _find_extreme(
+    q: ArrayLike, axis: int | None, keepdims: bool, nan_policy: NanPolicy, lowest_wins: bool
+) -> Any:
+    array, omits = as_array(q), _omits_nan(nan_policy)
+    ranking = _ranking(required_format(array.dtype), nan_wins=not omits, lowest_wins=lowest_wins)
+    lines = array.reshape(-1) if axis is None else np.moveaxis(array, axis, -1)
+    if not lines.shape[-1]:
+        raise ValueError("an empty sequence has no maximum or minimum")
+    rows = np.ascontiguousarray(lines).reshape(-1, lines.shape[-1])
+    indexes = ranking.first_winners(rows.view(np.uint8))
+    if nan_policy != "propagate":
+        chose_nan = np.isnan(rows[np.arange(len(rows)), indexes])
+        if omits and chose_nan.any():
+            raise ValueError("a sequence that is all NaN has no maximum or minimum")
+        _refuse_nan(chose_nan)
+    result = indexes.reshape(lines.shape[:-1])
+    if keepdims:
+        result = np.expand_dims(result, tuple(range(array.ndim)) if axis is None else axis)
+    return result[()]
+
+
+def _omits_nan(nan_policy: NanPolicy) -> bool:
+    if nan_policy not in _POLICIES:
+        raise ValueError(f"nan_policy must be one of {', '.join(_POLICIES)}, not {nan_policy!r}")
+    return nan_policy == "omit"
+
+
+def _refuse_nan(found: Any) -> None:
+    if np.any(found):
+        raise ValueError('the input contains NaN, and nan_policy is "raise"')
+
+
+def _deliver(result: Any, out: _Out) -> Any:
+    if out is None:
+        return result
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    if out.shape != result.shape:
+        raise ValueError(f"out must have the shape {result.shape}, not {out.shape}")
+    np.copyto(out, result)
+    return out

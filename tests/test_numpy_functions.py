@@ -1,0 +1,95 @@
+"""Each NumPy function gives what it gives for the decoded values, raises, or is documented."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fp8ufuncs as f8
+from support import assert_values
+
+PAGE = Path(__file__).parents[1] / "docs" / "from-ml-dtypes.md"
+UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
+    set(re.findall(r"`([\w.]+)`", text))
+    for text in re.search(
+        r"(?s)let a dtype fix(.*)has no zero(.*)", PAGE.read_text("utf-8")
+    ).groups()
+)
+LEFT_OUT = re.compile(
+    # These take no arrays.
+    r"(save|load|genfrom|from(file|regex|buffer|string)|set(err|buf|_print)|show_)|(info|test)$"
+    r"|empty|arg(sort|partition)|tri[lu]_indices"  # unspecified results, or fp8 as a size
+)
+FUNCTIONS = {
+    f"{prefix}{name}": function
+    for prefix, module in [("", np), ("linalg.", np.linalg), ("fft.", np.fft)]
+    for name in module.__all__
+    if callable(function := getattr(module, name))
+    and not isinstance(function, type | np.ufunc)
+    and not LEFT_OUT.match(name)
+}
+
+
+def argument_lists(spec):
+    rng = np.random.default_rng(1)
+
+    def values(*shape):
+        signs = rng.choice([-1, 1, 1], shape) if spec.signed else 1
+        return (signs * rng.uniform(0.3, 3, shape)).astype(spec.dtype)
+
+    v, w, m, n = values(60), values(60), values(6, 6), values(6, 6)
+    holed, holed_matrix = v.copy(), m.copy()
+    holed[[3, 20]] = holed_matrix[1, 2] = np.nan
+    yield from [(v,), (m,), (holed,), (holed_matrix,), ([v, w],)]
+    yield from [(v, w), (m, n), (holed, w), (v[:3], w[:3]), (v[0], v[1])]
+    yield from [(v, 3), (v, 0.3), (m, 1), (holed_matrix, 1), (v, w, v[::-1]), (v[0], v[1], 9)]
+
+
+def converted(argument, dtype):
+    if isinstance(argument, list | tuple):
+        return [converted(each, dtype) for each in argument]
+    return argument.astype(dtype) if hasattr(argument, "dtype") else argument
+
+
+def agree(spec, ours, wide):
+    if isinstance(wide, list | tuple):
+        return len(ours) == len(wide) and all(map(agree, [spec] * len(wide), ours, wide))
+    if not isinstance(wide, np.ndarray | np.generic | int | float):
+        return True
+    ours, wide = np.asarray(ours), np.asarray(wide)
+    if wide.dtype.kind not in "biufc":
+        return True
+    if ours.dtype == spec.dtype:
+        wide = spec.values[spec.round(wide.astype(float))]
+    return ours.shape == wide.shape and np.allclose(ours.astype(complex), wide, 1e-4, 1e-4, True)
+
+
+def test_sweep(spec):
+    right, wrong = set(), set()
+    with warnings.catch_warnings(action="ignore"):
+        for arguments in argument_lists(spec):
+            for name, function in FUNCTIONS.items():
+                try:
+                    expected = function(*converted(arguments, float))
+                    result = function(*converted(arguments, spec.dtype))
+                except Exception:  # the arguments do not fit, or fp8 is refused
+                    continue
+                (right if agree(spec, result, expected) else wrong).add(name)
+    documented = UNFIXABLE if spec.signed else UNFIXABLE | UNFIXABLE_WITHOUT_ZERO
+    assert wrong <= documented, wrong - documented
+    assert len(right - wrong) > 170
+
+
+def test_einsum_needs_float32():
+    q = np.ones(100, f8.fp8_e4m3fn)
+    with pytest.raises(TypeError):
+        np.einsum("i,i", q, q)
+    assert np.einsum("i,i", q, q, dtype=np.float32) == 100
+
+
+def test_masked_arrays(spec):
+    masked = np.ma.array(np.array([1, 2, 8], spec.dtype), mask=[False, False, True])
+    assert masked.max() == 2
+    assert_values(masked.filled(np.nan), [1, 2, np.nan])
