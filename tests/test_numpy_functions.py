@@ -20,7 +20,7 @@ UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
 LEFT_OUT = re.compile(
     # These take no arrays.
     r"(save|load|genfrom|from(file|regex|buffer|string)|set(err|buf|_print)|show_)|(info|test)$"
-    r"|empty|arg(sort|partition)|tri[lu]_indices"  # unspecified results, or fp8 as a size
+    r"|empty|arg(sort|partition)|searchsorted|tri[lu]_indices"  # unspecified, or fp8 as a size
 )
 FUNCTIONS = {
     f"{prefix}{name}": function
