@@ -13,7 +13,7 @@ demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
 
 test: $(BUILT) $(VENV)/has-test
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network -m network

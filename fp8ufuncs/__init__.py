@@ -1,8 +1,10 @@
 """Exact, fast 8-bit floats for NumPy."""
 
-from . import gfx940, runtime
+from . import gfx12, gfx940, ptx, runtime
 from ._config import show_config
+from ._conversion import convert
 from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
+from ._core.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
 from ._packing import pack, unpack
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._version import __version__
@@ -22,6 +24,13 @@ __all__ = [
     "argmax",
     "argmin",
     "code_counts",
+    "convert",
+    "fmaximum",
+    "fmaxnum",
+    "fmaxnum_ieee",
+    "fminimum",
+    "fminnum",
+    "fminnum_ieee",
     "fp8_e3m4",
     "fp8_e4m3",
     "fp8_e4m3b11fnuz",
@@ -30,10 +39,12 @@ __all__ = [
     "fp8_e5m2",
     "fp8_e5m2fnuz",
     "fp8_e8m0fnu",
+    "gfx12",
     "gfx940",
     "histogram",
     "mean",
     "pack",
+    "ptx",
     "runtime",
     "show_config",
     "std",

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, NDArray
 
 from ._core.absmax import larger_magnitude
-from ._core.catalogue import WIDE_FLOATS, as_array, format_of, required_format
+from ._core.catalogue import WIDE_FLOATS, as_array, check_out, format_of, required_format
 from ._core.exact_sums import ExactSums, as_python_ints, exact_sums, quick_sum
+from ._core.modes import check_choice
 from ._core.rankings import Ranking
 from ._core.tally import Tally
 
@@ -214,8 +215,7 @@ def _find_extreme(
 
 
 def _omits_nan(nan_policy: NanPolicy) -> bool:
-    if nan_policy not in _POLICIES:
-        raise ValueError(f"nan_policy must be one of {', '.join(_POLICIES)}, not {nan_policy!r}")
+    check_choice("nan_policy", nan_policy, _POLICIES)
     return nan_policy == "omit"
 
 
@@ -227,9 +227,6 @@ def _refuse_nan(found: Any) -> None:
 def _deliver(result: Any, out: _Out) -> Any:
     if out is None:
         return result
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be an array, not {type(out).__name__}")
-    if out.shape != result.shape:
-        raise ValueError(f"out must have the shape {result.shape}, not {out.shape}")
+    check_out(out, result.shape)
     np.copyto(out, result)
     return out

@@ -48,6 +48,8 @@ static f8_encoding encoding_for(int round) {
     return (f8_encoding){
         .powers_of_two = powers_of_two,
         .signed_zero = signed_zero,
+        .rounding = round % 5,
+        .always_overflows = round % 3,
         .mantissa_bits = 2 + round / 8,
         .least_exponent = least_exponents[round % 6],
         .largest = largest,
@@ -97,13 +99,21 @@ static uint64_t run_product(const f8_decoding *decoding, const float *values, bo
     return digest_of(f8_add_product(&matrix, vector, results), results, sizeof results);
 }
 
-// `shape` has a digit for each operand's width, "s" for a selector, and ">" before the outputs.
+// `shape` has a digit for each operand's width, "s" for a selector, "r" for random bits, and ">"
+// before the outputs.
 static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *shape, int choices) {
     f8_job job = {.kernel = kernel, .parameters = parameters, .count = COUNT};
     bool is_output = false;
     for (int i = 0; *shape; shape++) {
         if (*shape == '>') {
             is_output = true;
+            continue;
+        }
+        if (*shape == 'r') {
+            static f8_stream stream;
+            stream = (f8_stream){next_random(), (1ull << 32) - 9999};
+            job.operands[i++] = (f8_operand){(char *)&stream, 0, sizeof stream, F8_RANDOM_BITS};
+            job.inputs++;
             continue;
         }
         size_t width = *shape == 's' ? 4 : *shape - '0';
@@ -127,6 +137,25 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
     return digest;
 }
 
+static uint64_t run_general(int round) {
+    static const f8_source sources[] = {{1, true},
+                                        {8, false},
+                                        {2, true, 10, -24, 0x7C00},
+                                        {4, true, 23, -149, 0x7F800000},
+                                        {8, true, 52, -1074, 0x7FFull << 52}};
+    static const f8_result results[] = {
+        {1, true, false, true, 0, -127, {254, 254}, {255, 255}, {254, 255}, 255, {1, 1}},
+        {2, true, true, false, 7, -133, {0x7F7F, 0x7F7F}, {0x7F80, 0x7F7F}, {1, 2}, 0x7FC0},
+        {4, false, false, false, 0, 0, {INT32_MAX, 1u << 31}, {3, 4}, {5, 6}, 0, {2, 2}, 2, 2},
+        {8, true, true, false, 52, -1074, {INT64_MAX, INT64_MAX}, {0}, {7, 8}, 9},
+    };
+    f8_general general = {sources[round % 5], results[round % 4], round / 4};
+    char shape[8];
+    sprintf(shape, "%c%s>%c", (char)('0' + general.source.width),
+            general.rounding == F8_STOCHASTIC ? "r" : "", (char)('0' + general.result.width));
+    return run(F8_CONVERT, &general, shape, 0);
+}
+
 static uint64_t run_round(f8_kernel_id kernel, int round) {
     static char entries[256 * WIDEST];
     f8_encoding encoding = encoding_for(round);
@@ -139,8 +168,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     ranking.magnitudes = round % 3 == 2;
     ranking.flip = round % 3 == 1 ? 0xFF : 0;
     f8_comparison comparison = {ranking, 250 + round % 6, round % 2 * 0x80, 1, 2, 3, 4};
-    f8_wide_ranking wide = {round % 3 ? ~0ull : 0, next_random(), round % 2, next_random() >> 1,
-                            round};
+    f8_wide_ranking wide = {round % 3 ? ~0ull : 0, next_random(), round % 2,
+                            next_random() >> 1,    round,         round % 4 * 9};
     f8_summation summation = {3, round & 1, round & 2, 127 - round % 9, round & 4 ? 0x80 : 0};
     for (int i = 0; i < 16; i++) {
         summation.significands[i] = next_random() % 16;
@@ -163,6 +192,15 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_ENCODE_BFLOAT16: return run(kernel, &encoding, "2>1", 0);
     case F8_ENCODE_FLOAT32: return run(kernel, &encoding, "4>1", 0);
     case F8_ENCODE_FLOAT64: return run(kernel, &encoding, "8>1", 0);
+    case F8_DITHER_FLOAT16:
+    case F8_DITHER_BFLOAT16: return run(kernel, &encoding, "2r>1", 0);
+    case F8_DITHER_FLOAT32: return run(kernel, &encoding, "4r>1", 0);
+    case F8_CONVERT: return run_general(round);
+    case F8_DRAW_BITS: return run(F8_DITHER_FLOAT32, &arithmetic.encoding, "4r>1", 0) + 1;
+    case F8_UNPACK_HALVES: return run(kernel, &table, "2>4", 0);
+    case F8_PACK_HALF: return run(kernel, &encoding, "44>2", 0);
+    case F8_PICK_WINNERS8: return run(kernel, &wide, "11>1", 0);
+    case F8_HIGHEST_RANK8: return run(kernel, &wide, "1>", 0);
     case F8_DECODE_BFLOAT16: return run(kernel, &decoding, "1>2", 0);
     case F8_DECODE_FLOAT32: return run(kernel, &decoding, "1>4", 0);
     case F8_LOOK_UP_TOP:

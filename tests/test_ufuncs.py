@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy._core import umath
-from reference_ufuncs import BINARY, UNARY, as_tuple, expected_results
 
 import fp8ufuncs as f8
 from reference import SPECS, bits, widen
+from reference_ufuncs import BINARY, UNARY, as_tuple, expected_results
 from support import LENGTHS, assert_codes, assert_values, quietly, recorded_flags
 
 ARITHMETIC = [np.add, np.subtract, np.multiply, np.divide]

@@ -21,6 +21,22 @@ class Casts(OneThread):
         self.q.astype(self.x.dtype)
 
 
+class Convert(OneThread):
+    params = (
+        ["fp8_e4m3fn", "bfloat16", "int8"],
+        SIZES,
+        ["nearest_even", "toward_positive", "stochastic"],
+    )
+    param_names = ("dtype", "size", "rounding")
+
+    def setup(self, dtype: str, size: int, rounding: str) -> None:
+        super().setup()
+        self.x = values(size)
+
+    def time_convert(self, dtype: str, size: int, rounding: str) -> None:
+        f8.convert(self.x, dtype, rounding=rounding, rng=0)
+
+
 class Targets:
     params = (f8.runtime.available_targets(), [1, 2])
     param_names = ("target", "threads")

@@ -12,7 +12,7 @@ from .rankings import Ranking, WideRanking
 
 @cache
 def larger_magnitude(nan_wins: bool) -> Any:
-    ufunc = new_ufunc("absmax", 2, 1, "")
+    ufunc = new_ufunc(__name__, "absmax", 2, 1, "")
     set_planner(ufunc, partial(_plan, nan_wins))
     for descriptor in (*OURS.values(), *WIDE_FLOATS):
         add_loop(ufunc, [type(descriptor)] * 3, reorderable=True)

@@ -15,7 +15,7 @@ from .text_casts import TextCastSpec
 _Casting = Literal["safe", "same_kind", "unsafe"]
 
 # By the source's kind and width: the kernel, and the conversion on the way to it.
-_ENCODERS = {
+ENCODERS = {
     "f2": ("encode_float16", "as_is"),
     "V2": ("encode_bfloat16", "as_is"),
     "f4": ("encode_float32", "as_is"),
@@ -78,7 +78,7 @@ def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
         table = Table(*encoding.encode_each(values))
         return KernelLoop(table.kernel, table, [1], [1])
     real = np.empty(0, source).real.dtype
-    kernel, conversion = _ENCODERS[f"{real.kind}{real.itemsize}"]
+    kernel, conversion = ENCODERS[f"{real.kind}{real.itemsize}"]
     loop_type = RealPartLoop if source.kind == "c" else KernelLoop
     return loop_type(kernel, encoding, [real.itemsize], [1], conversion)
 

@@ -46,3 +46,14 @@ def as_array(x: ArrayLike) -> NDArray[Any]:
     array = np.asarray(x)
     row = format_of(array.dtype)
     return array.view(OURS[row]) if row and array.dtype is not OURS[row] else array
+
+
+def check_out(out: object, shape: tuple[int, ...], dtype: Descriptor | None = None) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    if dtype is not None and out.dtype != dtype:
+        raise TypeError(f"out must have the dtype {dtype}, not {out.dtype}")
+    if out.shape != shape:
+        raise ValueError(f"out must have the shape {shape}, not {out.shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")

@@ -36,42 +36,53 @@ cdef class ExtremeLoop(FoldingLoop):
 
 
 cdef class WideExtremeLoop(FoldingLoop):
-    cdef WideRanking ranking
+    """A `ranking` that signals needs `if_no_nan`: the same order, with NaN winning."""
+
+    cdef WideRanking ranking, if_no_nan
     cdef f8_kernel_id reducer
 
-    def __init__(self, WideRanking ranking):
+    def __init__(self, WideRanking ranking, WideRanking if_no_nan=None):
         width = ranking.width
         FoldingLoop.__init__(self, f"pick_winners{8 * width}", ranking, [width, width], [width])
-        self.ranking, self.reducer = ranking, engine.KERNELS.index(f"highest_rank{8 * width}")
+        self.ranking, self.if_no_nan = ranking, if_no_nan or ranking
+        self.reducer = engine.KERNELS.index(f"highest_rank{8 * width}")
 
-    cdef inline uint64_t read_rank(self, char *item) noexcept nogil:
-        if self.ranking.width == 2:
-            return self.ranking.rank((<uint16_t *>item)[0])
+    cdef inline uint64_t read(self, char *item) noexcept nogil:
         if self.ranking.width == 4:
-            return self.ranking.rank((<uint32_t *>item)[0])
-        return self.ranking.rank((<uint64_t *>item)[0])
+            return (<uint32_t *>item)[0]
+        if self.ranking.width == 8:
+            return (<uint64_t *>item)[0]
+        return (<uint16_t *>item)[0] if self.ranking.width == 2 else <uint8_t>item[0]
 
     cdef inline void write_winner(self, char *item, uint64_t a, uint64_t b) noexcept nogil:
-        cdef uint64_t bits = self.ranking.bits_of(max(a, b))
-        if self.ranking.width == 2:
-            (<uint16_t *>item)[0] = bits
-        elif self.ranking.width == 4:
+        cdef uint64_t bits = self.ranking.bits_of(max(self.ranking.rank(a), self.ranking.rank(b)))
+        if self.ranking.signals(a) or self.ranking.signals(b):
+            bits = self.ranking.fields.nan
+        if self.ranking.width == 4:
             (<uint32_t *>item)[0] = bits
-        else:
+        elif self.ranking.width == 8:
             (<uint64_t *>item)[0] = bits
+        elif self.ranking.width == 2:
+            (<uint16_t *>item)[0] = bits
+        else:
+            item[0] = bits
 
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
         cdef char *a = data[0]
         cdef char *b = data[1]
         cdef char *result = data[2]
         for _ in range(count):
-            self.write_winner(result, self.read_rank(a), self.read_rank(b))
+            self.write_winner(result, self.read(a), self.read(b))
             a, b, result = a + strides[0], b + strides[1], result + strides[2]
         return 0
 
     cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
-        cdef uint64_t highest = highest_result(
-            self.reducer, self.ranking.pointer, data[1], strides[1], self.ranking.width, count
-        )
-        self.write_winner(data[2], self.read_rank(data[0]), highest)
+        cdef uint64_t start = self.read(data[0]), winner = self.if_no_nan.bits_of(highest_result(
+            self.reducer, self.if_no_nan.pointer, data[1], strides[1], self.ranking.width, count
+        ))
+        # A signalling NaN wipes out what came before it, so then the order matters.
+        if self.ranking.fields.signalling:
+            if winner == self.ranking.fields.nan or self.ranking.signals(start):
+                return self.in_sequence(data, count, strides)
+        self.write_winner(data[2], start, winner)
         return 0

@@ -11,9 +11,10 @@ from numpy import dtypes
 
 from .._formats import Format
 from .catalogue import Descriptor, DType
-from .loops import Loop
+from .loops import KernelLoop, Loop
 from .methods import add_loop, add_promoter, new_ufunc, set_planner
-from .parameters import Decoding, Encoding, Parameters
+from .modes import Mode, Overflow
+from .parameters import Decoding, Encoding, Parameters, Table
 from .selector_loop import SelectorLoop
 
 
@@ -30,11 +31,12 @@ def _choose_float(given: type) -> DType | None:
     return dtypes.Float32DType if given in (int, float) or _fits(given, np.float32) else None
 
 
-def _choose_word(given: type) -> DType | None:
-    if given is int or (issubclass(given, np.unsignedinteger) and _fits(given, np.uint32)):
-        return dtypes.UInt32DType
-    signed = issubclass(given, np.signedinteger) and np.dtype(given).itemsize == 4
-    return dtypes.Int32DType if signed else None
+def _choose_bits(width: int, given: type) -> DType | None:
+    """Unsigned integers that fit, or signed ones of this very width, taken as their bits."""
+    unsigned, signed = np.dtype(f"u{width}"), np.dtype(f"i{width}")
+    if given is int or (issubclass(given, np.unsignedinteger) and _fits(given, unsigned.type)):
+        return type(unsigned)
+    return type(signed) if issubclass(given, np.integer) and np.dtype(given) == signed else None
 
 
 def _choose_selector(given: type) -> DType | None:
@@ -51,7 +53,15 @@ FLOAT = Register(
     "float32, a narrower type or a Python number (the GPU sees float32: cast to it first)",
 )
 WORD = Register(
-    (dtypes.UInt32DType, dtypes.Int32DType), _choose_word, "uint32, int32 or a Python int"
+    (dtypes.UInt32DType, dtypes.Int32DType),
+    partial(_choose_bits, 4),
+    "uint32, int32 or a Python int",
+)
+# NumPy hands a ufunc's only input over as an int64 if it is a Python int.
+LONE_HALF_WORD = Register(
+    (dtypes.UInt16DType, dtypes.Int16DType, dtypes.Int64DType),
+    partial(_choose_bits, 2),
+    "uint16, int16 or a Python int",
 )
 SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
 
@@ -59,10 +69,19 @@ SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
 @dataclass(frozen=True)
 class Instruction:
     kernel: str
-    inputs: dict[str, Register]  # the last is the selector
+    inputs: dict[str, Register]
     outputs: tuple[DType, ...]
-    choices: int
+    choices: int | None  # of the last input, where that is an int64
     doc: str
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a GPU family treats one format."""
+
+    format: Format
+    nan_code: int  # for a NaN of either sign
+    overflow: Overflow = "nonfinite"
 
 
 UNPACK_BYTE = Instruction(
@@ -97,18 +116,34 @@ PACK_STOCHASTIC = Instruction(
 )
 
 
-def define(
-    module: str, name: str, instruction: Instruction, row: Format, *, saturate: bool = False
-) -> np.ufunc:
-    doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
-    doc += instruction.doc.format(format=row.name)
-    if saturate:
-        doc += " Inf, and values that are too large, become the largest finite value."
-    ufunc = new_ufunc(name, len(instruction.inputs), len(instruction.outputs), doc)
-    # Pickle finds a ufunc by these.
-    ufunc.__dict__.update(__module__=module, __qualname__=name)
+PACK_HALF = Instruction(
+    "pack_half",
+    {"a": FLOAT, "b": FLOAT},
+    (dtypes.UInt16DType,),
+    None,
+    "Round `a` and `b` to the nearest even {format}, and return `a` in the high byte.",
+)
+UNPACK_HALVES = Instruction(
+    "unpack_halves",
+    {"a": LONE_HALF_WORD},
+    (dtypes.UInt32DType,),
+    2**16,
+    "Decode both bytes of `a` from {format} to the bits of two float16, in the same order.",
+)
 
-    set_planner(ufunc, partial(_plan, instruction, row, saturate))
+_OVERFLOW_DOCS = {
+    "saturate": " Inf, and values that are too large, become the largest finite value.",
+    "saturate_finite": " Finite values that are too large become the largest finite value.",
+}
+
+
+def define(module: str, name: str, instruction: Instruction, dialect: Dialect) -> np.ufunc:
+    doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
+    doc += instruction.doc.format(format=dialect.format.name)
+    if FLOAT in instruction.inputs.values():
+        doc += _OVERFLOW_DOCS.get(dialect.overflow, "")
+    ufunc = new_ufunc(module, name, len(instruction.inputs), len(instruction.outputs), doc)
+    set_planner(ufunc, partial(_plan, instruction, dialect))
     for inputs in itertools.product(*(each.dtypes for each in instruction.inputs.values())):
         add_loop(ufunc, inputs + instruction.outputs)
     pattern = [np.dtype] * ufunc.nin + [None] * ufunc.nout
@@ -116,17 +151,29 @@ def define(
     return ufunc
 
 
-def _plan(instruction: Instruction, row: Format, saturate: bool, *operands: Descriptor) -> Loop:
-    encodes = FLOAT in instruction.inputs.values()
-    parameters: Parameters = Encoding(row, saturate) if encodes else Decoding(row)
-    return SelectorLoop(
+def _parameters(instruction: Instruction, dialect: Dialect) -> Parameters:
+    row = dialect.format
+    if FLOAT in instruction.inputs.values():
+        return Encoding(row, Mode(overflow=dialect.overflow), dialect.nan_code)
+    if instruction is UNPACK_HALVES:
+        halves = row.values.astype(np.float16)
+        return Table(np.where(np.isnan(halves), 0x7FFF, halves.view(np.uint16)))
+    return Decoding(row)
+
+
+def _plan(instruction: Instruction, dialect: Dialect, *operands: Descriptor) -> Loop:
+    widths, count = [each.itemsize for each in operands], len(instruction.inputs)
+    arguments = (
         instruction.kernel,
-        parameters,
-        len(instruction.inputs),
-        len(instruction.outputs),
-        name=list(instruction.inputs)[-1],
-        choices=instruction.choices,
+        _parameters(instruction, dialect),
+        widths[:count],
+        widths[count:],
     )
+    if instruction.choices and operands[count - 1] == np.int64:
+        return SelectorLoop(
+            *arguments, name=list(instruction.inputs)[-1], choices=instruction.choices
+        )
+    return KernelLoop(*arguments)
 
 
 def _promote(name: str, instruction: Instruction, given: list[DType | None]) -> list[DType]:

@@ -17,16 +17,49 @@ cdef extern from "job.h" nogil:
         F8_SUM_EXACTLY
 
     ctypedef enum f8_conversion:
-        F8_AS_IS, F8_BYTE_SELECTOR_TO_SHIFT, F8_HALF_SELECTOR_TO_SHIFT
+        F8_AS_IS, F8_RANDOM_BITS
 
     ctypedef struct f8_encoding:
         bint powers_of_two
         bint signed_zero
+        uint8_t rounding
+        bint always_overflows
         uint8_t mantissa_bits
         uint8_t least_exponent
         uint8_t largest
         uint8_t special_codes[16]
         uint8_t special_status[16]
+
+    ctypedef struct f8_source:
+        size_t width
+        bint is_signed
+        int mantissa_bits
+        int unit_exponent
+        uint64_t infinity
+
+    ctypedef struct f8_result:
+        size_t width
+        bint is_float
+        bint signed_zero
+        bint powers_of_two
+        int mantissa_bits
+        int unit_exponent
+        uint64_t largest[2]
+        uint64_t too_large[2]
+        uint64_t infinite[2]
+        uint64_t nan
+        uint8_t too_large_status[2]
+        uint8_t infinite_status
+        uint8_t nan_status
+
+    ctypedef struct f8_general:
+        f8_source source
+        f8_result result
+        uint8_t rounding
+
+    ctypedef struct f8_stream:
+        uint64_t key
+        uint64_t first_index
 
     ctypedef struct f8_decoding:
         uint8_t mantissa_bits
@@ -54,6 +87,7 @@ cdef extern from "job.h" nogil:
         uint64_t flip
         uint64_t infinity
         uint64_t nan
+        uint64_t signalling
 
     ctypedef struct f8_comparison:
         f8_ranking ranking

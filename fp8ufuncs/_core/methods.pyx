@@ -190,12 +190,14 @@ def set_planner(ufunc, planner):
     planners[ufunc] = planner
 
 
-def new_ufunc(str name, int inputs, int outputs, str doc):
+def new_ufunc(str module, str name, int inputs, int outputs, str doc):
     cdef bytes c_name = name.encode(), c_doc = doc.encode()
     ufunc_texts.extend([c_name, c_doc])
-    return PyUFunc_FromFuncAndData(
+    ufunc = PyUFunc_FromFuncAndData(
         NULL, NULL, NULL, 0, inputs, outputs, PyUFunc_None, c_name, c_doc, 0
     )
+    ufunc.__dict__.update(__module__=module, __qualname__=name)  # pickle finds it by these
+    return ufunc
 
 
 def add_loop(ufunc, dtypes, *, bint reorderable=False):

@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from .._formats import Format
+from .modes import Mode
 
 @disjoint_base
 class Parameters: ...
 
 @disjoint_base
 class Encoding(Parameters):
-    def __init__(self, format: Format, saturate: bool = False) -> None: ...
+    def __init__(self, format: Format, mode: Mode = ..., nan_code: int | None = None) -> None: ...
     def encode_each(
         self, values: NDArray[np.float64]
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]: ...

@@ -16,6 +16,8 @@ from .kernels cimport (
 
 import numpy as np
 
+from . import modes
+
 
 cdef void fill(uint8_t *field, size_t size, object values) except *:
     cdef bytes padded = bytes(values).ljust(size, b"\0")
@@ -27,19 +29,22 @@ cdef class Parameters:
 
 
 cdef class Encoding(Parameters):
-    """With `saturate`, Inf and values that are too large become the largest, with no status."""
+    """`nan_code` is for kernels that write one NaN whatever the input's sign."""
 
-    def __init__(self, format, bint saturate=False):
+    def __init__(self, format, mode=modes.Mode(), nan_code=None):
         self.pointer = &self.fields
         self.fields.powers_of_two = not format.signed
         self.fields.signed_zero = format.signed_zero
+        self.fields.rounding = modes.ROUNDINGS.index(mode.rounding)
+        self.fields.always_overflows = mode.overflow == "raise"
         self.fields.mantissa_bits = format.mantissa_bits
         self.fields.least_exponent = 127 + format.least_exponent
         self.fields.largest = format.largest_code
-        beyond = format.largest_code + (not saturate)
-        fill(self.fields.special_codes, 16, [beyond, beyond, format.nan_code])
-        self.has_status = not saturate
-        if not saturate:
+        too_large = format.largest_code + (not mode.saturates)
+        infinite = format.largest_code + (mode.overflow != "saturate")
+        fill(self.fields.special_codes, 16, [too_large, infinite, nan_code or format.nan_code])
+        self.has_status = not mode.saturates
+        if self.has_status:
             fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])
 
     cdef int encode(self, const double *values, uint8_t *codes, size_t count) except -1 nogil:

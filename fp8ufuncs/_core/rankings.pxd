@@ -19,3 +19,4 @@ cdef class WideRanking(Parameters):
     cdef uint64_t sign, all_bits
     cdef uint64_t rank(self, uint64_t bits) noexcept nogil
     cdef uint64_t bits_of(self, uint64_t rank) noexcept nogil
+    cdef bint signals(self, uint64_t bits) noexcept nogil

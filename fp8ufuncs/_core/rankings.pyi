@@ -23,6 +23,7 @@ class WideRanking(Parameters):
         nan_wins: bool,
         lowest_wins: bool = False,
         magnitudes: bool = False,
+        signals: bool = False,
     ) -> None: ...
     @property
     def width(self) -> int: ...

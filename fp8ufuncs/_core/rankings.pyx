@@ -68,9 +68,15 @@ cdef class Ranking(Parameters):
 
 
 cdef class WideRanking(Parameters):
-    """As Ranking, for floats of 16 bits or more that are laid out as in IEEE 754."""
+    """As Ranking, for floats that are laid out as in IEEE 754. A NaN that wins comes out quiet.
 
-    def __init__(self, dtype, *, bint nan_wins, bint lowest_wins=False, bint magnitudes=False):
+    With `signals`, a signalling NaN makes any pair's winner NaN.
+    """
+
+    def __init__(
+        self, dtype, *, bint nan_wins, bint lowest_wins=False, bint magnitudes=False,
+        bint signals=False,
+    ):
         self.pointer, self.width = &self.fields, dtype.itemsize
         self.sign = <uint64_t>1 << (8 * self.width - 1)
         self.all_bits = 2 * self.sign - 1
@@ -82,7 +88,11 @@ cdef class WideRanking(Parameters):
             flip=self.all_bits if lowest_wins else 0,
             infinity=infinity,
             nan=infinity | infinity >> 1,
+            signalling=(infinity >> 1 & ~infinity) - 1 if signals else 0,
         )
+
+    cdef bint signals(self, uint64_t bits) noexcept nogil:
+        return (bits & ~self.sign) - self.fields.infinity - 1 < self.fields.signalling
 
     cdef uint64_t rank(self, uint64_t bits) noexcept nogil:
         bits ^= self.fields.reflect * (bits >= self.sign)

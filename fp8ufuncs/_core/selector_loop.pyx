@@ -1,24 +1,29 @@
-"""The loop of a ufunc whose last input selects a part of a word."""
+"""The loop of a ufunc whose last input has a small range, as one that selects a byte does."""
 
 from libc.stdint cimport int64_t, uint64_t
 
 from .engine cimport run_job
-from .kernels cimport F8_BYTE_SELECTOR_TO_SHIFT, F8_HALF_SELECTOR_TO_SHIFT, f8_job
+from .kernels cimport f8_job
 from .loops cimport KernelLoop
 from .numpy_api cimport npy_intp
 
+from . import engine
+
+_CONVERSION_BY_CHOICES = {
+    2: "half_selector_to_shift", 4: "byte_selector_to_shift", 2**16: "int64_to_uint16"
+}
+
 
 cdef class SelectorLoop(KernelLoop):
-    """Selectors are int64, and other operands 4 bytes wide. `choices` is 2 or 4."""
+    """The last input is an int64, which must be below `choices`."""
 
     cdef str name
     cdef uint64_t choices
 
-    def __init__(self, kernel, parameters, int inputs, int outputs, *, str name, int choices):
-        KernelLoop.__init__(self, kernel, parameters, [4] * (inputs - 1) + [8], [4] * outputs)
-        self.template.operands[inputs - 1].conversion = (
-            F8_BYTE_SELECTOR_TO_SHIFT if choices == 4 else F8_HALF_SELECTOR_TO_SHIFT
-        )
+    def __init__(self, kernel, parameters, inputs, outputs, *, str name, int choices):
+        KernelLoop.__init__(self, kernel, parameters, inputs, outputs)
+        conversion = engine.CONVERSIONS.index(_CONVERSION_BY_CHOICES[choices])
+        self.template.operands[len(inputs) - 1].conversion = conversion
         self.name, self.choices = name, choices
 
     cdef int check(self, char *selectors, npy_intp stride, npy_intp count) except -1 nogil:

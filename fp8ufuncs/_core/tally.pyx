@@ -3,31 +3,14 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from . cimport iterator as it
 from .engine cimport add_totals
 from .kernels cimport F8_COUNT_CODES, F8_SUM_EXACTLY, F8_SUM_RESULTS
-from .numpy_api cimport NPY_CASTING, NPY_NO_CASTING, PyArrayObject, import_numpy, npy_intp
+from .numpy_api cimport NPY_NO_CASTING, PyArrayObject, import_numpy, npy_intp
 from .parameters cimport Parameters
 
 import numpy as np
 
-
-cdef extern from "numpy/arrayobject.h" nogil:
-    ctypedef struct NpyIter
-    ctypedef int (*NextFunction "NpyIter_IterNextFunc *")(NpyIter *) noexcept nogil
-    ctypedef enum NPY_ORDER:
-        NPY_KEEPORDER
-    uint32_t NPY_ITER_EXTERNAL_LOOP, NPY_ITER_REDUCE_OK, NPY_ITER_READONLY, NPY_ITER_READWRITE
-    NpyIter *NpyIter_MultiNew(
-        int, PyArrayObject **, uint32_t, NPY_ORDER, NPY_CASTING, uint32_t *, void *
-    ) except NULL
-    NextFunction NpyIter_GetIterNext(NpyIter *, char **) except NULL
-    char **NpyIter_GetDataPtrArray(NpyIter *)
-    npy_intp *NpyIter_GetInnerStrideArray(NpyIter *)
-    npy_intp *NpyIter_GetInnerLoopSizePtr(NpyIter *)
-    int NpyIter_Deallocate(NpyIter *) except 0
-    npy_intp PyArray_SIZE(PyArrayObject *)
-    bint PyArray_ISONESEGMENT(PyArrayObject *)
-    char *PyArray_BYTES(PyArrayObject *)
 
 cdef enum:
     FEWEST_FOR_SUMMING = 64
@@ -56,35 +39,35 @@ cdef class Tally:
         """Of the whole array, as Python ints."""
         assert isinstance(codes, np.ndarray)
         cdef PyArrayObject *array = <PyArrayObject *>codes
-        if not PyArray_ISONESEGMENT(array):
+        if not it.PyArray_ISONESEGMENT(array):
             return self.totals(codes, ()).tolist()
         cdef int64_t totals[256]
-        cdef npy_intp count = PyArray_SIZE(array)
+        cdef npy_intp count = it.PyArray_SIZE(array)
         memset(totals, 0, self.total_count * sizeof(int64_t))
         with nogil:
-            self.add_run(PyArray_BYTES(array), 1, count, totals, 0, 1)
+            self.add_run(it.PyArray_BYTES(array), 1, count, totals, 0, 1)
         return [totals[i] for i in range(self.total_count)]
 
     def totals(self, codes, shape):
         """For each total, an array of `shape`, which is that of `codes` with 1 for reduced axes."""
         assert isinstance(codes, np.ndarray)
         totals = np.zeros((self.total_count, *shape), np.int64)
-        if not PyArray_SIZE(<PyArrayObject *>codes):
+        if not it.PyArray_SIZE(<PyArrayObject *>codes):
             return totals
         first = totals[0, ...]
-        cdef npy_intp gap = PyArray_SIZE(<PyArrayObject *>first)
+        cdef npy_intp gap = it.PyArray_SIZE(<PyArrayObject *>first)
         cdef PyArrayObject *operands[2]
         operands[:] = [<PyArrayObject *>codes, <PyArrayObject *>first]
-        cdef uint32_t[2] access = [NPY_ITER_READONLY, NPY_ITER_READWRITE]
+        cdef uint32_t[2] access = [it.NPY_ITER_READONLY, it.NPY_ITER_READWRITE]
         # Unbuffered, so a pointer into the first total also leads to the others.
-        cdef NpyIter *runs = NpyIter_MultiNew(
-            2, operands, NPY_ITER_EXTERNAL_LOOP | NPY_ITER_REDUCE_OK, NPY_KEEPORDER,
+        cdef it.NpyIter *runs = it.NpyIter_MultiNew(
+            2, operands, it.NPY_ITER_EXTERNAL_LOOP | it.NPY_ITER_REDUCE_OK, it.NPY_KEEPORDER,
             NPY_NO_CASTING, access, NULL,
         )
-        cdef NextFunction advance = NpyIter_GetIterNext(runs, NULL)
-        cdef char **data = NpyIter_GetDataPtrArray(runs)
-        cdef npy_intp *strides = NpyIter_GetInnerStrideArray(runs)
-        cdef npy_intp *count = NpyIter_GetInnerLoopSizePtr(runs)
+        cdef it.NextFunction advance = it.NpyIter_GetIterNext(runs, NULL)
+        cdef char **data = it.NpyIter_GetDataPtrArray(runs)
+        cdef npy_intp *strides = it.NpyIter_GetInnerStrideArray(runs)
+        cdef npy_intp *count = it.NpyIter_GetInnerLoopSizePtr(runs)
         with nogil:
             while True:
                 self.add_run(
@@ -92,7 +75,7 @@ cdef class Tally:
                 )
                 if not advance(runs):
                     break
-        NpyIter_Deallocate(runs)
+        it.NpyIter_Deallocate(runs)
         return totals
 
     cdef void add_run(

@@ -16,7 +16,9 @@ enum {
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 static size_t kernel_width(const f8_operand *operand) {
-    return operand->conversion ? f8_converters[operand->conversion].width : operand->width;
+    if (operand->conversion == F8_AS_IS)
+        return operand->width;
+    return operand->conversion == F8_RANDOM_BITS ? 4 : f8_converters[operand->conversion].width;
 }
 
 static bool needs_buffer(const f8_operand *operand) {
@@ -47,6 +49,15 @@ static void fill_buffer(char *buffer, const f8_operand *input, size_t at, size_t
         f8_pad(buffer, kernel_width(input), count, padded);
 }
 
+static void draw_bits(char *buffer, const f8_target *target, f8_stream stream, size_t at,
+                      size_t count, size_t padded) {
+    stream.first_index += at;
+    if ((stream.first_index ^ (stream.first_index + padded)) >> 32)
+        target = &f8_scalar; // the lanes of a vector share the high half of their indexes
+    target->kernels[F8_DRAW_BITS](&stream, &buffer, padded);
+    f8_pad(buffer, 4, count, padded);
+}
+
 // NumPy aligns arrays to 16 bytes, and vectors that straddle cache lines are slow.
 static size_t items_before_alignment(const f8_operand *operand, size_t at) {
     if (needs_buffer(operand))
@@ -71,7 +82,9 @@ static inline unsigned run_piece(const f8_job *job, const f8_target *target, red
         const f8_operand *operand = &job->operands[i];
         bool buffered = count < padded || needs_buffer(operand);
         pointers[i] = buffered ? space->buffers[i] : item(operand, at);
-        if (buffered && i < job->inputs && (operand->stride || space->filled[i] < padded)) {
+        if (operand->conversion == F8_RANDOM_BITS) {
+            draw_bits(pointers[i], target, *(f8_stream *)operand->data, at, count, padded);
+        } else if (buffered && i < job->inputs && (operand->stride || space->filled[i] < padded)) {
             fill_buffer(pointers[i], operand, at, count, padded);
             space->filled[i] = padded;
         }

@@ -12,15 +12,55 @@ enum { F8_OVERFLOW = 1, F8_INVALID = 2, F8_DIVIDE = 4 };
 // Indexes into f8_encoding's tables.
 enum { F8_TOO_LARGE, F8_INFINITE, F8_NAN };
 
+// In the order of ROUNDINGS in modes.py.
+enum {
+    F8_NEAREST_EVEN,
+    F8_NEAREST_AWAY,
+    F8_TOWARD_ZERO,
+    F8_TOWARD_POSITIVE,
+    F8_TOWARD_NEGATIVE,
+    F8_STOCHASTIC,
+};
+
 typedef struct {
     bool powers_of_two; // no sign, mantissa or zero: only `largest` and the tables apply
     bool signed_zero;
+    uint8_t rounding;
+    bool always_overflows; // even where rounding toward zero would stop at the largest value
     uint8_t mantissa_bits;
     uint8_t least_exponent;     // float32's exponent field for the least normal value
     uint8_t largest;            // the code of the largest finite value
     uint8_t special_codes[16];  // the magnitude written for each kind of special input
     uint8_t special_status[16]; // and the status that it reports
 } f8_encoding;
+
+// A float laid out as in IEEE 754, or an integer if `infinity` is 0.
+typedef struct {
+    size_t width;
+    bool is_signed;
+    int mantissa_bits, unit_exponent; // the least value is 2 to the latter
+    uint64_t infinity;
+} f8_source;
+
+// Any float or integer type. Pairs are for positive and negative inputs, and hold magnitudes.
+typedef struct {
+    size_t width;
+    bool is_float, signed_zero, powers_of_two;
+    int mantissa_bits, unit_exponent;
+    uint64_t largest[2], too_large[2], infinite[2], nan;
+    uint8_t too_large_status[2], infinite_status, nan_status;
+} f8_result;
+
+typedef struct {
+    f8_source source;
+    f8_result result;
+    uint8_t rounding;
+} f8_general;
+
+// Random bits that depend on the key and on an item's index alone.
+typedef struct {
+    uint64_t key, first_index;
+} f8_stream;
 
 // A format's values as the two bytes of a bfloat16. The lowest 16 magnitudes hold every subnormal
 // and the highest 16 every Inf and NaN; those between are a shift and an addition.
@@ -50,11 +90,12 @@ typedef struct {
     bool magnitudes;
 } f8_ranking;
 
-// The same for floats of 16 bits or more:
+// The same for floats that are laid out as in IEEE 754:
 //     rank = ((negative ? bits ^ reflect : bits) + offset) ^ flip
 typedef struct {
     uint64_t reflect, offset, flip;
     uint64_t infinity, nan; // any NaN that wins is written as `nan`
+    uint64_t signalling;    // how many magnitudes above Inf win any pair, whatever their rank
 } f8_wide_ranking;
 
 typedef struct {
@@ -96,6 +137,11 @@ typedef struct {
     X(ENCODE_BFLOAT16, encode_bfloat16) /* the same */                                             \
     X(ENCODE_FLOAT32, encode_float32)   /* the same */                                             \
     X(ENCODE_FLOAT64, encode_float64)   /* the same */                                             \
+    X(DITHER_FLOAT16, dither_float16)   /* f8_encoding: value, random bits -> code */              \
+    X(DITHER_BFLOAT16, dither_bfloat16) /* the same */                                             \
+    X(DITHER_FLOAT32, dither_float32)   /* the same */                                             \
+    X(CONVERT, convert)     /* f8_general: value, random bits if stochastic -> value */            \
+    X(DRAW_BITS, draw_bits) /* f8_stream: -> uint32 */                                             \
     X(DECODE_BFLOAT16, decode_bfloat16) /* f8_decoding: code -> value */                           \
     X(DECODE_FLOAT32, decode_float32)   /* the same */                                             \
     X(LOOK_UP_TOP, look_up_top)         /* f8_table: byte -> result that is zero below `top` */    \
@@ -107,11 +153,13 @@ typedef struct {
     X(DIVIDE_CODES, divide)         /* the same */                                                 \
     X(COMPARE, compare)             /* f8_comparison: code, code -> bool */                        \
     X(PICK_WINNERS, pick_winners)   /* f8_ranking: code, code -> code */                           \
-    X(PICK_WINNERS16, pick_winners16)   /* f8_wide_ranking: value, value -> value */               \
+    X(PICK_WINNERS8, pick_winners8) /* f8_wide_ranking: value, value -> value */                   \
+    X(PICK_WINNERS16, pick_winners16)   /* the same */                                             \
     X(PICK_WINNERS32, pick_winners32)   /* the same */                                             \
     X(PICK_WINNERS64, pick_winners64)   /* the same */                                             \
     X(HIGHEST_RANK, highest_rank)       /* f8_ranking: code => rank */                             \
-    X(HIGHEST_RANK16, highest_rank16)   /* f8_wide_ranking: value => rank */                       \
+    X(HIGHEST_RANK8, highest_rank8)     /* f8_wide_ranking: value => rank */                       \
+    X(HIGHEST_RANK16, highest_rank16)   /* the same */                                             \
     X(HIGHEST_RANK32, highest_rank32)   /* the same */                                             \
     X(HIGHEST_RANK64, highest_rank64)   /* the same */                                             \
     X(COUNT_CODES, count_codes)         /* none: code => 256 counts */                             \
@@ -120,6 +168,8 @@ typedef struct {
     X(ADD_LINES, add_lines)             /* the same */                                             \
     X(UNPACK_BYTE, unpack_byte)         /* f8_decoding: word, shift -> float32 */                  \
     X(UNPACK_PAIR, unpack_pair)         /* f8_decoding: word, shift -> float32, float32 */         \
+    X(UNPACK_HALVES, unpack_halves)     /* f8_table: two codes -> two results of 16 bits */        \
+    X(PACK_HALF, pack_half)             /* f8_encoding: high, low -> two codes */                  \
     X(PACK_PAIR, pack_pair)             /* f8_encoding: a, b, old, shift -> word */                \
     X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, shift -> word */
 

@@ -14,11 +14,16 @@
     X(INT64_TO_FLOAT64, int64_t, double, from_int64)                                               \
     X(UINT64_TO_FLOAT64, uint64_t, double, from_uint64)                                            \
     X(LONG_DOUBLE_TO_FLOAT64, long double, double, from_long_double)                               \
+    X(INT64_TO_UINT16, int64_t, uint16_t, (uint16_t))                                              \
     X(BYTE_SELECTOR_TO_SHIFT, int64_t, uint32_t, 8 * (uint32_t))                                   \
     X(HALF_SELECTOR_TO_SHIFT, int64_t, uint32_t, 16 * (uint32_t))
 
 #define F8_CONVERSION_ID(name, From, To, convert) F8_##name,
-typedef enum { F8_AS_IS, F8_CONVERSIONS(F8_CONVERSION_ID) F8_CONVERSION_COUNT } f8_conversion;
+typedef enum {
+    F8_AS_IS,
+    F8_CONVERSIONS(F8_CONVERSION_ID) F8_CONVERSION_COUNT,
+    F8_RANDOM_BITS, // the operand is one f8_stream, and the job draws 32 bits for each item
+} f8_conversion;
 
 typedef struct {
     size_t width; // of a converted item

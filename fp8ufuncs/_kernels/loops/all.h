@@ -1,7 +1,9 @@
 // Every kernel, compiled on the primitives that the including file chose.
 #include "arithmetic.h"
 #include "decode.h"
+#include "dither.h"
 #include "encode.h"
+#include "general.h"
 #include "lines.h"
 #include "look_up.h"
 #include "packed.h"

@@ -26,8 +26,7 @@ INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *ope
         u16v first = operate_on_half(operate, a, b, 0), second = operate_on_half(operate, a, b, 1);
         u8v codes = encode_nearest_even(&encoding, first, second, &status);
         // CPUs differ in the sign that they give a NaN.
-        codes = select8(equal8(special_kinds(first, second), splat8(F8_NAN)),
-                        splat8(encoding.special_codes[F8_NAN]), codes);
+        codes = with_one_nan(&encoding, codes, first, second);
         store8(results + i, 0, to_memory_order(codes));
     }
     return or_of_lanes(status) | f8_raised_status();

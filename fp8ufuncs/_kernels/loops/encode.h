@@ -13,20 +13,21 @@ INLINE u8v special_kinds(u16v a, u16v b) {
                 splat8(F8_NAN));
 }
 
-// Twice the code's magnitude, rounded down: the last bit is set from a midpoint upward.
-// With `nudge`, the same for a value just below this one.
-INLINE u16v half_steps(const f8_encoding *encoding, u16v folded, uint16_t nudge) {
+// The code's magnitude with `extra` more bits, rounded down.
+// Where `nudge` is 1, the same for a value just below this one.
+INLINE u16v steps(const f8_encoding *encoding, u16v folded, int extra, u16v nudge) {
     uint16_t least = encoding->least_exponent << 8;
     u16v magnitude = folded + folded; // the exponent in the high byte, the fraction in the low
     u16v shortfall = subtract_or_zero16(splat16(least | 0xFF), magnitude) & 0xFF00;
     // A subnormal gets the exponent 1, which is its leading bit, and a longer shift.
-    u16v rebiased = magnitude + shortfall - splat16(least - 0x100 + nudge);
-    return shift_right_each16(rebiased, shortfall + splat16((7 - encoding->mantissa_bits) << 8));
+    u16v rebiased = magnitude + shortfall - (splat16(least - 0x100) + nudge);
+    int dropped = 8 - extra - encoding->mantissa_bits;
+    return shift_right_each16(rebiased, shortfall + splat16(dropped << 8));
 }
 
 INLINE u8v round_ties_up(const f8_encoding *encoding, u16v a, u16v b, uint16_t nudge) {
-    return halve_upward8(
-        clamp_unsigned(half_steps(encoding, a, nudge), half_steps(encoding, b, nudge)));
+    return halve_upward8(clamp_unsigned(steps(encoding, a, 1, splat16(nudge)),
+                                        steps(encoding, b, 1, splat16(nudge))));
 }
 
 // Turns rounded magnitudes, which must be at least 128 for Inf and NaN, into codes.
@@ -44,6 +45,33 @@ INLINE u8v encode_nearest_even(const f8_encoding *encoding, u16v a, u16v b, u8v 
     // These differ only at a tie, and then the mask turns an odd `up` into `down`.
     u8v up = round_ties_up(encoding, a, b, 0), down = round_ties_up(encoding, a, b, 1);
     return finish_codes(encoding, up & (down | 0xFE), a, b, status);
+}
+
+INLINE u8v encode_nearest_away(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
+    return finish_codes(encoding, round_ties_up(encoding, a, b, 0), a, b, status);
+}
+
+// 1 for the values, other than zeros, that a directed rounding takes away from zero.
+INLINE u16v points_away(const f8_encoding *encoding, u16v folded) {
+    u16v opposite = splat16(encoding->rounding == F8_TOWARD_POSITIVE ? 0x8000 : 0);
+    u16v away = subtract_or_zero16(folded ^ opposite, splat16(0x8000));
+    return min16(away, splat16(encoding->rounding != F8_TOWARD_ZERO));
+}
+
+INLINE u8v encode_directed(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
+    u16v up_a = points_away(encoding, a), up_b = points_away(encoding, b);
+    u8v magnitudes =
+        clamp_unsigned(steps(encoding, a, 0, up_a) + up_a, steps(encoding, b, 0, up_b) + up_b);
+    mask8 stays_finite = equal8(clamp_unsigned(up_a, up_b) | special_kinds(a, b), splat8(0));
+    u8v limit = splat8(encoding->always_overflows ? 0xFF : encoding->largest);
+    magnitudes = select8(stays_finite, min8(magnitudes, limit), magnitudes);
+    return finish_codes(encoding, magnitudes, a, b, status);
+}
+
+// For results whose NaN must not depend on the input's sign.
+INLINE u8v with_one_nan(const f8_encoding *encoding, u8v codes, u16v a, u16v b) {
+    return select8(equal8(special_kinds(a, b), splat8(F8_NAN)),
+                   splat8(encoding->special_codes[F8_NAN]), codes);
 }
 
 INLINE u16v nearest_exponent(u16v folded) {
@@ -65,25 +93,30 @@ INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v 
     return select8(positive, codes, splat8(encoding->special_codes[F8_NAN]));
 }
 
-INLINE unsigned encode_all(const void *parameters, char *const *operands, size_t count,
-                           fold_function *fold_half, size_t width) {
-    // Local copies cannot alias the output, so they stay in registers.
-    const f8_encoding encoding = *(const f8_encoding *)parameters;
+typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *status);
+
+// A copy of the encoding cannot alias the output, so it stays in registers.
+INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
+                          size_t count, fold_function *fold_half, size_t width) {
     const char *values = operands[0];
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
-    if (encoding.powers_of_two) {
-        for (; codes < end; codes += LANES, values += LANES * width) {
-            u16v a = fold_half(values, 0), b = fold_half(values, 1);
-            store8(codes, 0, to_memory_order(encode_power_of_two(&encoding, a, b, &status)));
-        }
-    } else {
-        for (; codes < end; codes += LANES, values += LANES * width) {
-            u16v a = fold_half(values, 0), b = fold_half(values, 1);
-            store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &status)));
-        }
+    for (; codes < end; codes += LANES, values += LANES * width) {
+        u16v a = fold_half(values, 0), b = fold_half(values, 1);
+        store8(codes, 0, to_memory_order(encode(&encoding, a, b, &status)));
     }
     return or_of_lanes(status);
+}
+
+INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, size_t count,
+                           fold_function *fold_half, size_t width) {
+    if (encoding->powers_of_two)
+        return encode_by(encode_power_of_two, *encoding, operands, count, fold_half, width);
+    if (encoding->rounding == F8_NEAREST_EVEN)
+        return encode_by(encode_nearest_even, *encoding, operands, count, fold_half, width);
+    if (encoding->rounding == F8_NEAREST_AWAY)
+        return encode_by(encode_nearest_away, *encoding, operands, count, fold_half, width);
+    return encode_by(encode_directed, *encoding, operands, count, fold_half, width);
 }
 
 #define DEFINE_ENCODER(type, width)                                                                \

@@ -2,7 +2,7 @@
 // That rounds to fp8 just as the original does, and fits twice as many values in a register.
 #pragma once
 
-#include "lanes.h"
+#include "read.h"
 
 typedef u16v fold_function(const char *step, int half);
 
@@ -15,11 +15,7 @@ INLINE u16v fold_float32(const char *step, int half) {
 }
 
 INLINE u16v fold_float16(const char *step, int half) {
-    u16v bits = load16(step, half);
-    // Widening a signalling NaN would raise the CPU's invalid flag.
-    u16v is_nan = min16(subtract_or_zero16(bits & 0x7FFF, splat16(0x7C00)), splat16(1));
-    bits |= is_nan << 9;
-    return fold(widen_float16(bits, 0), widen_float16(bits, 1));
+    return fold(read_float16(step, 2 * half), read_float16(step, 2 * half + 1));
 }
 
 // A float32 that rounds as the float64 does. Finite stays finite, and non-zero stays non-zero.

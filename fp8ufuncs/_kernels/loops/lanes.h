@@ -20,6 +20,9 @@ DEFINE_ACCESS(16)
 DEFINE_ACCESS(32)
 DEFINE_ACCESS(64)
 
+// How many vectors of this many bytes a lane are distinct in a step.
+#define PARTS(width) (LANES > 1 ? (width) : 1)
+
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
 
 INLINE f32v as_float(u32v bits) {

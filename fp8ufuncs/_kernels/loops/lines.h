@@ -3,8 +3,7 @@
 
 #include "decode.h"
 
-// With one lane, a step's four quarters are one value.
-enum { QUARTERS = LANES > 1 ? 4 : 1, LINES_AT_ONCE = 4 };
+enum { QUARTERS = PARTS(4), LINES_AT_ONCE = 4 };
 
 INLINE float sum_of_lanes(f32v v) {
     float lanes[sizeof v / 4];

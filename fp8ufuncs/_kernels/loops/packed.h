@@ -1,9 +1,10 @@
-// AMD's conversions to and from codes packed in 32-bit words. A selector arrives as a uint32
-// shift: the position of its field's lowest bit.
+// GPUs' conversions to and from codes packed in words. A selector arrives as a uint32 shift: the
+// position of its field's lowest bit.
 #pragma once
 
 #include "decode.h"
 #include "encode.h"
+#include "look_up.h"
 
 // The 16 bits of each word that start at its shift.
 INLINE u16v selected_fields(const char *words, const char *shifts, int half) {
@@ -39,6 +40,10 @@ static unsigned unpack_pair(const void *parameters, char *const *operands, size_
     return 0;
 }
 
+static unsigned unpack_halves(const void *parameters, char *const *operands, size_t count) {
+    return top_of_width(parameters, operands[0], operands[1], 2 * count, 2);
+}
+
 // One step of the words whose selected fields are replaced.
 typedef struct {
     const char *old, *shifts;
@@ -61,8 +66,20 @@ INLINE void insert(destination to, u8v low, u8v high) {
 
 INLINE u8v encode_quietly(const f8_encoding *encoding, const char *values) {
     u8v ignored = splat8(0);
-    return encode_nearest_even(encoding, fold_float32(values, 0), fold_float32(values, 1),
-                               &ignored);
+    u16v a = fold_float32(values, 0), b = fold_float32(values, 1);
+    return with_one_nan(encoding, encode_nearest_even(encoding, a, b, &ignored), a, b);
+}
+
+static unsigned pack_half(const void *parameters, char *const *operands, size_t count) {
+    const f8_encoding encoding = *(const f8_encoding *)parameters;
+    const char *high = operands[0], *low = operands[1];
+    char *result = operands[2];
+    for (size_t i = 0; i < count; i += LANES) {
+        top_bytes codes = {encode_quietly(&encoding, low + 4 * i),
+                           encode_quietly(&encoding, high + 4 * i)};
+        store_at_top(result + 2 * i, codes, 2);
+    }
+    return 0;
 }
 
 static unsigned pack_pair(const void *parameters, char *const *operands, size_t count) {
@@ -101,8 +118,9 @@ static unsigned pack_stochastic(const void *parameters, char *const *operands, s
     for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
         u8v magnitudes = clamp_unsigned(stochastic_half(&encoding, x + i, seeds + i, 0),
                                         stochastic_half(&encoding, x + i, seeds + i, 1));
-        u8v codes = finish_codes(&encoding, magnitudes, fold_float32(x + i, 0),
-                                 fold_float32(x + i, 1), &ignored);
+        u16v a = fold_float32(x + i, 0), b = fold_float32(x + i, 1);
+        u8v codes =
+            with_one_nan(&encoding, finish_codes(&encoding, magnitudes, a, b, &ignored), a, b);
         insert((destination){old + i, shifts + i, result + i, 0xFF}, codes, splat8(0));
     }
     return 0;

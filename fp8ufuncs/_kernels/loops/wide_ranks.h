@@ -1,5 +1,5 @@
-// Maxima and minima of floats of 16, 32 and 64 bits. Integer steps order the zeros and raise no
-// flags.
+// Maxima and minima of floats that are laid out as in IEEE 754. Integer steps order the zeros and
+// raise no flags.
 #pragma once
 
 #include "lanes.h"
@@ -16,17 +16,28 @@
                        : reflected + splat##n(ranking->offset);                                    \
     }                                                                                              \
                                                                                                    \
+    /* All ones where the magnitude is past `limit`. */                                            \
+    INLINE u##n##v beyond##n(uint64_t limit, u##n##v bits) {                                       \
+        return sign_mask##n(splat##n(limit) - (bits & (UINT##n##_MAX >> 1)));                      \
+    }                                                                                              \
+                                                                                                   \
+    INLINE u##n##v signals##n(const f8_wide_ranking *ranking, u##n##v bits) {                      \
+        return beyond##n(ranking->infinity, bits) ^                                                \
+               beyond##n(ranking->infinity + ranking->signalling, bits);                           \
+    }                                                                                              \
+                                                                                                   \
     INLINE void pick_all##n(f8_wide_ranking ranking, bool flipped, char *const *operands,          \
                             size_t count) {                                                        \
         const char *left = operands[0], *right = operands[1];                                      \
         char *winners = operands[2];                                                               \
         for (size_t at = 0; at < count * (n / 8); at += sizeof(u##n##v)) {                         \
-            u##n##v rank = max##n(rank##n(&ranking, flipped, load##n(left + at, 0)),               \
-                                  rank##n(&ranking, flipped, load##n(right + at, 0)));             \
+            u##n##v a = load##n(left + at, 0), b = load##n(right + at, 0);                         \
+            u##n##v rank = max##n(rank##n(&ranking, flipped, a), rank##n(&ranking, flipped, b));   \
             u##n##v winner = reflect##n(&ranking, flipped ? splat##n(~ranking.offset) - rank       \
                                                           : rank - splat##n(ranking.offset));      \
-            u##n##v is_nan =                                                                       \
-                sign_mask##n(splat##n(ranking.infinity) - (winner & (UINT##n##_MAX >> 1)));        \
+            u##n##v is_nan = beyond##n(ranking.infinity, winner);                                  \
+            if (ranking.signalling)                                                                \
+                is_nan |= signals##n(&ranking, a) | signals##n(&ranking, b);                       \
             store##n(winners + at, 0, (winner & ~is_nan) | (splat##n(ranking.nan) & is_nan));      \
         }                                                                                          \
     }                                                                                              \
@@ -46,7 +57,8 @@
         for (size_t i = 0; i < count; i += LANES, values += LANES * (n / 8)) {                     \
             for (int part = 0; part < n / 8; part += 2) {                                          \
                 even = max##n(even, rank##n(&ranking, flipped, load##n(values, part)));            \
-                odd = max##n(odd, rank##n(&ranking, flipped, load##n(values, part + 1)));          \
+                if (n > 8)                                                                         \
+                    odd = max##n(odd, rank##n(&ranking, flipped, load##n(values, part + 1)));      \
             }                                                                                      \
         }                                                                                          \
         return max##n(even, odd);                                                                  \
@@ -63,6 +75,7 @@
         keep_highest(operands[1], highest);                                                        \
         return 0;                                                                                  \
     }
+DEFINE_WIDE_RANKS(8)
 DEFINE_WIDE_RANKS(16)
 DEFINE_WIDE_RANKS(32)
 DEFINE_WIDE_RANKS(64)

@@ -19,6 +19,7 @@ typedef uint16_t u16v;
 typedef uint32_t u32v;
 typedef uint64_t u64v;
 typedef float f32v;
+typedef double f64v;
 typedef int mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return a == b; }
@@ -37,9 +38,13 @@ INLINE u8v shift_left8(u8v v, int count) { return v << count; }
 INLINE u8v shift_right8(u8v v, int count) { return v >> count; }
 
 // Copies of the top bit.
+INLINE u8v sign_mask8(u8v v) { return 0 - (v >> 7); }
 INLINE u16v sign_mask16(u16v v) { return 0 - (v >> 15); }
 INLINE u32v sign_mask32(u32v v) { return 0 - (v >> 31); }
 INLINE u64v sign_mask64(u64v v) { return 0 - (v >> 63); }
+
+// All ones where a < b.
+INLINE u64v below64(u64v a, u64v b) { return 0 - (u64v)(a < b); }
 
 // These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
 // product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input.

@@ -8,13 +8,17 @@ typedef uint16_t u16v __attribute__((vector_size(LANES)));
 typedef uint32_t u32v __attribute__((vector_size(LANES)));
 typedef uint64_t u64v __attribute__((vector_size(LANES)));
 typedef float f32v __attribute__((vector_size(LANES)));
+typedef double f64v __attribute__((vector_size(LANES)));
+typedef int8_t i8v __attribute__((vector_size(LANES)));
 typedef int16_t i16v __attribute__((vector_size(LANES)));
 typedef int32_t i32v __attribute__((vector_size(LANES)));
 typedef int64_t i64v __attribute__((vector_size(LANES)));
 
+INLINE u8v sign_mask8(u8v v) { return (u8v)((i8v)v < 0); }
 INLINE u16v sign_mask16(u16v v) { return (u16v)((i16v)v >> 15); }
 INLINE u32v sign_mask32(u32v v) { return (u32v)((i32v)v >> 31); }
 INLINE u64v sign_mask64(u64v v) { return (u64v)((i64v)v >> 63); }
+INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 
 // x86 has no byte shifts, and compilers emulate them poorly.

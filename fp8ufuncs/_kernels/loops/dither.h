@@ -1,0 +1,60 @@
+// Unbiased stochastic rounding: a magnitude goes up if the first 31 bits that it loses, plus the
+// top 31 of its random bits, carry.
+#pragma once
+
+#include "encode.h"
+
+// A Weyl sequence through the two multiplications of MurmurHash3's finaliser. Each step can be
+// undone, so over all keys an item's bits are exactly uniform. Users' seeds depend on every detail.
+static unsigned draw_bits(const void *parameters, char *const *operands, size_t count) {
+    static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const uint32_t golden = 0x9E3779B9, items = sizeof(u32v) / 4;
+    const f8_stream stream = *(const f8_stream *)parameters;
+    char *bits = operands[0];
+    u32v indexes = load32((const char *)lane_numbers, 0) + (uint32_t)stream.first_index;
+    u32v weyl = indexes * golden + (uint32_t)stream.key;
+    for (size_t i = 0; i < count; i += LANES) {
+        uint32_t high_index = (uint32_t)((stream.first_index + i) >> 32);
+        u32v salt = splat32((uint32_t)(stream.key >> 32) + high_index * golden);
+        for (int part = 0; part < PARTS(4); part++, weyl += items * golden) {
+            u32v mixed = (weyl ^ weyl >> 16) * 0x85EBCA6B;
+            store32(bits + 4 * i, part, (mixed ^ mixed >> 13 ^ salt) * 0xC2B2AE35);
+        }
+    }
+    return 0;
+}
+
+INLINE u32v dither(const f8_encoding *encoding, u32v bits, u32v noise) {
+    u32v magnitude = bits & 0x7FFFFFFF, least = splat32(encoding->least_exponent);
+    u32v exponent = min32(magnitude >> 23, least);
+    u32v dropped = least + (23 - encoding->mantissa_bits) - exponent;
+    u32v seen = min32(dropped, splat32(31));
+    u32v aligned = (magnitude - ((exponent - 1) << 23)) >> min32(dropped - seen, splat32(31));
+    return (aligned + (noise >> (32 - seen))) >> seen;
+}
+
+INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const char *values,
+                        const char *noise, int half) {
+    int first = 2 * half, second = first + 1;
+    return split32(dither(encoding, read(values, first), load32(noise, first)),
+                   dither(encoding, read(values, second), load32(noise, second)), 0);
+}
+
+#define DEFINE_DITHER(type, width)                                                                 \
+    static unsigned dither_##type(const void *parameters, char *const *operands, size_t count) {   \
+        const f8_encoding encoding = *(const f8_encoding *)parameters;                             \
+        const char *values = operands[0], *noise = operands[1];                                    \
+        char *codes = operands[2], *end = codes + count;                                           \
+        u8v status = splat8(0);                                                                    \
+        for (; codes < end; codes += LANES, values += LANES * width, noise += LANES * 4) {         \
+            u8v magnitudes =                                                                       \
+                clamp_unsigned(dither_half(&encoding, read_##type, values, noise, 0),              \
+                               dither_half(&encoding, read_##type, values, noise, 1));             \
+            u16v a = fold_##type(values, 0), b = fold_##type(values, 1);                           \
+            store8(codes, 0, to_memory_order(finish_codes(&encoding, magnitudes, a, b, &status))); \
+        }                                                                                          \
+        return or_of_lanes(status);                                                                \
+    }
+DEFINE_DITHER(float16, 2)
+DEFINE_DITHER(bfloat16, 2)
+DEFINE_DITHER(float32, 4)

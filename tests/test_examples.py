@@ -1,0 +1,30 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fp8ufuncs as f8
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def example(name, *arguments):
+    command = [sys.executable, EXAMPLES / f"{name}.py", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_check_dump_finds_a_wrong_byte(tmp_path):
+    x = np.arange(7, dtype="<f4")
+    words, paths = f8.pack(x.astype(f8.fp8_e4m3fnuz)), [tmp_path / "x", tmp_path / "words"]
+    x.tofile(paths[0])
+    words.tofile(paths[1])
+    assert example("check_dump", *paths).returncode == 0
+    (words ^ np.uint32([0, 0x100])).tofile(paths[1])
+    result = example("check_dump", *paths)
+    assert result.returncode == 1
+    assert (
+        result.stdout
+        == "1 of 7 codes differ.\nword 1, byte 1: 5.0 gave 53 (5.5), expected 52 (5.0)\n"
+    )
+    assert "of 1000 codes differ" in example("check_dump", "--family", "gfx12").stdout
