@@ -1,7 +1,7 @@
-"""Checks the words that a GPU kernel packed against the reference, and shows the first differences.
+"""Checks the words that a GPU kernel packed against the reference, and shows where they differ.
 
-Both files are raw little-endian buffers: the kernel's float32 inputs, and its uint32 words with four
-codes in each. Without files, it checks a made-up kernel that truncates where it should round.
+Both files are raw little-endian buffers: the kernel's float32 inputs, and its uint32 words with
+four codes in each. Without files, it checks a made-up kernel that truncates where it should round.
 """
 
 import argparse
