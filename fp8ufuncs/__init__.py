@@ -6,6 +6,8 @@ from ._conversion import convert
 from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
 from ._core.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
 from ._packing import pack, unpack
+from ._scaled.array import QuantizedArray, error_report, quantize
+from ._scaled.errors import ErrorReport
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._version import __version__
 
@@ -19,12 +21,15 @@ fp8_e4m3b11fnuz = _SCALAR_TYPES["e4m3b11fnuz"]
 fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
 
 __all__ = [
+    "ErrorReport",
+    "QuantizedArray",
     "__version__",
     "absmax",
     "argmax",
     "argmin",
     "code_counts",
     "convert",
+    "error_report",
     "fmaximum",
     "fmaxnum",
     "fmaxnum_ieee",
@@ -45,6 +50,7 @@ __all__ = [
     "mean",
     "pack",
     "ptx",
+    "quantize",
     "runtime",
     "show_config",
     "std",

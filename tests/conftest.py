@@ -3,6 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fp8ufuncs as f8
+from fp8ufuncs._scaled import tiling
 from reference import SPECS
 
 settings.register_profile(
@@ -51,3 +52,15 @@ def spec(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(940)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Small arrays take the paths of huge ones: many pieces, threads, and two passes."""
+    monkeypatch.setattr(tiling, "USUAL_PIECE", 48)
+    monkeypatch.setattr(tiling, "LARGEST_PIECE", 150)
+    monkeypatch.setattr(tiling, "_FEWEST_FOR_THREADS", 400)
+    f8.runtime.set_num_threads(3)
+    tiling.tiling_of.cache_clear()
+    yield
+    tiling.tiling_of.cache_clear()

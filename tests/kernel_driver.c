@@ -99,8 +99,53 @@ static uint64_t run_product(const f8_decoding *decoding, const float *values, bo
     return digest_of(f8_add_product(&matrix, vector, results), results, sizeof results);
 }
 
-// `shape` has a digit for each operand's width, "s" for a selector, "r" for random bits, and ">"
-// before the outputs.
+static void fill_scales(char *array, size_t count) {
+    for (size_t at = 0; at < count; at++)
+        memcpy(array + 4 * at, &(uint32_t){1 + next_random() % 0x7F7FFFFF}, 4);
+}
+
+static uint64_t run_scaled_product(const f8_decoding *decoding) {
+    enum { LENGTH = 203 };
+    float scales[LENGTH], vector[LENGTH], result = 0;
+    for (int i = 0; i < LENGTH; i++) {
+        arrays[0][i] = (char)(0x40 | (next_random() & 0x9F));
+        scales[i] = (float)(next_random() % 4), vector[i] = (float)(next_random() % 16);
+    }
+    f8_job job = {F8_DOT_SCALED,
+                  decoding,
+                  LENGTH,
+                  3,
+                  0,
+                  {{arrays[0], 1, 1}, {(char *)scales, 4, 4}, {(char *)vector, 4, 4}}};
+    f8_accumulate(&job, &result);
+    return digest_of(0, &result, sizeof result);
+}
+
+// The sums of squares are left out: their last bits depend on the number of lanes.
+static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size_t width) {
+    f8_errors errors = {0};
+    fill_items(arrays[0], 1, true);
+    fill_scales(arrays[1], COUNT);
+    fill_items(arrays[2], width, false);
+    f8_job job = {kernel, &(f8_audit){*decoding, 448},
+                  COUNT,  3,
+                  0,      {{arrays[0], 1, 1}, {arrays[1], 4, 4}, {arrays[2], width, width}}};
+    f8_accumulate(&job, &errors);
+    errors.signal = errors.noise = 0;
+    return digest_of(0, &errors, sizeof errors);
+}
+
+// For the kernels that take any count, and write `written` bytes.
+static uint64_t run_line(f8_kernel_id kernel, const void *parameters, size_t width,
+                         size_t written) {
+    fill_items(arrays[0], width, true);
+    memset(arrays[1], 0, written);
+    f8_current_target()->kernels[kernel](parameters, (char *const[]){arrays[0], arrays[1]}, COUNT);
+    return digest_of(0, arrays[1], written);
+}
+
+// `shape` has a digit for each operand's width, "s" for a selector, "f" for a scale, "r" for random
+// bits, and ">" before the outputs.
 static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *shape, int choices) {
     f8_job job = {.kernel = kernel, .parameters = parameters, .count = COUNT};
     bool is_output = false;
@@ -116,10 +161,12 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
             job.inputs++;
             continue;
         }
-        size_t width = *shape == 's' ? 4 : *shape - '0';
+        size_t width = *shape == 's' || *shape == 'f' ? 4 : *shape - '0';
         job.operands[i] = (f8_operand){arrays[i], width, width, F8_AS_IS};
         if (!is_output)
             fill_items(arrays[i], width, i > 0);
+        if (*shape == 'f')
+            fill_scales(arrays[i], COUNT);
         for (size_t at = 0; *shape == 's' && at < COUNT; at++)
             memcpy(arrays[i] + 4 * at, &(uint32_t){next_random() % choices * 32 / choices}, 4);
         ++*(is_output ? &job.outputs : &job.inputs);
@@ -187,7 +234,31 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     table.status[next_random() % 256] = F8_OVERFLOW;
     const char table_shape[] = {'1', '>', (char)('0' + table.width), 0};
 
+    size_t length = 1 + round * round / 2, ahead = 0;
+    f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
+                          (int[]){0, 13, 16, 23}[round % 4], round & 4};
+
     switch (kernel) {
+    case F8_MEASURE16: return run_line(kernel, &(f8_blocks){length, 0x7C00}, 2, 2 * COUNT);
+    case F8_MEASURE32: return run_line(kernel, &(f8_blocks){length, 0x7F800000}, 4, 4 * COUNT);
+    case F8_MEASURE64: return run_line(kernel, &(f8_blocks){length, 0x7FFull << 52}, 8, 8 * COUNT);
+    case F8_SPREAD: return run_line(kernel, &(f8_spreading){length, length / 3}, 4, 4 * COUNT);
+    case F8_CHOOSE_FLOAT16:
+    case F8_CHOOSE_BFLOAT16: return run(kernel, &rule, "2>4", 0);
+    case F8_CHOOSE_FLOAT32: return run(kernel, &rule, "4>4", 0);
+    case F8_CHOOSE_FLOAT64: return run(kernel, &rule, "8>4", 0);
+    case F8_DIVIDE_FLOAT16:
+    case F8_DIVIDE_BFLOAT16: return run(kernel, &ahead, "2f>4", 0);
+    case F8_DIVIDE_FLOAT32: return run(kernel, &ahead, "4f>4", 0);
+    case F8_DIVIDE_FLOAT64: return run(kernel, &ahead, "8f>8", 0);
+    case F8_MULTIPLY_BFLOAT16: return run(kernel, &arithmetic.decoding, "1f>2", 0);
+    case F8_MULTIPLY_FLOAT32: return run(kernel, &arithmetic.decoding, "1f>4", 0);
+    case F8_MULTIPLY_FLOAT64: return run(kernel, &arithmetic.decoding, "1f>8", 0);
+    case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
+    case F8_AUDIT_FLOAT16:
+    case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2);
+    case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4);
+    case F8_AUDIT_FLOAT64: return run_audit(kernel, &arithmetic.decoding, 8);
     case F8_ENCODE_FLOAT16:
     case F8_ENCODE_BFLOAT16: return run(kernel, &encoding, "2>1", 0);
     case F8_ENCODE_FLOAT32: return run(kernel, &encoding, "4>1", 0);

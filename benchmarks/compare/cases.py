@@ -11,7 +11,7 @@ import torch
 
 import fp8ufuncs as f8
 
-from . import computing, converting, gfx940_in_numpy
+from . import computing, converting, gfx940_in_numpy, quantizing
 from .inputs import FP8, LARGE, ML_FP8, PEERS, SMALL, TORCH_FP8, UINT8, compiled, normal
 from .timing import OURS, Case, Goal
 
@@ -97,3 +97,4 @@ def all_cases() -> Iterator[Case]:
     yield from packed()
     yield from computing.all_cases()
     yield from converting.all_cases()
+    yield from quantizing.all_cases()

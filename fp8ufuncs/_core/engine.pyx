@@ -23,6 +23,14 @@ cdef extern from "job.h" nogil:
 cdef extern from "product.h" nogil:
     unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results)
 
+cdef extern from "scaling.h" nogil:
+    void f8_measure(const f8_grid *, const f8_quantizer *, char *)
+    void f8_choose_scales(const f8_quantizer *, char *, size_t, float *, size_t)
+    void f8_quantize(const f8_grid *, const f8_quantizer *, int, f8_stream)
+    unsigned f8_dequantize(const f8_grid *, f8_kernel_id, const f8_decoding *)
+    void f8_audit_codes(const f8_grid *, f8_kernel_id, const f8_audit *, f8_errors *)
+    unsigned f8_dot_scaled(const f8_grid *, const f8_decoding *, float *)
+
 cdef extern from "runtime.h":
     enum:
         F8_MAX_TARGETS, F8_MAX_THREADS
@@ -43,6 +51,9 @@ CONVERSIONS = tuple([conversion_names[i].decode().lower() for i in range(F8_CONV
 MAX_THREADS = F8_MAX_THREADS
 OVERFLOW = F8_OVERFLOW
 INVALID = F8_INVALID
+
+measure, choose_scales, quantize = f8_measure, f8_choose_scales, f8_quantize
+dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
 
 
 cdef int run_job(const f8_job *job) except -1 nogil:

@@ -1,5 +1,5 @@
 # The C layer's types. Its functions are linked into `engine` alone: call them through that.
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "flags.h" nogil:
@@ -111,6 +111,25 @@ cdef extern from "job.h" nogil:
         uint8_t significands[16]
         uint8_t powers[4][16]
 
+    ctypedef struct f8_scale_rule:
+        uint32_t max_value
+        uint32_t least
+        uint32_t largest
+        int dropped_bits
+        bint upward
+
+    ctypedef struct f8_audit:
+        f8_decoding decoding
+        double limit
+
+    ctypedef struct f8_errors:
+        double signal
+        double noise
+        double largest_error
+        uint64_t saturated
+        uint64_t flushed
+        uint64_t nonfinite
+
     ctypedef struct f8_operand:
         char *data
         ptrdiff_t stride
@@ -126,6 +145,24 @@ cdef extern from "job.h" nogil:
         f8_operand operands[5]
 
     bint f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count)
+
+cdef extern from "scaling.h" nogil:
+    ctypedef struct f8_grid:
+        int axes
+        size_t shape[64]
+        size_t block[64]
+        char *values
+        char *codes
+        float *scales
+        size_t width
+
+    ctypedef struct f8_quantizer:
+        f8_kernel_id measure
+        f8_kernel_id choose
+        f8_kernel_id divide
+        uint64_t infinity
+        f8_scale_rule rule
+        f8_job encode
 
 cdef extern from "product.h" nogil:
     ctypedef struct f8_matrix:

@@ -218,3 +218,7 @@ uint64_t f8_highest(const f8_job *job) {
 void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count) {
     run_disjoint(job, target_for(job->count), (reduction){totals, count, true});
 }
+
+void f8_accumulate(const f8_job *job, void *totals) {
+    run_range(job, target_for(job->count), (reduction){totals, 0, true}, 0, job->count);
+}

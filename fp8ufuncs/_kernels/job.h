@@ -29,6 +29,8 @@ int f8_run(const f8_job *job);
 // These run a job with no output, whose kernel keeps the highest result or adds to some totals.
 uint64_t f8_highest(const f8_job *job);
 void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count);
+// On this thread alone, so the totals may have any type.
+void f8_accumulate(const f8_job *job, void *totals);
 
 // Whether writing an item of `output` may change another item of `input`.
 static inline bool f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count) {

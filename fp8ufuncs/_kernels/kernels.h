@@ -130,7 +130,36 @@ typedef struct {
     ptrdiff_t stride;
 } f8_lines;
 
-// One row a kernel: its name, its function, then its parameters and operands. "=>" marks uint64
+typedef struct {
+    size_t length;     // of a block, along one line
+    uint64_t infinity; // in the type of the values
+} f8_blocks;
+
+typedef struct {
+    size_t length, skipped;
+} f8_spreading;
+
+// How a block's largest finite magnitude becomes its scale.
+typedef struct {
+    uint32_t max_value;      // what that magnitude is scaled to, as the bits of a float32
+    uint32_t least, largest; // normal values of the scales' type, likewise
+    int dropped_bits;        // of float32's 23 fraction bits, by that type
+    bool upward;             // for powers of two
+} f8_scale_rule;
+
+typedef struct {
+    f8_decoding decoding;
+    double limit; // a magnitude past this many times its scale is saturated
+} f8_audit;
+
+// Items that are not finite, before or after, count only in `nonfinite`.
+typedef struct {
+    double signal, noise; // sums of squares
+    double largest_error;
+    uint64_t saturated, flushed, nonfinite;
+} f8_errors;
+
+// One row a kernel: its name, its function, then its parameters and operands. "=>" marks
 // results that a reduction updates.
 #define F8_KERNELS(X)                                                                              \
     X(ENCODE_FLOAT16, encode_float16)   /* f8_encoding: value -> code */                           \
@@ -166,12 +195,32 @@ typedef struct {
     X(SUM_EXACTLY, sum_exactly)         /* f8_summation: code => F8_SUM_RESULTS totals */          \
     X(DOT_LINES, dot_lines)             /* f8_lines: matrix, vector, results; see loops/lines.h */ \
     X(ADD_LINES, add_lines)             /* the same */                                             \
-    X(UNPACK_BYTE, unpack_byte)         /* f8_decoding: word, shift -> float32 */                  \
-    X(UNPACK_PAIR, unpack_pair)         /* f8_decoding: word, shift -> float32, float32 */         \
-    X(UNPACK_HALVES, unpack_halves)     /* f8_table: two codes -> two results of 16 bits */        \
-    X(PACK_HALF, pack_half)             /* f8_encoding: high, low -> two codes */                  \
-    X(PACK_PAIR, pack_pair)             /* f8_encoding: a, b, old, shift -> word */                \
-    X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, shift -> word */
+    X(MEASURE16, measure16)             /* f8_blocks: value => a peak for each block; any count */ \
+    X(MEASURE32, measure32)             /* the same */                                             \
+    X(MEASURE64, measure64)             /* the same */                                             \
+    X(CHOOSE_FLOAT16, choose_float16)   /* f8_scale_rule: peak -> float32 scale */                 \
+    X(CHOOSE_BFLOAT16, choose_bfloat16) /* the same */                                             \
+    X(CHOOSE_FLOAT32, choose_float32)   /* the same */                                             \
+    X(CHOOSE_FLOAT64, choose_float64)   /* the same */                                             \
+    X(SPREAD, spread)                   /* f8_spreading: scales, copies; see loops/scales.h */     \
+    X(DIVIDE_FLOAT16, divide_float16)   /* bytes to fetch ahead: value, scale -> float32 */        \
+    X(DIVIDE_BFLOAT16, divide_bfloat16) /* the same */                                             \
+    X(DIVIDE_FLOAT32, divide_float32)   /* the same */                                             \
+    X(DIVIDE_FLOAT64, divide_float64)   /* the same, but -> float64 */                             \
+    X(MULTIPLY_BFLOAT16, multiply_bfloat16) /* f8_decoding: code, scale -> value */                \
+    X(MULTIPLY_FLOAT32, multiply_float32)   /* the same */                                         \
+    X(MULTIPLY_FLOAT64, multiply_float64)   /* the same */                                         \
+    X(DOT_SCALED, dot_scaled)               /* f8_decoding: code, scale, float32 => float32 */     \
+    X(AUDIT_FLOAT16, audit_float16)         /* f8_audit: code, scale, value => f8_errors */        \
+    X(AUDIT_BFLOAT16, audit_bfloat16)       /* the same */                                         \
+    X(AUDIT_FLOAT32, audit_float32)         /* the same */                                         \
+    X(AUDIT_FLOAT64, audit_float64)         /* the same */                                         \
+    X(UNPACK_BYTE, unpack_byte)             /* f8_decoding: word, shift -> float32 */              \
+    X(UNPACK_PAIR, unpack_pair)             /* f8_decoding: word, shift -> float32, float32 */     \
+    X(UNPACK_HALVES, unpack_halves)         /* f8_table: two codes -> two results of 16 bits */    \
+    X(PACK_HALF, pack_half)                 /* f8_encoding: high, low -> two codes */              \
+    X(PACK_PAIR, pack_pair)                 /* f8_encoding: a, b, old, shift -> word */            \
+    X(PACK_STOCHASTIC, pack_stochastic)     /* f8_encoding: x, seed, old, shift -> word */
 
 #define F8_KERNEL_ID(id, function) F8_##id,
 typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;

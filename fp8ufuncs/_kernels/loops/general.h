@@ -38,11 +38,7 @@ INLINE unpacked unpack(const f8_source *source, u64v bits) {
 INLINE u64v leading_exponent(unpacked value) {
     u64v cut = nonzero(value.significand >> 52) & 12;
     u64v bits = value.significand >> cut | 0x4330000000000001;
-    f64v wide;
-    memcpy(&wide, &bits, sizeof wide);
-    wide -= 0x1p52;
-    memcpy(&bits, &wide, sizeof bits);
-    return (bits >> 52) - 1023 + cut + value.exponent;
+    return (double_bits(as_double(bits) - 0x1p52) >> 52) - 1023 + cut + value.exponent;
 }
 
 // The magnitude as a multiple of 2^unit. The bits that it loses form a fraction of 63 bits, and

@@ -37,6 +37,18 @@ INLINE u32v as_bits(f32v v) {
     return bits;
 }
 
+INLINE f64v as_double(u64v bits) {
+    f64v v;
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
+INLINE u64v double_bits(f64v v) {
+    u64v bits;
+    memcpy(&bits, &v, sizeof bits);
+    return bits;
+}
+
 INLINE unsigned or_of_lanes(u8v v) {
     uint8_t lanes[LANES], result = 0;
     memcpy(lanes, &v, LANES);

@@ -13,6 +13,7 @@
 #else
 #define INLINE static inline
 #endif
+#define UNROLLED // marks a loop over the parts of a step that compilers would leave rolled
 
 typedef uint8_t u8v;
 typedef uint16_t u16v;
@@ -79,6 +80,12 @@ INLINE u8v clamp_signed(u16v a, u16v b) {
 }
 INLINE u8v to_memory_order(u8v v) { return v; }
 INLINE u8v to_packed_order(u8v v) { return v; }
+
+// A hint that the bytes this far past `address`, which need not exist, will soon be read.
+INLINE void prefetch(const char *address, size_t ahead) {}
+
+// The first or the second half of the lanes, as float64.
+INLINE f64v widen_float32(f32v v, int half) { return v; }
 
 // The first or the second half of the lanes, from float16 to float32. NaNs must be quiet.
 INLINE u32v widen_float16(u16v v, int half) {

@@ -2,6 +2,7 @@
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
 
 typedef uint8_t u8v __attribute__((vector_size(LANES)));
 typedef uint16_t u16v __attribute__((vector_size(LANES)));
@@ -20,6 +21,19 @@ INLINE u32v sign_mask32(u32v v) { return (u32v)((i32v)v >> 31); }
 INLINE u64v sign_mask64(u64v v) { return (u64v)((i64v)v >> 63); }
 INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
+
+INLINE f64v widen_float32(f32v v, int half) {
+    typedef double both_halves __attribute__((vector_size(2 * LANES)));
+    union {
+        both_halves whole;
+        f64v halves[2];
+    } wide = {__builtin_convertvector(v, both_halves)};
+    return wide.halves[half];
+}
+
+INLINE void prefetch(const char *address, size_t ahead) {
+    __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 2);
+}
 
 // x86 has no byte shifts, and compilers emulate them poorly.
 INLINE u8v shift_left8(u8v v, int count) {

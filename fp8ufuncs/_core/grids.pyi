@@ -1,0 +1,30 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from .._scaled.tiling import Piece
+from .catalogue import Descriptor
+from .converter import Converter
+from .parameters import Decoding
+
+_Flat: TypeAlias = NDArray[Any]
+
+@disjoint_base
+class Quantizer:
+    def __init__(self, dtype: Descriptor, encoder: Converter, rule: dict[str, int]) -> None: ...
+    def measure(self, piece: Piece, values: _Flat) -> _Flat: ...
+    def choose_scales(self, peaks: _Flat) -> _Flat: ...
+    def quantize(
+        self, piece: Piece, codes: _Flat, scales: _Flat, values: _Flat, chooses: bool, key: int
+    ) -> None: ...
+
+def dequantize(
+    decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, values: _Flat
+) -> int: ...
+def audit(
+    decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, values: _Flat, limit: float
+) -> tuple[float, float, float, int, int, int]: ...
+def dot(
+    decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, vector: _Flat
+) -> tuple[_Flat, int]: ...

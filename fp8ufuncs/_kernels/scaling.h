@@ -1,0 +1,47 @@
+// Walks C-order arrays that have a scale for each block, on the calling thread.
+// Results do not depend on the thread's floating-point modes, and its flags stay as they were.
+#ifndef F8_SCALING_H
+#define F8_SCALING_H
+
+#include "job.h"
+
+enum { F8_MAX_AXES = 64 };
+
+// At least one axis, none of them empty. Scales and peaks are in C order too.
+typedef struct {
+    int axes;
+    size_t shape[F8_MAX_AXES], block[F8_MAX_AXES];
+    char *values, *codes;
+    float *scales;
+    size_t width; // of a value
+} f8_grid;
+
+typedef struct {
+    f8_kernel_id measure, choose, divide;
+    uint64_t infinity; // in the type of the values
+    f8_scale_rule rule;
+    f8_job encode; // from quotients to codes; if stochastic, operand 1 is left to be filled
+} f8_quantizer;
+
+// Raises each block's item of `peaks`, which have the type of the values.
+void f8_measure(const f8_grid *grid, const f8_quantizer *quantizer, char *peaks);
+
+// A scale is Inf where its type cannot hold it.
+void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, float *scales,
+                      size_t count);
+
+// With `chooses`, writes the scales too, while each block is in the cache.
+void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses, f8_stream stream);
+
+// Writes the values with one of the F8_MULTIPLY kernels, and returns the status.
+unsigned f8_dequantize(const f8_grid *grid, f8_kernel_id kernel, const f8_decoding *decoding);
+
+// Adds to `errors` with one of the F8_AUDIT kernels.
+void f8_audit_codes(const f8_grid *grid, f8_kernel_id kernel, const f8_audit *audit,
+                    f8_errors *errors);
+
+// The values are one float32 line. Adds its product with each line of codes to `results`, and
+// returns the status.
+unsigned f8_dot_scaled(const f8_grid *grid, const f8_decoding *decoding, float *results);
+
+#endif

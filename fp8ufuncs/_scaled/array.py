@@ -1,0 +1,257 @@
+"""Quantized arrays in memory."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._core.catalogue import OURS, WIDE_FLOATS, Descriptor, as_array, check_out
+from .._core.modes import Rounding, check_choice, random_key
+from .._statistics import absmax
+from .blocks import Shape, block_keeping, check_scales_shape, full_block, scales_shape
+from .decoding import ScaledItems
+from .encoding import Quantization
+from .errors import Comparison, ErrorReport, Errors
+from .items import FLOAT32, FLOAT64, ArrayItems, Items, native, working_dtype
+from .products import product
+from .recipe import Recipe, ScaleRounding, code_format, scale_type
+from .requantizing import keeps_values, recoder, rescaled
+from .tiling import Piece
+
+
+class QuantizedArray:
+    """fp8 `codes`, each of which stands for its value times the scale of its block.
+
+    `block` gives the sizes along the trailing axes. `scales` has an axis for each of the codes',
+    and is float32, bfloat16, float16 or fp8_e8m0fnu; float64 is rounded to float32.
+    Neither array is copied.
+    """
+
+    __module__ = "fp8ufuncs"
+    __slots__ = ("_block", "_codes", "_scales")
+    __array_ufunc__ = None
+
+    def __init__(self, codes: ArrayLike, scales: ArrayLike, block: int | Sequence[int]) -> None:
+        self._codes, self._scales = as_array(codes), as_array(scales)
+        code_format(self._codes.dtype)
+        dtype = native(self._scales.dtype)
+        dtype = FLOAT32 if dtype == FLOAT64 else scale_type(dtype)
+        self._scales = self._scales.astype(dtype, copy=False)
+        self._block = full_block(self.shape, block)
+        check_scales_shape(self._scales.shape, self.shape, self._block)
+
+    @property
+    def codes(self) -> NDArray[Any]:
+        return self._codes
+
+    @property
+    def scales(self) -> NDArray[Any]:
+        return self._scales
+
+    @property
+    def block(self) -> Shape:
+        return self._block
+
+    @property
+    def shape(self) -> Shape:
+        return self._codes.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._codes.ndim
+
+    @property
+    def size(self) -> int:
+        return self._codes.size
+
+    @property
+    def nbytes(self) -> int:
+        """Of the codes and the scales."""
+        return self._codes.nbytes + self._scales.nbytes
+
+    def dequantize(
+        self, dtype: DTypeLike = np.float32, out: NDArray[Any] | None = None
+    ) -> NDArray[Any]:
+        """Codes times scales: exact in float64, else in float32 and then rounded to `dtype`."""
+        dtype = np.dtype(dtype)
+        if native(dtype) not in WIDE_FLOATS:
+            raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
+        source = self
+        if out is None:
+            out = np.empty(self.shape, dtype, "F" if self._codes.flags.fnc else "C")
+        else:
+            check_out(out, self.shape, dtype)
+            if np.may_share_memory(out, self._codes) or np.may_share_memory(out, self._scales):
+                source = QuantizedArray(self._codes.copy(), self._scales.copy(), self._block)
+        if out.flags.fnc:
+            items_of(_transposed(source)).write_to(ArrayItems(np.asarray(out).T))
+        else:
+            items_of(source).write_to(ArrayItems(np.asarray(out)))
+        return out
+
+    def requantize(self, dtype: DTypeLike) -> "QuantizedArray":
+        """In another format, with the same blocks and type of scale.
+
+        Where the new format has the same mantissa and no fewer numbers, as from fp8_e4m3fn to
+        fp8_e4m3fnuz, every finite value is kept exactly. Otherwise values are rounded again.
+        """
+        source, target = code_format(self._codes.dtype), code_format(np.dtype(dtype))
+        if not keeps_values(source, target):
+            return _quantize(items_of(self), self._block, Recipe(target, self._scales.dtype))
+        codes, _ = recoder(source, target).convert(self._codes)
+        return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __getitem__(self, key: Any) -> Any:
+        """What `dequantize()[key]` gives, at the cost of those items alone."""
+        codes = np.asarray(self._codes[key])
+        rows = _rows(key, self.shape)
+        if rows is not None:
+            scales = self._scales[rows // self._block[0]]
+            block = self._block[1:]
+        else:
+            grid = np.indices(self.shape, sparse=True)
+            places = [np.broadcast_to(axis, self.shape)[key] for axis in grid]
+            scales = self._scales[tuple(map(np.floor_divide, places, self._block))]
+            scales, block = np.broadcast_to(scales, codes.shape), ()
+        return QuantizedArray(codes, scales, block).dequantize()[()]
+
+    def __matmul__(self, other: ArrayLike) -> Any:
+        return product(items_of(self), self._codes, as_array(other))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantizedArray, (self._codes, self._scales, self._block)
+
+    def __repr__(self) -> str:
+        return (
+            f"<QuantizedArray of {self._codes.dtype}, shape={self.shape}, block={self._block}, "
+            f"{self._scales.dtype} scales>"
+        )
+
+
+def items_of(array: QuantizedArray) -> ScaledItems:
+    return ScaledItems(ArrayItems(array.codes), ArrayItems(array.scales), array.block)
+
+
+def _transposed(array: QuantizedArray) -> QuantizedArray:
+    return QuantizedArray(array.codes.T, array.scales.T, array.block[::-1])
+
+
+def _rows(key: Any, shape: Shape) -> Any:
+    """The indexes that a valid key picks, if it is for the first axis alone."""
+    if isinstance(key, slice):
+        return np.arange(*key.indices(shape[0]))
+    if isinstance(key, tuple) or (index := np.asarray(key)).dtype.kind not in "iub":
+        return None
+    if index.dtype == bool:
+        return np.flatnonzero(index) if index.ndim == 1 else None
+    return index.astype(np.intp) % max(shape[0], 1)
+
+
+def quantize(
+    x: ArrayLike,
+    dtype: DTypeLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    block: int | Sequence[int] | None = None,
+    scale_dtype: DTypeLike = np.float32,
+    scale_rounding: ScaleRounding | None = None,
+    max_value: float | None = None,
+    scales: ArrayLike | None = None,
+    rounding: Rounding | None = None,
+    rng: Any = None,
+    nan_policy: Literal["propagate", "raise"] = "propagate",
+) -> QuantizedArray:
+    """Divide each block of `x` by a scale, and round to the fp8 `dtype`.
+
+    The block is the whole array unless `axis` or `block` says otherwise. `axis` is kept, so
+    `axis=0` gives a scale for each row. `block` gives the sizes along the trailing axes.
+
+    A scale takes its block's largest finite magnitude to `max_value`, by default the format's
+    largest. With `scale_dtype=fp8_e8m0fnu` it is a power of two: `scale_rounding` is "floor"
+    (the default, as in OCP MX, which may clip) or "ceil" (which never does).
+    `scales` supplies them instead; they are rounded to `scale_dtype`.
+
+    `rounding` and `rng` are as in `convert`. Finite values saturate, and a NaN or Inf spoils only
+    its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
+    """
+    array = as_array(x)
+    if axis is not None and block is not None:
+        raise ValueError("give axis or block, not both")
+    if scales is not None and (max_value is not None or scale_rounding is not None):
+        raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
+    check_choice("nan_policy", nan_policy, ("propagate", "raise"))
+    recipe = Recipe(
+        code_format(np.dtype(dtype)),
+        scale_type(np.dtype(scale_dtype)),
+        scale_rounding,
+        None if max_value is None else float(max_value),
+        rounding,
+    )
+    if block is None:
+        block = block_keeping(array.shape, () if axis is None else axis)
+    else:
+        block = full_block(array.shape, block)
+    given = None if scales is None else _given_scales(scales, recipe.scale_dtype, array, block)
+
+    if rounding == "stochastic":  # its random bits follow C order
+        result = _quantize(ArrayItems(array), block, recipe, given, random_key(rng))
+    elif array.flags.fnc:
+        given = None if given is None else given.T
+        result = _transposed(_quantize(ArrayItems(array.T), block[::-1], recipe, given))
+    else:
+        result = _quantize(ArrayItems(array), block, recipe, given)
+    if nan_policy == "raise" and result.size and np.isnan(absmax(result.codes)):
+        index = np.unravel_index(np.argmax(np.isnan(result.codes)), array.shape)
+        raise ValueError(f"the input has {array[index]} at index {tuple(map(int, index))}")
+    return result
+
+
+def _given_scales(
+    scales: ArrayLike, dtype: Descriptor, array: NDArray[Any], block: Shape
+) -> NDArray[Any]:
+    given = as_array(scales)
+    working_dtype(native(given.dtype))
+    check_scales_shape(given.shape, array.shape, block)
+    with np.errstate(all="ignore"):
+        stored = given.astype(dtype)
+        if not np.all(np.isfinite(stored) & (stored > 0)):
+            raise ValueError(f"scales must be finite and above zero as {dtype}")
+    return stored
+
+
+def _quantize(
+    source: Items, block: Shape, recipe: Recipe, given: NDArray[Any] | None = None, key: int = 0
+) -> QuantizedArray:
+    job = Quantization(source, block, recipe, None if given is None else ArrayItems(given), key)
+    codes = np.empty(job.tiling.size, OURS[recipe.format])
+    scales = np.empty(job.tiling.scale_count, recipe.scale_dtype)
+
+    def encode(piece: Piece) -> None:
+        scales[piece.scales] = job.encode(piece, job.values(piece), codes[piece.items]).scales
+
+    for _ in job.tiling.map(encode):
+        pass
+    shape = source.shape
+    return QuantizedArray(codes.reshape(shape), scales.reshape(scales_shape(shape, block)), block)
+
+
+def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
+    """How far `qa`, dequantized to float32, is from `x`. It may be a plain array too."""
+    array = as_array(x)
+    if not isinstance(qa, QuantizedArray):
+        comparison = Comparison(ArrayItems(array), ArrayItems(as_array(qa)))
+    elif array.flags.fnc and qa.codes.flags.fnc and array.shape == qa.shape:
+        comparison = Comparison(ArrayItems(array.T), items_of(_transposed(qa)))
+    else:
+        comparison = Comparison(ArrayItems(array), items_of(qa))
+    return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors()).report()

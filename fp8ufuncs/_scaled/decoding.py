@@ -1,0 +1,82 @@
+"""From codes and scales back to values."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import grids
+from .._core.catalogue import Descriptor, required_format
+from .._core.converter import warn
+from .._core.engine import OVERFLOW
+from .._core.parameters import Decoding
+from .blocks import Shape, block_keeping
+from .items import FLOAT32, ArrayItems, Items
+from .tiling import Piece, tiling_of
+
+
+@cache
+def decoding_of(dtype: Descriptor) -> Decoding:
+    return Decoding(required_format(dtype))
+
+
+class Coded(NamedTuple):
+    """The codes of one piece, and their scales as float32."""
+
+    piece: Piece
+    codes: NDArray[Any]
+    scales: NDArray[np.float32]
+
+    def restore(self, values: NDArray[Any]) -> int:
+        """Writes the values, and returns the status."""
+        if values.dtype != np.float16:
+            return grids.dequantize(decoding_of(self.codes.dtype), *self, values)
+        wide = np.empty(values.size, FLOAT32)
+        status, flags = self.restore(wide), list[str]()
+        with np.errstate(all="ignore", over="call", call=lambda kind, _: flags.append(kind)):
+            values[...] = wide
+        return OVERFLOW if flags else status
+
+    def restored(self, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
+        """With no warning of overflow."""
+        values = np.empty(self.codes.size, dtype)
+        self.restore(values)
+        return values
+
+
+class ScaledItems:
+    """The values that some codes and scales stand for."""
+
+    dtype = FLOAT32
+
+    def __init__(self, codes: Items, scales: Items, block: Shape) -> None:
+        self.codes, self.scales, self.block, self.shape = codes, scales, block, codes.shape
+        self.tiling = tiling_of(codes.shape, block)
+
+    @classmethod
+    def unscaled(cls, codes: Items) -> "ScaledItems":
+        ones = np.ones([min(size, 1) for size in codes.shape], FLOAT32)
+        return cls(codes, ArrayItems(ones), block_keeping(codes.shape))
+
+    def coded(self, piece: Piece) -> Coded:
+        scales = self.scales.read(piece.scales).astype(FLOAT32, copy=False)
+        return Coded(piece, self.codes.read(piece.items), scales)
+
+    def read(self, items: slice, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
+        values = np.empty(items.stop - items.start, dtype)
+        for piece in self.tiling.covering(items):
+            start, stop = piece.items.start - items.start, piece.items.stop - items.start
+            if status := self.coded(piece).restore(values[start:stop]):
+                warn(status)
+        return values
+
+    def write_to(self, out: ArrayItems) -> None:
+        def write(piece: Piece) -> int:
+            room = out.room_for(piece.items)
+            status = self.coded(piece).restore(room)
+            out.write(piece.items, room)
+            return status
+
+        if status := max(self.tiling.map(write), default=0):
+            warn(status)

@@ -1,0 +1,79 @@
+"""The choices that turn values into codes and scales."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias, get_args
+
+import ml_dtypes
+import numpy as np
+
+from .._core.catalogue import BFLOAT16, OURS, THEIRS, Descriptor, format_of, required_format
+from .._core.conversions import converter_for
+from .._core.grids import Quantizer
+from .._core.modes import ROUNDINGS, Rounding, check_choice
+from .._formats import FORMATS, Format
+from .items import FLOAT32, FLOAT64
+
+ScaleRounding: TypeAlias = Literal["floor", "ceil"]
+
+_POWERS = FORMATS["e8m0fnu"]
+E8M0 = OURS[_POWERS]
+SCALE_DTYPES = (FLOAT32, BFLOAT16, np.dtype(np.float16), E8M0)
+
+
+def code_format(dtype: Descriptor) -> Format:
+    row = required_format(dtype)
+    if not row.signed:
+        raise TypeError(f"{row.name} has no sign and no zero: it suits scales, not codes")
+    return row
+
+
+def scale_type(dtype: Descriptor) -> Descriptor:
+    row = format_of(dtype)
+    if (found := OURS[row] if row else dtype) not in SCALE_DTYPES:
+        raise TypeError(f"scales must be float32, bfloat16, float16 or fp8_e8m0fnu, not {dtype}")
+    return found
+
+
+def largest_value(row: Format) -> float:
+    return float(row.values[row.largest_code])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    format: Format
+    scale_dtype: Descriptor = FLOAT32
+    scale_rounding: ScaleRounding | None = None
+    max_value: float | None = None
+    rounding: Rounding | None = None
+
+    def __post_init__(self) -> None:
+        if self.rounding is not None:
+            check_choice("rounding", self.rounding, ROUNDINGS)
+        if self.scale_rounding is not None:
+            check_choice("scale_rounding", self.scale_rounding, get_args(ScaleRounding))
+            if self.scale_dtype != E8M0:
+                raise ValueError("scale_rounding is only for scale_dtype=fp8_e8m0fnu")
+        least, largest = self.format.values[1], largest_value(self.format)
+        if self.max_value is not None and not least <= self.max_value <= largest:
+            raise ValueError(
+                f"max_value must be from {least:g} to {largest:g} for {self.format.name}, "
+                f"not {self.max_value}"
+            )
+
+
+@lru_cache(256)
+def quantizer_for(recipe: Recipe, dtype: Descriptor) -> Quantizer:
+    quotients = FLOAT64 if dtype == FLOAT64 else FLOAT32
+    encoder = converter_for(quotients, OURS[recipe.format], recipe.rounding, "saturate_finite")
+    assert encoder
+    finfo: Any = ml_dtypes.finfo
+    info = finfo(THEIRS[_POWERS] if recipe.scale_dtype == E8M0 else recipe.scale_dtype)
+    limits = {
+        "max_value": recipe.max_value or largest_value(recipe.format),
+        "least": info.smallest_normal,
+        "largest": info.max,
+    }
+    rule = {name: int(np.float32(value).view(np.uint32)) for name, value in limits.items()}
+    rule |= {"dropped_bits": 23 - info.nmant, "upward": recipe.scale_rounding == "ceil"}
+    return Quantizer(dtype, encoder, rule)

@@ -1,0 +1,42 @@
+"""Changes of format that keep every value, because only the exponent's bias differs."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._conversion import convert
+from .._core.catalogue import OURS
+from .._core.converter import Converter
+from .._core.modes import Mode
+from .._core.parameters import Table
+from .._formats import Format
+
+
+def keeps_values(source: Format, target: Format) -> bool:
+    same_fields = source.mantissa_bits == target.mantissa_bits
+    return same_fields and source.largest_code <= target.largest_code
+
+
+@cache
+def recoder(source: Format, target: Format) -> Converter:
+    """Keeps a number's bits. -0, NaN and Inf get the codes that `target` has for them."""
+    values = np.ldexp(source.values, source.bias - target.bias)
+    with np.errstate(all="ignore"):
+        table = Table(convert(values, OURS[target], overflow="saturate_finite"))
+    return Converter(OURS[source], OURS[target], Mode(), table.kernel, table, read_as=OURS[source])
+
+
+def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
+    factor = np.float32(2.0 ** (target.bias - source.bias))
+    wide = scales.astype(np.float32, copy=False)
+    with np.errstate(all="ignore"):
+        result = np.asarray(wide * factor).astype(scales.dtype, copy=False)
+        is_exact = np.array_equal(result.astype(np.float32) / factor, wide, equal_nan=True)
+    if not is_exact:
+        raise OverflowError(
+            f"{target.name} needs scales {factor:g} times as large, "
+            f"which {scales.dtype} cannot hold"
+        )
+    return result
