@@ -5,6 +5,8 @@ from ._config import show_config
 from ._conversion import convert
 from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
 from ._core.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
+from ._files import load, save
+from ._io.problems import FileFormatError
 from ._packing import pack, unpack
 from ._scaled.array import QuantizedArray, error_report, quantize
 from ._scaled.errors import ErrorReport
@@ -22,6 +24,7 @@ fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
 
 __all__ = [
     "ErrorReport",
+    "FileFormatError",
     "QuantizedArray",
     "__version__",
     "absmax",
@@ -47,11 +50,13 @@ __all__ = [
     "gfx12",
     "gfx940",
     "histogram",
+    "load",
     "mean",
     "pack",
     "ptx",
     "quantize",
     "runtime",
+    "save",
     "show_config",
     "std",
     "sum",

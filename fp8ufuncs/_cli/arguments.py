@@ -1,0 +1,107 @@
+"""The commands and their flags."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from .._core.catalogue import WIDE_FLOATS
+from .._formats import FORMATS
+from .._io.layouts import SCALE_SUFFIXES
+from .._scaled.blocks import Shape
+from .._version import __version__
+
+_FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
+_SCALES = "row|tensor|block:128x128|mx|none"
+_SOURCE = "a .npy, .npz or .safetensors file, a folder of them, or a model folder"
+
+
+class UsageError(Exception):
+    pass
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def _scale(text: str) -> str | Shape:
+    if text in ("row", "tensor", "mx", "none"):
+        return text
+    if not re.fullmatch(r"block:[1-9][0-9]{0,17}(x[1-9][0-9]{0,17})*", text):
+        raise argparse.ArgumentTypeError(f"expected one of {_SCALES}, not {text!r}")
+    return tuple(map(int, text.removeprefix("block:").split("x")))
+
+
+def _format(text: str) -> str:
+    return text.removeprefix("fp8_").removeprefix("float8_")
+
+
+def parse(words: list[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="fp8ufuncs", description="Quantize datasets and models to fp8.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> _Parser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.add_argument("--json", action="store_true", help="print the summary as JSON")
+        return added
+
+    def writing_command(name: str, summary: str) -> _Parser:
+        added = command(name, summary)
+        added.add_argument("source", metavar="SRC", type=Path, help=_SOURCE)
+        added.add_argument(
+            "destination",
+            metavar="DST",
+            type=Path,
+            help="a .safetensors, .npy or .npz file, or for a folder another",
+        )
+        added.add_argument(
+            "--force", action="store_true", help="replace DST, and all that is in it"
+        )
+        return added
+
+    quantize = writing_command("quantize", "turn floats into fp8 codes and scales")
+    quantize.add_argument("--format", type=_format, choices=_FORMATS, help="default: e4m3fn")
+    quantize.add_argument(
+        "--scale",
+        type=_scale,
+        metavar=_SCALES,
+        help="what shares a scale (default: row; none for .npy and .npz, which hold no scales)",
+    )
+    for flag, verb in (("--include", "quantize only"), ("--exclude", "leave alone")):
+        quantize.add_argument(
+            flag,
+            action="append",
+            default=[],
+            metavar="GLOB",
+            help=f"{verb} the tensors whose names match; may be repeated",
+        )
+    quantize.add_argument(
+        "--layout",
+        choices=SCALE_SUFFIXES,
+        help="for a model (default: compressed-tensors); fine-grained implies block:128x128",
+    )
+
+    dequantize = writing_command("dequantize", "turn fp8 back into wider floats")
+    dequantize.add_argument(
+        "--dtype",
+        choices=[*(each.name for each in WIDE_FLOATS), "original"],
+        default="float32",
+        help="default: float32, which is also what original means where none was recorded",
+    )
+    requantize = writing_command("requantize", "change the format; e4m3fn to e4m3fnuz is exact")
+    requantize.add_argument("--format", type=_format, choices=_FORMATS, required=True)
+
+    inspect = command("inspect", "list the tensors, their ranges and their non-finite values")
+    inspect.add_argument("source", metavar="PATH", type=Path, help=_SOURCE)
+    compare = command("compare", "measure the error of each tensor")
+    compare.add_argument("source", metavar="ORIGINAL", type=Path, help=_SOURCE)
+    compare.add_argument("quantized", metavar="QUANTIZED", type=Path, help="the same")
+    compare.add_argument(
+        "--plot", type=Path, metavar="FILE.png", help="draw each tensor's values and error"
+    )
+    compare.add_argument("--force", action="store_true", help="replace FILE.png")
+    return parser.parse_args(words)

@@ -1,0 +1,89 @@
+"""A chart with a row for each tensor: its magnitudes before and after, and its error."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._io.staging import staged
+from .._scaled.errors import ErrorReport
+from .summary import plain
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_MOST_ROWS, _LONGEST_NAME = 400, 60
+_BINS = 256  # one for each exponent of a float32
+_BEFORE, _AFTER = "#a9b1b8", "#1f6fb2"
+
+
+def histogram(values: NDArray[Any]) -> NDArray[np.intp]:
+    with np.errstate(all="ignore"):
+        exponents = values.astype(np.float32, copy=False).view(np.uint32) >> 23
+    return np.bincount(exponents.astype(np.uint8), minlength=_BINS)
+
+
+class Plot:
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in _SUFFIXES:
+            raise ValueError(f"{path}: the name must end in {', '.join(_SUFFIXES)}")
+        if not find_spec("matplotlib"):
+            raise ValueError(f"{path}: --plot needs matplotlib: pip install 'fp8ufuncs[plot]'")
+        self._path = path
+        self._rows: list[tuple[str, NDArray[np.intp], ErrorReport]] = []
+
+    def add(self, name: str, counts: NDArray[np.intp], report: ErrorReport) -> None:
+        """`counts` has the histograms of the original and of the quantized values."""
+        if report.size:
+            self._rows.append((name, counts, report))
+
+    def save(self, *, force: bool) -> list[str]:
+        """Returns notes for the summary."""
+        from matplotlib.figure import Figure
+
+        rows, notes = self._rows, []
+        if len(rows) > _MOST_ROWS:
+            rows = sorted(rows, key=lambda row: row[2].snr_db)[:_MOST_ROWS]
+            notes.append(f"The plot shows the {_MOST_ROWS} least accurate tensors.")
+        figure = Figure(figsize=(12, 1.8 + 0.3 * len(rows)), layout="constrained")
+        values, errors = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+        _draw_values(values, [counts for _, counts, _ in rows])
+        _draw_errors(errors, [report for _, _, report in rows])
+        names = [plain(name) for name, _, _ in rows]
+        labels = [
+            f"…{name[-_LONGEST_NAME:]}" if len(name) > _LONGEST_NAME else name for name in names
+        ]
+        values.set_yticks(range(len(rows)), labels, parse_math=False, fontsize="small")
+        values.set_ylim(max(len(rows), 1) - 0.5, -0.5)
+        with (
+            staged(self._path, replaces=force) as new,
+            warnings.catch_warnings(action="ignore", category=UserWarning),  # of missing glyphs
+        ):
+            figure.savefig(new, format=self._path.suffix.lower()[1:], dpi=100)
+        return notes
+
+
+def _draw_values(axes: Any, histograms: list[NDArray[np.intp]]) -> None:
+    edges = np.ldexp(1.0, np.arange(1, _BINS) - 127)
+    for row, counts in enumerate(histograms):
+        counts = counts[:, 1:-1]  # zeros, NaN and Inf have no place on the axis
+        if len(used := np.flatnonzero(counts.any(axis=0))):
+            first, stop, base = used[0], used[-1] + 1, row + 0.45
+            # On a log scale, so that rare outliers show.
+            before, after = base - 0.9 * np.log1p(counts[:, first:stop]) / np.log1p(counts.max())
+            axes.stairs(before, edges[first : stop + 1], baseline=base, fill=True, color=_BEFORE)
+            axes.stairs(after, edges[first : stop + 1], baseline=base, color=_AFTER)
+    axes.set(xscale="log", xlabel="magnitude")
+    axes.set_title("Log counts: original (grey) and quantized (blue)")
+
+
+def _draw_errors(axes: Any, reports: list[ErrorReport]) -> None:
+    lengths = [each.snr_db if np.isfinite(each.snr_db) else 0 for each in reports]
+    labels = [
+        f"{each.snr_db:.1f} dB, max {each.max_error:.2g}" if each.max_error else "exact"
+        for each in reports
+    ]
+    bars = axes.barh(range(len(reports)), lengths, color=_AFTER)
+    axes.bar_label(bars, labels, padding=3, fontsize="small")
+    axes.set(title="Error", xlabel="signal-to-noise ratio in dB; more is better", xmargin=0.7)

@@ -1,0 +1,127 @@
+"""What a command does to one tensor, a piece at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.catalogue import OURS, Descriptor, required_format
+from .._core.conversions import converter_for
+from .._formats import Format
+from .._io.entries import Chunk, chunks_of
+from .._io.stored import Scaling, Tensor
+from .._scaled.blocks import Shape, block_keeping
+from .._scaled.decoding import Coded, ScaledItems
+from .._scaled.encoding import Quantization
+from .._scaled.errors import Errors, errors_of_codes
+from .._scaled.items import FLOAT32, Items, working_dtype
+from .._scaled.recipe import Recipe
+from .._scaled.requantizing import keeps_values, recoder, rescaled
+from .._scaled.tiling import Piece
+
+_Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
+
+
+@dataclass
+class Step:
+    tensor: Tensor
+    action: str
+    dtype: Descriptor
+    scaling: Scaling | None
+    work: Callable[[Items], _Results]
+    reason: str | None = None  # for which the tensor is kept as it is
+    errors: Errors = field(default_factory=Errors)
+
+
+def keeping(tensor: Tensor, reason: str) -> Step:
+    def copy(items: Items) -> _Results:
+        return ((chunk, Errors()) for chunk in chunks_of(items))
+
+    return Step(tensor, "kept", tensor.data.dtype, tensor.scaling, copy, reason)
+
+
+def quantizing(tensor: Tensor, recipe: Recipe, scaling: Scaling | None) -> Step:
+    if scaling:
+        work = partial(_quantize, recipe, scaling.block)
+    else:
+        work = partial(_convert, OURS[recipe.format])
+    return Step(tensor, "quantized", OURS[recipe.format], scaling, work)
+
+
+def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
+    return Step(tensor, "dequantized", dtype, None, partial(_dequantize, dtype))
+
+
+def requantizing(tensor: Tensor, target: Format, *, may_add_scale: bool) -> Step:
+    scaling, source = tensor.scaling, required_format(tensor.data.dtype)
+    if not scaling and may_add_scale:
+        scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32)
+    if scaling and keeps_values(source, target):
+        return Step(tensor, "requantized", OURS[target], scaling, partial(_recode, source, target))
+    recipe = Recipe(target, scaling.dtype if scaling else FLOAT32)
+    return replace(quantizing(tensor, recipe, scaling), action="requantized")
+
+
+def _quantize(recipe: Recipe, block: Shape, source: Items) -> _Results:
+    job = Quantization(source, block, recipe)
+
+    def work(piece: Piece) -> tuple[Chunk, Errors]:
+        values = job.values(piece)
+        coded = job.encode(piece, values)
+        scales = coded.scales.astype(recipe.scale_dtype, copy=False)
+        return Chunk(coded.codes, scales, piece.scales.start), errors_of_codes(values, coded)
+
+    return job.tiling.map(work)
+
+
+def _convert(dtype: Descriptor, source: Items) -> _Results:
+    wide, one = working_dtype(source.dtype), np.ones(1, FLOAT32)
+    converter = converter_for(wide, dtype, None, "saturate_finite")
+
+    def work(piece: Piece) -> tuple[Chunk, Errors]:
+        assert converter
+        values = source.read(piece.items).astype(wide, copy=False)
+        codes, _ = converter.convert(values)
+        return Chunk(codes), errors_of_codes(values, Coded(piece, codes, one))
+
+    return ScaledItems.unscaled(source).tiling.map(work)
+
+
+def _scaled(source: Items) -> ScaledItems:
+    return source if isinstance(source, ScaledItems) else ScaledItems.unscaled(source)
+
+
+def _no_errors(values: NDArray[Any]) -> Errors:
+    return Errors(values.size, nonfinite=values.size - int(np.count_nonzero(np.isfinite(values))))
+
+
+def _recode(old: Format, new: Format, source: Items) -> _Results:
+    scaled = _scaled(source)
+
+    def work(piece: Piece) -> tuple[Chunk, Errors]:
+        codes, _ = recoder(old, new).convert(scaled.codes.read(piece.items))
+        scales = rescaled(scaled.scales.read(piece.scales), old, new)
+        return Chunk(codes, scales, piece.scales.start), _no_errors(codes)
+
+    return scaled.tiling.map(work)
+
+
+def _dequantize(dtype: Descriptor, source: Items) -> _Results:
+    scaled = _scaled(source)
+
+    def work(piece: Piece) -> tuple[Chunk, Errors]:
+        coded = scaled.coded(piece)
+        values = np.empty(coded.codes.size, dtype)
+        if coded.restore(values):
+            raise OverflowError(f"values are too large for {dtype}: choose a wider --dtype")
+        if dtype.itemsize > 2:
+            return Chunk(values), _no_errors(values)
+        # The audit sees the rounding from the other side, which changes only these two counts.
+        flushed = np.count_nonzero(coded.codes != 0) - np.count_nonzero(values.view("u2") << 1)
+        errors = errors_of_codes(values, coded)._replace(saturated=0, flushed=int(flushed))
+        return Chunk(values), errors
+
+    return scaled.tiling.map(work)

@@ -1,0 +1,93 @@
+""".npy and .npz. Only headers go through NumPy, so nothing is ever unpickled."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from .._core.catalogue import BFLOAT16, format_of
+from .entries import Entry
+from .problems import bad_file, check_length, open_data, size_of
+from .stored import ZIP_ERRORS, Stored, Tensor, TensorFile, checked_shape
+
+_LARGEST_HEADER = 10_000  # NumPy's own limit
+_LOST_TYPE = (
+    "NumPy saves ml_dtypes' types without their names: "
+    "save it again as float32, or with fp8ufuncs.save"
+)
+
+
+def read_npy(path: Path) -> TensorFile:
+    with open_data(path) as file:
+        return TensorFile(path, {path.stem: _tensor(path, path.stem, file, size_of(file))})
+
+
+def read_npz(path: Path) -> TensorFile:
+    tensors = {}
+    try:
+        with open_data(path) as file, zipfile.ZipFile(file) as archive:
+            for info in archive.infolist():
+                name = info.filename.removesuffix(".npy")
+                if name in tensors:
+                    raise bad_file(path, f"holds {name!r} twice")
+                with archive.open(info) as member:
+                    tensors[name] = _tensor(path, name, member, info.file_size, info.filename)
+    except ZIP_ERRORS as error:
+        raise bad_file(path, f"is truncated, or cannot be read as .npz: {error}") from None
+    return TensorFile(path, tensors)
+
+
+def _tensor(path: Path, name: str, file: IO[bytes], size: int, member: str | None = None) -> Tensor:
+    what = "" if member is None else f"{member!r} "
+    start = file.read(_LARGEST_HEADER + 12)
+    if start.startswith(b"\x80"):
+        raise bad_file(path, f"{what}is a pickle, and those are never opened")
+    if not start.startswith(npy.MAGIC_PREFIX[:size]):
+        raise bad_file(path, f"{what}is not in the .npy format")
+    header = io.BytesIO(start)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that Python 2 wrote it
+            is_first = npy.read_magic(header) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            shape, fortran_order, dtype = read(header)
+    except Exception as error:  # the header is Python source, and its parser has many errors
+        if b"'<f1'" in start[:40]:
+            raise bad_file(path, f"{what}has no usable dtype. {_LOST_TYPE}") from None
+        cause = str(error).partition("\n")[0][:100]
+        raise bad_file(
+            path, f"{what}has a header that is truncated, damaged or too large ({cause})"
+        ) from None
+    if dtype.hasobject:
+        raise bad_file(path, f"{what}holds pickled objects, and those are never opened")
+    if dtype.type is np.void and dtype.names is None:
+        raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
+    shape = checked_shape(path, name, shape, dtype)
+    stored = Stored(path, header.tell(), dtype, shape, fortran_order, member)
+    check_length(path, stored.offset + stored.nbytes, size, what)
+    return Tensor(stored)
+
+
+def check_plain(entries: Mapping[str, Entry]) -> None:
+    for name, entry in entries.items():
+        if entry.scaling or entry.dtype == BFLOAT16:
+            lost = "scales" if entry.scaling else "bfloat16"
+            raise ValueError(f"NumPy's files cannot hold the {lost} of {name!r}: use .safetensors")
+
+
+def write_npy(file: IO[bytes], entry: Entry) -> None:
+    descr = entry.dtype.name if format_of(entry.dtype) else npy.dtype_to_descr(entry.dtype)
+    npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": entry.shape})
+    for chunk in entry.chunks:
+        file.write(chunk.data.view(np.uint8).data)
+
+
+def write_npz(file: IO[bytes], entries: Mapping[str, Entry]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, entry in entries.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                write_npy(member, entry)

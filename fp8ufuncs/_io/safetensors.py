@@ -1,0 +1,197 @@
+"""The safetensors format, and our metadata in it. docs/files.md describes both."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._core.catalogue import BFLOAT16, OURS, WIDE_FLOATS, Descriptor, format_of
+from .._formats import FORMATS
+from .._scaled.blocks import Shape, scales_shape
+from .entries import Entry, little_endian
+from .problems import are_counts, bad_file, check_length, json_object, open_data, size_of
+from .stored import Stored, Tensor, TensorFile, checked_shape, paired
+
+VERSION = 1
+_OUR_KEY, _METADATA = "fp8ufuncs", "__metadata__"
+_LARGEST_HEADER = 100_000_000
+
+_DTYPES: dict[str, Descriptor] = {
+    "BOOL": np.dtype(bool),
+    "BF16": BFLOAT16,
+    "C64": np.dtype(np.complex64),
+    **{f"F{8 * width}": np.dtype(f"f{width}") for width in (2, 4, 8)},
+    **{f"{kind}{8 * n}": np.dtype(f"{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
+    "F8_E4M3": OURS[FORMATS["e4m3fn"]],
+    "F8_E5M2": OURS[FORMATS["e5m2"]],
+    "F8_E8M0": OURS[FORMATS["e8m0fnu"]],
+    "F8_E4M3FNUZ": OURS[FORMATS["e4m3fnuz"]],
+    "F8_E5M2FNUZ": OURS[FORMATS["e5m2fnuz"]],
+}
+_TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
+_ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
+
+
+def read(path: Path) -> TensorFile:
+    with open_data(path) as file:
+        size, length = size_of(file), int.from_bytes(file.read(8), "little")
+        if length > _LARGEST_HEADER and size >= 8:
+            raise bad_file(
+                path,
+                f"is not safetensors, or its header is too large: it claims {length:,} bytes, "
+                f"and the limit is {_LARGEST_HEADER:,}",
+            )
+        if size < 8 + length:
+            raise bad_file(path, f"is truncated within its header, at {size:,} bytes")
+        header = json_object(path, file.read(length), "the header", object_pairs_hook=_unique_keys)
+
+    metadata = header.pop(_METADATA, None) or {}
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        raise bad_file(path, f"{_METADATA} must map strings to strings")
+    stored = {name: _stored(path, name, fields, 8 + length) for name, fields in header.items()}
+    end = 8 + length
+    for name, each in sorted(stored.items(), key=lambda item: (item[1].offset, item[1].nbytes)):
+        if each.offset != end:
+            fault = "overlaps another" if each.offset < end else "comes after a gap"
+            raise bad_file(path, f"the data of tensor {name!r} {fault}")
+        end += each.nbytes
+    check_length(path, end, size)
+
+    tensors = {name: Tensor(each) for name, each in stored.items()}
+    if _OUR_KEY in metadata:
+        _apply_notes(path, tensors, metadata.pop(_OUR_KEY))
+    return TensorFile(path, tensors, metadata)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice")
+    return found
+
+
+def _stored(path: Path, name: str, fields: Any, data_start: int) -> Stored:
+    match fields:
+        case {"dtype": str(tag), "shape": shape, "data_offsets": [start, stop]} if are_counts(
+            [start, stop]
+        ):
+            if tag not in _DTYPES:
+                raise bad_file(path, f"tensor {name!r} has the unsupported dtype {tag!r}")
+        case _:
+            raise bad_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
+    dtype = _DTYPES[tag] if np.little_endian else _DTYPES[tag].newbyteorder("<")
+    stored = Stored(path, data_start + start, dtype, checked_shape(path, name, shape, dtype))
+    if stop - start != stored.nbytes:
+        raise bad_file(
+            path,
+            f"tensor {name!r} is given {stop - start:,} bytes, "
+            f"but its shape and dtype need {stored.nbytes:,}",
+        )
+    return stored
+
+
+def _apply_notes(path: Path, tensors: dict[str, Tensor], text: str) -> None:
+    what = f"the {_OUR_KEY} metadata"
+    notes = json_object(path, text, what)
+    version = notes.get("version")
+    if type(version) is int and version > VERSION:
+        raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
+    if version != VERSION or not isinstance(notes.get("tensors"), dict):
+        raise bad_file(path, f"{what} needs a version and tensors")
+
+    for name, note in notes["tensors"].items():
+        if name not in tensors or not isinstance(note, dict):
+            raise bad_file(path, f"{what} has a wrong or stray entry for {name!r}")
+        data = tensors[name].data
+        if "format" in note:
+            row = FORMATS.get(str(note["format"]))
+            if not row or data.dtype != np.uint8:
+                raise bad_file(path, f"{what} gives {name!r} a format that does not fit it")
+            data = Stored(path, data.offset, OURS[row], data.shape)
+            tensors[name] = Tensor(data)
+        if "block" in note:
+            suffix = str(note.get("scale_suffix", "_scale"))
+            if not are_counts(note["block"], least=1) or len(note["block"]) != len(data.shape):
+                raise bad_file(path, f"{what} gives {name!r} a block that does not fit it")
+            if not suffix or name + suffix not in tensors:
+                raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
+            scales, original = tensors.pop(name + suffix), _ORIGINALS.get(str(note.get("dtype")))
+            tensors[name] = paired(name, data, scales.data, tuple(note["block"]), suffix, original)
+
+
+def layout_of(entries: Mapping[str, Entry]) -> dict[str, tuple[Descriptor, Shape]]:
+    """Each tensor that a file would hold, scales among them. Refuses what it cannot hold."""
+    found = {}
+    for name, entry in entries.items():
+        if name == _METADATA:
+            raise ValueError(f"safetensors reserves the name {name!r}")
+        if entry.dtype not in _TAGS and not format_of(entry.dtype):
+            raise TypeError(
+                f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}"
+            )
+        found[name] = entry.dtype, entry.shape
+        if scaling := entry.scaling:
+            if (scale_name := name + scaling.suffix) in entries:
+                raise ValueError(
+                    f"the scales of {name!r} need the name {scale_name!r}, which is taken"
+                )
+            shape = scaling.file_shape
+            if shape is None:
+                shape = scales_shape(entry.shape, scaling.block)
+            found[scale_name] = scaling.dtype, shape
+    return found
+
+
+def _note(entry: Entry) -> dict[str, Any]:
+    note: dict[str, Any] = {}
+    if entry.dtype not in _TAGS and (row := format_of(entry.dtype)):
+        note["format"] = row.suffix
+    if scaling := entry.scaling:
+        note["block"] = scaling.block
+        if scaling.original is not None:
+            note["dtype"] = scaling.original.name
+        if scaling.suffix != "_scale":
+            note["scale_suffix"] = scaling.suffix
+    return note
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
+    layout = layout_of(entries)
+    spans, end = {}, 0
+    for name in sorted(layout, key=lambda name: -layout[name][0].itemsize):  # so all are aligned
+        dtype, shape = layout[name]
+        spans[name] = end, (end := end + math.prod(shape) * dtype.itemsize)
+
+    if notes := {name: note for name, entry in entries.items() if (note := _note(entry))}:
+        metadata = {**metadata, _OUR_KEY: _json({"version": VERSION, "tensors": notes})}
+    header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
+    for name, (dtype, shape) in layout.items():
+        header[name] = {
+            "dtype": _TAGS.get(dtype, "U8"),
+            "shape": shape,
+            "data_offsets": spans[name],
+        }
+    text = _json(header).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > _LARGEST_HEADER:
+        raise ValueError(f"the header would pass safetensors' limit of {_LARGEST_HEADER:,} bytes")
+    file.write(len(text).to_bytes(8, "little") + text)
+
+    data_start = file.tell()
+    for name, entry in entries.items():
+        position = data_start + spans[name][0]
+        for data, scales, first_scale in entry.chunks:
+            file.seek(position)
+            position += file.write(little_endian(data))
+            if entry.scaling and scales is not None:
+                scales_start = data_start + spans[name + entry.scaling.suffix][0]
+                file.seek(scales_start + first_scale * scales.itemsize)
+                file.write(little_endian(scales))

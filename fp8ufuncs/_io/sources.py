@@ -1,0 +1,145 @@
+"""Finds the tensors in a file, a folder of files or a model folder."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from . import numpy_files, safetensors
+from .layouts import pair_scales
+from .problems import bad_file, json_object, open_data
+from .stored import Tensor, TensorFile
+
+READERS = {
+    ".safetensors": safetensors.read,
+    ".npy": numpy_files.read_npy,
+    ".npz": numpy_files.read_npz,
+}
+CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    files: list[TensorFile]
+    config: dict[str, Any] | None = None  # of a model
+    descriptions: list[Path] = field(default_factory=list)  # the config and the index
+    other_files: list[Path] = field(default_factory=list)
+    has_index: bool = False
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*(file.path for file in self.files), *self.descriptions, *self.other_files]
+
+    @cached_property
+    def _name_counts(self) -> Counter[str]:
+        return Counter(name for file in self.files for name in file.tensors)
+
+    def full_name(self, file: TensorFile, name: str) -> str:
+        """A name that several files use starts with the place of its own."""
+        if self._name_counts[name] == 1:
+            return name
+        return f"{file.path.relative_to(self.path).with_suffix('').as_posix()}/{name}"
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        found: dict[str, Tensor] = {}
+        for file in self.files:
+            for name, tensor in file.tensors.items():
+                if (first := found.setdefault(self.full_name(file, name), tensor)) is not tensor:
+                    raise bad_file(file.path, f"{first.data.path} has a tensor {name!r} too")
+        return found
+
+
+def open_source(path: Path) -> Source:
+    if path.is_dir():
+        return _open_folder(path)
+    path.stat()
+    if (suffix := path.suffix.lower()) in PICKLES:
+        raise bad_file(path, "is a pickle, and those are never opened: save it as .safetensors")
+    if suffix not in READERS:
+        raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(READERS)}")
+    return Source(path, [READERS[suffix](path)])
+
+
+def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Follows links, but not in circles."""
+    found: list[Path] = []
+    if (real := folder.resolve()) not in above:
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith("."):
+                found += _visible_files(path, (*above, real)) if path.is_dir() else [path]
+    return found
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with open_data(path) as file:
+        return json_object(path, file.read(), "its text")
+
+
+def _open_folder(folder: Path) -> Source:
+    paths = _visible_files(folder)
+    at_top = {path.name.lower(): path for path in paths if path.parent == folder}
+    tensor_paths = [path for path in paths if path.suffix.lower() in READERS]
+    has_weights = WEIGHTS in at_top or INDEX in at_top
+
+    if CONFIG in at_top and has_weights:
+        config = read_json(at_top[CONFIG])
+        files = [safetensors.read(at_top[WEIGHTS])] if WEIGHTS in at_top else _shards(at_top[INDEX])
+        if (settings := config.get("quantization_config")) is not None:
+            files = _with_scales_paired(files, at_top[CONFIG], settings)
+    elif INDEX in at_top:
+        config, files = None, _shards(at_top[INDEX])
+    elif CONFIG in at_top and any(name.startswith(("model-", "pytorch_model")) for name in at_top):
+        raise bad_file(
+            folder,
+            f"has neither {WEIGHTS} nor {INDEX}. Pickled weights are never opened: "
+            "save the model again with save_pretrained",
+        )
+    elif tensor_paths:
+        config, files = None, [READERS[path.suffix.lower()](path) for path in tensor_paths]
+    else:
+        raise bad_file(folder, f"has no file that ends in {', '.join(READERS)}")
+    has_index = INDEX in at_top and (config is None or WEIGHTS not in at_top)
+    descriptions = [at_top[name] for name in (CONFIG, INDEX) if has_weights and name in at_top]
+    used = {*descriptions, *(file.path for file in files)}
+    others = [path for path in paths if path not in used]
+    return Source(folder, files, config, descriptions, others, has_index)
+
+
+def _shards(index: Path) -> list[TensorFile]:
+    places = read_json(index).get("weight_map")
+    if not (isinstance(places, dict) and {type(each) for each in places.values()} == {str}):
+        raise bad_file(index, "needs a weight_map from tensors to shards")
+    files: dict[str, TensorFile] = {}
+    found: dict[str, str] = {}
+    for shard in sorted(set(places.values())):
+        if PureWindowsPath(shard).name != shard or shard in ("", "..") or "\0" in shard:
+            raise bad_file(index, f"the shard name {shard!r} leaves the folder")
+        if not (path := index.parent / shard).exists():
+            raise bad_file(path, f"is missing, though {index.name} lists this shard")
+        files[shard] = safetensors.read(path)
+        for name, tensor in files[shard].tensors.items():
+            for each in (name, name + tensor.scaling.suffix) if tensor.scaling else (name,):
+                if found.setdefault(each, shard) != shard:
+                    raise bad_file(path, f"{found[each]} has a tensor {each!r} too")
+    for name, shard in places.items():
+        if name not in found:
+            raise bad_file(files[shard].path, f"lacks {name!r}, which {index.name} puts there")
+    return list(files.values())
+
+
+def _with_scales_paired(files: list[TensorFile], config: Path, settings: Any) -> list[TensorFile]:
+    """Scales may lie in another shard than their codes."""
+    tensors = {name: tensor for file in files for name, tensor in file.tensors.items()}
+    pair_scales(config, settings, tensors)
+    return [
+        TensorFile(
+            file.path,
+            {name: tensors[name] for name in file.tensors if name in tensors},
+            file.metadata,
+        )
+        for file in files
+    ]

@@ -1,0 +1,40 @@
+"""Output that appears whole or not at all."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def check_vacant(destination: Path) -> None:
+    is_empty_folder = destination.is_dir() and not any(destination.iterdir())
+    if os.path.lexists(destination) and not is_empty_folder:
+        raise FileExistsError(errno.EEXIST, "already exists: --force replaces it", str(destination))
+
+
+@contextmanager
+def staged(destination: Path, *, replaces: bool) -> Iterator[Path]:
+    """A path at which to make a file or a folder, which becomes `destination` on success."""
+    parent = destination.parent
+    if not parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
+    try:
+        with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", parent) as folder:
+            new, old = Path(folder, "new"), Path(folder, "old")
+            yield new
+            if not replaces:
+                check_vacant(destination)
+            try:
+                if new.is_dir() and os.path.lexists(destination):
+                    destination.rename(old)
+                new.replace(destination)
+            finally:
+                if os.path.lexists(old) and new.exists():
+                    old.rename(destination)
+    except OSError as error:
+        # A failed write names no file, and the hidden folder's name would mean nothing.
+        if error.errno and (error.filename is None or ".fp8ufuncs-" in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(destination)) from None
+        raise
