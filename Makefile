@@ -7,7 +7,7 @@ CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 
-.PHONY: demo test test-model exhaustive lint format bench bench-quick compare clean
+.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -17,6 +17,9 @@ test: $(BUILT) $(VENV)/has-test
 
 test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network -m network
+
+test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
+	$(BIN)/pytest -q --peers -m peers
 
 exhaustive: $(BUILT) $(VENV)/has-test
 	$(BIN)/pytest -v --exhaustive -m exhaustive

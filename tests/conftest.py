@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPTIONAL = ("network", "exhaustive")
+OPTIONAL = ("network", "peers", "exhaustive")
 
 
 def pytest_addoption(parser):

@@ -11,44 +11,41 @@ from .._io.problems import bad_file
 from .._io.sources import Source
 from .._io.stored import Tensor
 from .._scaled.blocks import Shape
+from . import layers
 from .selection import Patterns, matches
 
-# A checkpoint does not say what kind of layer a matrix belongs to, so these go by the layer's name.
-_LINEAR = re.compile(
-    r"\w+_proj(_with_mqa)?|[qkvo]|[qkv]_lin|out_lin|w[123io]|wi_[01]|(fc|lin|linear)_?([12]|in|out)"
-    r"|query|key|value|qkv|Wqkv|Wi|Wo|query_key_value|dense(_h_to_4h|_4h_to_h)?|c_fc|c_attn"
-)
-_NEVER = {
-    "embedding": re.compile(r"embed|(^|\.)(wte|wpe|shared)$|relative_attention_bias"),
-    "router": re.compile(r"router|(^|[._])gate$"),
-    "head": re.compile(
-        r"(^|\.)(\w*head|cls|\w*classifier|score|pooler|qa_outputs|vocab_\w+)(\.|$)"
-    ),
-}
-# A head that is tied to the embeddings is a linear layer that the checkpoint does not mention.
-_TIED_HEADS = [
-    "lm_head",
-    "lm_head.decoder",
-    "cls.predictions.decoder",
-    "decoder",
-    "embed_out",
-    "proj_out",
-    "vocab_projector",
-]
 _CONV1D_TYPES = ("gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp")
-_FORMATS = ("e4m3fn", "e4m3fnuz")
+# transformers 5.27 renames or splits these models' layers as it loads them, and loses their scales.
+_LOST_IN_BOTH = "dinov2 ergo inkling_mm_model nomic_bert qianfan_ocr unlimited_ocr"
+_LOST_SCALES = {
+    layouts.COMPRESSED_TENSORS: (
+        f"{_LOST_IN_BOTH} axk2 deepseek_v4 exaone hy_v4 hy_v4_vl hyperclovax_vision_v2 ibert "
+        "kimi_k25 llama4 llama4_text mistral_large4 ovis2_5 shieldgemma2"
+    ).split(),
+    layouts.FINE_GRAINED: (
+        f"{_LOST_IN_BOTH} gte hrm_text jina_embeddings_v3 param2moe sarvam_moe"
+    ).split(),
+}
+_FNUZ_NOTE = (
+    "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and SGLang "
+    "convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
+)
 _OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
 _ACTIVATION_SCALES = re.compile(
     r".*\.((weight|input|output)_(scale|zero_point)|activation_scale|[qkv]_scale|kv_scale)"
 )
 
 
-def check_format(folder: Path, row: Format) -> None:
-    if row.suffix not in _FORMATS:
-        raise ValueError(
-            f"{folder}: loaders would misread {row.suffix} weights: use --format e4m3fn. "
-            + _OTHER_WAY
-        )
+def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
+    """Returns notes for the summary."""
+    if row.suffix == "e4m3fn":
+        return []
+    if row.suffix == "e4m3fnuz" and allows_fnuz:
+        return [_FNUZ_NOTE]
+    advice = ", or requantize that" if row.suffix == "e4m3fnuz" else f". {_OTHER_WAY}"
+    raise ValueError(
+        f"{folder}: loaders would misread {row.suffix} weights: use --format e4m3fn{advice}"
+    )
 
 
 def belongs_to_quantization(name: str) -> bool:
@@ -72,10 +69,20 @@ class ModelPlan:
             raise self._refusal(
                 f"loaders need --scale row, tensor or block:ROWSxCOLUMNS. {_OTHER_WAY}"
             )
-        if self.config.get("model_type") in _CONV1D_TYPES:
+        self._check_model_type()
+
+    def _check_model_type(self) -> None:
+        parts = [self.config, *(each for each in self.config.values() if isinstance(each, dict))]
+        for kind in (part.get("model_type") for part in parts):
+            if kind in _CONV1D_TYPES:
+                raise self._refusal(
+                    f"{kind} has Conv1D layers, which loaders do not dequantize. {_OTHER_WAY}"
+                )
+        if (kind := self.config.get("model_type")) in _LOST_SCALES[self.layout]:
+            others = [f"Use --layout {n}" for n, kinds in _LOST_SCALES.items() if kind not in kinds]
             raise self._refusal(
-                f"{self.config['model_type']} has Conv1D layers, which loaders do not dequantize. "
-                + _OTHER_WAY
+                f"transformers loses the scales of {kind} in the {self.layout} layout. "
+                + [*others, _OTHER_WAY][0]
             )
 
     def _refusal(self, cause: str) -> ValueError:
@@ -85,15 +92,14 @@ class ModelPlan:
         layer, _, kind = name.rpartition(".")
         if kind != "weight" or len(tensor.data.shape) != 2 or not tensor.nbytes:
             return "not a linear layer's weight"
-        for reason, pattern in _NEVER.items():
-            if pattern.search(layer):
-                return reason
+        if role := layers.special_role(layer):
+            return role
         leaf = layer.rpartition(".")[2]
         is_named = any(
             leaf in re.split(r"[.*]", pattern) and matches(name, pattern)
             for pattern in self.patterns.include
         )
-        return None if is_named or _LINEAR.fullmatch(leaf) else "not known to be a linear layer"
+        return None if is_named or layers.is_linear(leaf) else "not known to be a linear layer"
 
     def check_shape(self, name: str, shape: Shape, block: Shape) -> None:
         is_partial = any(size > n and size % n for size, n in zip(shape, block, strict=True))
@@ -119,7 +125,10 @@ class ModelPlan:
                         "was quantized: start from the original weights",
                     )
                 unquantized.append(name.removesuffix(".weight"))
-        names = list(dict.fromkeys([*_TIED_HEADS, *unquantized]))
+        names = list(dict.fromkeys(["lm_head", *unquantized]))
+        if self.layout == layouts.COMPRESSED_TENSORS:
+            changed = [name.removesuffix(".weight") for name in quantized]
+            names += [f"re:{each}" for each in layers.patterns_for(unquantized, changed)]
         return self.config | {
             "quantization_config": layouts.describe(self.layout, self.scale, names)
         }

@@ -46,9 +46,9 @@ def quantize(arguments: Namespace) -> Summary:
     )
     scale = _scale_of(arguments)
     recipe = Recipe(FORMATS[arguments.format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
-    model = None
+    model, notes = None, []
     if source.config is not None:
-        models.check_format(source.path, recipe.format)
+        notes = models.check_format(source.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
         model = models.ModelPlan(source, source.config, layout, scale, patterns)
 
     plan, loose = {}, loose_scales(source.tensors)
@@ -69,7 +69,7 @@ def quantize(arguments: Namespace) -> Summary:
                 model.check_shape(name, tensor.data.shape, block)
         plan[name] = steps.quantizing(tensor, recipe, scaling)
 
-    notes = _check_patterns(source, patterns, plan)
+    notes += _check_patterns(source, patterns, plan)
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
     return _carry_out("quantized", source, output, plan, config, notes)
 
@@ -140,7 +140,7 @@ def dequantize(arguments: Namespace) -> Summary:
         name for name in source.tensors if was_quantized and models.belongs_to_quantization(name)
     }
     plan = {name: step(tensor) for name, tensor in source.tensors.items() if name not in dropped}
-    notes = [f"Dropped {len(dropped)} scales of activations, which a plain model has no use for."]
+    notes = [f"Dropped {len(dropped)} scale(s) of activations, which a plain model has no use for."]
     return _carry_out("dequantized", source, output, plan, config, notes if dropped else [])
 
 
@@ -150,8 +150,9 @@ def requantize(arguments: Namespace) -> Summary:
     refuse_loose_scales(source.tensors)
     if not any(map(holds_codes, source.tensors.values())):
         raise ValueError(f"{source.path}: has no fp8 tensor: use quantize")
-    if source.config is not None:
-        models.check_format(source.path, target)
+    notes = (
+        [] if source.config is None else models.check_format(source.path, target, allows_fnuz=True)
+    )
     may_add_scale = holds_scales(arguments.destination) and source.config is None
 
     def step(tensor: Tensor) -> Step:
@@ -162,7 +163,7 @@ def requantize(arguments: Namespace) -> Summary:
         return steps.requantizing(tensor, target, may_add_scale=may_add_scale)
 
     plan = {name: step(tensor) for name, tensor in source.tensors.items()}
-    return _carry_out("requantized", source, output, plan, source.config, [])
+    return _carry_out("requantized", source, output, plan, source.config, notes)
 
 
 def _carry_out(

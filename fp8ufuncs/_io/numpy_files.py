@@ -12,8 +12,8 @@ from numpy.lib import format as npy
 
 from .._core.catalogue import BFLOAT16, format_of
 from .entries import Entry
-from .problems import bad_file, check_length, open_data, size_of
-from .stored import ZIP_ERRORS, Stored, Tensor, TensorFile, checked_shape
+from .problems import bad_file, check_length, open_data, size_of, zip_damage
+from .stored import Stored, Tensor, TensorFile, checked_shape
 
 _LARGEST_HEADER = 10_000  # NumPy's own limit
 _LOST_TYPE = (
@@ -29,16 +29,17 @@ def read_npy(path: Path) -> TensorFile:
 
 def read_npz(path: Path) -> TensorFile:
     tensors = {}
-    try:
-        with open_data(path) as file, zipfile.ZipFile(file) as archive:
-            for info in archive.infolist():
-                name = info.filename.removesuffix(".npy")
-                if name in tensors:
-                    raise bad_file(path, f"holds {name!r} twice")
-                with archive.open(info) as member:
-                    tensors[name] = _tensor(path, name, member, info.file_size, info.filename)
-    except ZIP_ERRORS as error:
-        raise bad_file(path, f"is truncated, or cannot be read as .npz: {error}") from None
+    with (
+        open_data(path) as file,
+        zip_damage(path, "is truncated, or cannot be read as .npz"),
+        zipfile.ZipFile(file) as archive,
+    ):
+        for info in archive.infolist():
+            name = info.filename.removesuffix(".npy")
+            if name in tensors:
+                raise bad_file(path, f"holds {name!r} twice")
+            with archive.open(info) as member:
+                tensors[name] = _tensor(path, name, member, info.file_size, info.filename)
     return TensorFile(path, tensors)
 
 

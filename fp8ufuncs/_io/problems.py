@@ -1,8 +1,11 @@
 """What is wrong with a file."""
 
+import errno
 import json
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,6 +31,19 @@ def open_data(path: Path) -> BinaryIO:
     if start.startswith(b"version https://git-lfs"):
         raise bad_file(path, "is a Git LFS pointer: fetch its data with `git lfs pull`")
     return path.open("rb")
+
+
+@contextmanager
+def zip_damage(path: Path, cause: str) -> Iterator[None]:
+    """zipfile and each decompressor have errors of their own. The system's are left alone."""
+    try:
+        yield
+    except (FileFormatError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise bad_file(path, f"{cause}: {error}") from None
 
 
 def size_of(file: BinaryIO) -> int:

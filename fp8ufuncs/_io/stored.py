@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import threading
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,12 +20,10 @@ from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import Items, native
 from .._scaled.recipe import code_format, scale_type
-from .problems import are_counts, bad_file
+from .problems import are_counts, bad_file, check_length, zip_damage
 
 _BOX_BYTES = 1 << 24
 _MOST_AXES = 64
-# RuntimeError is for an encrypted member, and for a compression that zipfile lacks.
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 def checked_shape(path: Path, name: str, shape: Any, dtype: Descriptor) -> Shape:
@@ -75,16 +72,19 @@ class Stored:
 
     def member_bytes(self) -> bytes:
         with self._open_member() as member:
-            return member.read()
+            data = member.read()
+        check_length(self.path, self.offset + self.nbytes, len(data), f"{self.member!r} ")
+        return data
 
     @contextmanager
     def _open_member(self) -> Iterator[IO[bytes]]:
         assert self.member is not None
-        try:
-            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as member:
-                yield member
-        except ZIP_ERRORS as error:
-            raise bad_file(self.path, f"{self.member!r} is damaged: {error}") from None
+        with (
+            zip_damage(self.path, f"{self.member!r} is damaged"),
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(self.member) as member,
+        ):
+            yield member
 
 
 class _FileItems:

@@ -1,0 +1,48 @@
+"""Tells a model's layers apart by name, as a checkpoint does not say what kind each is."""
+
+import re
+
+_LINEAR = re.compile(
+    r"(\w+_)?proj(_with_mqa|_qkv|_qkvz|_z)?|[qkvo]|(q|k|v|out)_lin|to_(q|k|v|kv|out)|w[123io]|wi_[01]"
+    r"|(fc|lin|linear|linear_fc)_?([12]|in|out)|query|key|value|qkv|Wqkv|Wi|Wo|query_key_value"
+    r"|dense(_h_to_4h|_4h_to_h)?|c_fc|c_attn|ffn|ffn_output"
+)
+_HEADS = r"\w*head|cls|\w*predictions|\w*classifier|score|pooler|qa_outputs|vocab_\w+"
+_ROLES = {
+    "embedding": r".*embed|(.*\.)?(wte|wpe|shared|relative_attention_bias)$",
+    "router": r".*router|(.*[._])?gate$",
+    "head": rf"(.*\.)?({_HEADS})(\.|$)|(.*\.)?(decoder|output_projection|proj_out)$",
+}
+
+
+def is_linear(leaf: str) -> bool:
+    return bool(_LINEAR.fullmatch(leaf))
+
+
+def special_role(layer: str) -> str | None:
+    """Of a layer that is never quantized."""
+    return next((role for role, pattern in _ROLES.items() if re.match(pattern, layer)), None)
+
+
+def patterns_for(unquantized: list[str], quantized: list[str]) -> list[str]:
+    """Regular expressions for the layers that are not quantized, whatever a loader calls them.
+
+    Loaders add and drop prefixes, and make heads that the checkpoint lacks, tied ones among them.
+    """
+    taken = {ending for layer in quantized for ending in _endings(layer)}
+    shortest = {
+        next((ending for ending in _endings(layer) if ending not in taken), None)
+        for layer in unquantized
+        if not special_role(layer)
+    }
+    return [
+        *_ROLES.values(),
+        *(rf"(.*\.)?{re.escape(each)}$" for each in sorted(filter(None, shortest))),
+    ]
+
+
+def _endings(layer: str) -> list[str]:
+    """Shortest first. A bare number could name anything."""
+    parts = layer.split(".")
+    endings = [".".join(parts[-count:]) for count in range(1, len(parts) + 1)]
+    return [ending for ending in endings if not ending.isdecimal()]

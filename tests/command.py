@@ -1,0 +1,32 @@
+"""Runs the fp8ufuncs command in this process."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+
+from fp8ufuncs._cli.main import main
+
+
+def outcome(*words):
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as error:
+        status = main([str(word) for word in words])
+    return status, out.getvalue(), error.getvalue()
+
+
+def text(*words):
+    status, out, error = outcome(*words)
+    assert (status, error) == (0, "")
+    return out
+
+
+def run(*words):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text(*words, "--json"), parse_constant=refuse)
+
+
+def refusal(*words):
+    status, out, error = outcome(*words)
+    assert (status > 0, out, error.count("\n")) == (True, "", 1), error
+    return error
