@@ -7,7 +7,7 @@ CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 
-.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick compare clean
+.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick bench-command compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -43,6 +43,9 @@ bench: $(BUILT) $(VENV)/has-bench
 
 bench-quick:
 	FP8UFUNCS_BENCH_SAMPLE=1 $(MAKE) bench ARGS=--quick
+
+bench-command: $(BUILT)
+	$(BIN)/python -m benchmarks.command
 
 compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)

@@ -1,6 +1,9 @@
-"""Quantizes generated weights, or a .npy file, and prints size, error and speed."""
+"""Quantizes generated weights, or your file or model, and shows size, error and speed."""
 
 import argparse
+import subprocess
+import sys
+import tempfile
 import timeit
 from functools import partial
 from pathlib import Path
@@ -11,14 +14,22 @@ import numpy as np
 import fp8ufuncs as f8
 
 FORMATS = ["e4m3fnuz", "e5m2fnuz", "e4m3fn", "e5m2"]
+MOST_VALUES = 2**24
 
 
-def read(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        x = np.lib.format.read_array(file, allow_pickle=False)
-    if x.dtype.kind not in "fiu" or x.size == 0:
-        raise ValueError(f"expected real numbers, found {x.size} values of dtype {x.dtype}")
-    return x
+def command(*words: str | Path) -> None:
+    shown = [word.name if isinstance(word, Path) else word for word in words]
+    print("\n$ fp8ufuncs", *shown, flush=True)
+    if status := subprocess.run([sys.executable, "-m", "fp8ufuncs", *words]).returncode:
+        sys.exit(status)
+
+
+def generate(path: Path) -> Path:
+    rng = np.random.default_rng(0)
+    shapes = {"up.weight": (4096, 2048), "down.weight": (2048, 4096)}
+    weights = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    f8.save(path, weights | {"positions": np.arange(512)})
+    return path
 
 
 def speed(x: np.ndarray, dtype: type) -> float:
@@ -42,22 +53,33 @@ def report(x: np.ndarray, suffix: str) -> str:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path)
-    path = parser.parse_args().file
-    try:
-        x = read(path) if path else np.random.default_rng(0).standard_normal((4096, 4096), "f4")
-    except (OSError, ValueError) as error:
-        parser.exit(1, f"{str(path)!r} cannot be used as a .npy file: {error}\n")
-
+def compare_casts(source: Path) -> None:
+    arrays = [each for each in f8.load(source).values() if isinstance(each, np.ndarray)]
+    numbers = [each for each in arrays if each.dtype.kind in "fiu" or each.dtype == "bfloat16"]
+    if not any(each.size for each in numbers):
+        return
+    x = max(numbers, key=np.size).flat[:MOST_VALUES]
     f8.runtime.set_num_threads(1)
-    print(f"{x.size:,} {x.dtype.name} values: {x.nbytes:,} bytes, and {x.size:,} as fp8.")
+    print(f"\nPlain casts of {x.size:,} {x.dtype.name} values, with no scales.")
     print(f"Speeds are in billions of values a second, on one thread of {f8.runtime.target()}.\n")
     print("format      error  overflowed  fp8ufuncs  ml_dtypes   ratio  same bytes")
     with np.errstate(all="ignore"):  # the table counts the overflows
         for suffix in FORMATS:
             print(report(x, suffix))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path)
+    given = parser.parse_args().file
+    with tempfile.TemporaryDirectory() as folder:
+        source = given.absolute() if given else generate(Path(folder, "weights.safetensors"))
+        suffix = "" if source.is_dir() else ".safetensors"
+        quantized, restored = Path(folder, f"fp8{suffix}"), Path(folder, f"restored{suffix}")
+        command("quantize", source, quantized)
+        command("dequantize", quantized, restored)
+        command("compare", source, restored)
+        compare_casts(source)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Saving and loading arrays and quantized arrays."""
+"""Saving and loading. `_io` is imported on first use, as zipfile and its kin are slow to load."""
 
 import os
 from collections.abc import Mapping
@@ -10,14 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core.catalogue import as_array
-from ._io import safetensors
-from ._io.entries import Entry, chunks_of
-from ._io.sources import open_source
-from ._io.staging import staged
-from ._io.stored import Scaling, Stored, Tensor
-from ._scaled.array import QuantizedArray, items_of
-from ._scaled.items import ArrayItems
+from ._scaled.array import QuantizedArray
 
 
 def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | QuantizedArray]) -> None:
@@ -25,22 +18,16 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | Quantiz
 
     The file appears whole or not at all, and replaces any that is there.
     """
+    from ._io import entries, safetensors, staging
+
     path = Path(path)
     if path.suffix.lower() != ".safetensors":
         raise ValueError(f"{path}: the name must end in .safetensors")
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError('tensors must map names to arrays, as in {"weight": array}')
-    entries = {name: _entry(tensor) for name, tensor in tensors.items()}
-    with staged(path, replaces=True) as new, new.open("wb") as file:
-        safetensors.write(file, entries, {})
-
-
-def _entry(tensor: ArrayLike | QuantizedArray) -> Entry:
-    if isinstance(tensor, QuantizedArray):
-        scaling = Scaling(tensor.block, tensor.scales.dtype)
-        return Entry(tensor.codes.dtype, tensor.shape, chunks_of(items_of(tensor)), scaling)
-    items = ArrayItems(as_array(tensor))
-    return Entry(items.dtype, items.shape, chunks_of(items))
+    contents = {name: entries.entry_of(tensor) for name, tensor in tensors.items()}
+    with staging.staged(path, replaces=True) as new, new.open("wb") as file:
+        safetensors.write(file, contents, {})
 
 
 def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
@@ -49,6 +36,8 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     They are read-only and mapped into memory, so data is read only when it is used.
     A folder of other files, .npy and .npz open too; the arrays of a .npz are read at once.
     """
+    from ._io.sources import open_source
+    from ._io.stored import Stored, Tensor
 
     @cache
     def mapped(path: Path) -> NDArray[np.uint8]:

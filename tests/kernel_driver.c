@@ -112,7 +112,7 @@ static uint64_t run_scaled_product(const f8_decoding *decoding) {
         scales[i] = (float)(next_random() % 4), vector[i] = (float)(next_random() % 16);
     }
     f8_job job = {F8_DOT_SCALED,
-                  decoding,
+                  &(f8_scaled){*decoding, 1},
                   LENGTH,
                   3,
                   0,
@@ -234,6 +234,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     table.status[next_random() % 256] = F8_OVERFLOW;
     const char table_shape[] = {'1', '>', (char)('0' + table.width), 0};
 
+    f8_scaled scaled = {arithmetic.decoding, 1};
     size_t length = 1 + round * round / 2, ahead = 0;
     f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
@@ -251,9 +252,10 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DIVIDE_BFLOAT16: return run(kernel, &ahead, "2f>4", 0);
     case F8_DIVIDE_FLOAT32: return run(kernel, &ahead, "4f>4", 0);
     case F8_DIVIDE_FLOAT64: return run(kernel, &ahead, "8f>8", 0);
-    case F8_MULTIPLY_BFLOAT16: return run(kernel, &arithmetic.decoding, "1f>2", 0);
-    case F8_MULTIPLY_FLOAT32: return run(kernel, &arithmetic.decoding, "1f>4", 0);
-    case F8_MULTIPLY_FLOAT64: return run(kernel, &arithmetic.decoding, "1f>8", 0);
+    case F8_MULTIPLY_FLOAT16:
+    case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);
+    case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);
+    case F8_MULTIPLY_FLOAT64: return run(kernel, &scaled, "1f>8", 0);
     case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
     case F8_AUDIT_FLOAT16:
     case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2);

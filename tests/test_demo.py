@@ -17,7 +17,9 @@ def test_a_file(tmp_path, dtype):
     path = tmp_path / "my données.NPY"
     with path.open("wb") as file:
         np.save(file, np.asfortranarray([[17, 17], [17, 1000]], dtype))
-    rows = {line.split()[0]: line.split() for line in demo(path).stdout.splitlines() if line}
+    output = demo(path).stdout
+    assert ("Quantized 1 of 1" in output) == (dtype != "i2")
+    rows = {line.split()[0]: line.split() for line in output.splitlines() if line}
     assert [*rows["e4m3fn"][1:3], rows["e4m3fn"][-1]] == ["5.88%", "1", "yes"]
 
 

@@ -23,7 +23,8 @@ class AnyArrayStyle(doctest.OutputChecker):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_print_what_they_show(page):
+def test_examples_print_what_they_show(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = re.sub(r"(?m)^```.*", "", page.read_text("utf-8"))
     examples = doctest.DocTestParser().get_doctest(text, {"np": np, "f8": f8}, page.name, None, 0)
     failed, attempted = doctest.DocTestRunner(AnyArrayStyle()).run(examples)

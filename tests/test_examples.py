@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import fp8ufuncs as f8
+from files import model_weights, write_model
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -28,3 +29,20 @@ def test_check_dump_finds_a_wrong_byte(tmp_path):
         == "1 of 7 codes differ.\nword 1, byte 1: 5.0 gave 53 (5.5), expected 52 (5.0)\n"
     )
     assert "of 1000 codes differ" in example("check_dump", "--family", "gfx12").stdout
+
+
+def test_quantize_model(tmp_path):
+    result = example(
+        "quantize_model", write_model(tmp_path / "model", model_weights()), tmp_path / "out"
+    )
+    assert result.returncode == 0
+    assert result.stdout.count("Quantized 6 of 12") == 1
+    assert (
+        sum(isinstance(each, f8.QuantizedArray) for each in f8.load(tmp_path / "out").values()) == 6
+    )
+
+
+def test_search_embeddings_finds_the_true_neighbours(tmp_path, rng):
+    np.save(tmp_path / "x.npy", rng.standard_normal((500, 64)))
+    recall = example("search_embeddings", tmp_path / "x.npy").stdout.split()[-1]
+    assert 0.9 < float(recall) < 1

@@ -15,7 +15,7 @@ from reference_scales import SCALE_DTYPES, SIGNED, WIDE, awkward
 from support import assert_codes, assert_values, cast, quietly
 
 E4M3, FNUZ = f8.fp8_e4m3fn, f8.fp8_e4m3fnuz
-BLOCKS = [(23, 131), (1, 131), (4, 131), (23, 1), (8, 16), (1, 32)]
+BLOCKS = [(23, 131), (1, 131), (4, 131), (23, 1), (8, 16), (1, 32), (8, 64)]
 signed = pytest.mark.parametrize("spec", SIGNED, ids=lambda spec: spec.suffix)
 
 
@@ -25,9 +25,10 @@ def every_code(spec, scales):
 
 @signed
 @pytest.mark.parametrize("wide", WIDE)
-def test_dequantize_every_code(target, rng, spec, wide):
+@pytest.mark.parametrize("length", [256, 255])
+def test_dequantize_every_code(target, rng, spec, wide, length):
     scales = (rng.uniform(1, 2, 270) * 2.0 ** np.arange(-143, 127)).astype(np.float32)
-    qa = every_code(spec, scales)
+    qa = f8.QuantizedArray(np.resize(spec.all_codes, 270 * length), scales, length)
     exact = reference.values(qa)
     expected = exact if wide is np.float64 else cast(cast(exact, np.float32), wide)
     found = quietly(qa.dequantize, wide)

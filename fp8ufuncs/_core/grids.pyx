@@ -114,7 +114,7 @@ cdef class Quantizer:
 
 
 def dequantize(Decoding decoding not None, piece, codes, scales, values):
-    """Writes the values, which are not float16, and returns the status."""
+    """Writes the values, and returns the status."""
     cdef f8_grid grid
     cdef f8_kernel_id kernel = kernel_for("multiply", values.dtype)
     cdef unsigned status

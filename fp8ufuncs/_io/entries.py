@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from .._core.catalogue import Descriptor
+from .._core.catalogue import Descriptor, as_array
+from .._scaled.array import QuantizedArray, items_of
 from .._scaled.blocks import Shape
 from .._scaled.decoding import ScaledItems
-from .._scaled.items import Items
+from .._scaled.items import ArrayItems, Items
 from .._scaled.tiling import Piece, tiling_of
 from .stored import Scaling
 
@@ -42,6 +43,14 @@ def chunks_of(items: Items) -> Iterator[Chunk]:
         return map(read, items.tiling)
     tiling = tiling_of(items.shape, (1,) * len(items.shape))
     return (Chunk(items.read(piece.items)) for piece in tiling)
+
+
+def entry_of(tensor: ArrayLike | QuantizedArray) -> Entry:
+    if isinstance(tensor, QuantizedArray):
+        scaling = Scaling(tensor.block, tensor.scales.dtype)
+        return Entry(tensor.codes.dtype, tensor.shape, chunks_of(items_of(tensor)), scaling)
+    items = ArrayItems(as_array(tensor))
+    return Entry(items.dtype, items.shape, chunks_of(items))
 
 
 def little_endian(array: NDArray[Any]) -> memoryview:

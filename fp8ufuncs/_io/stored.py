@@ -117,13 +117,13 @@ def _write_in_c_order(fortran: Items, file: IO[bytes]) -> None:
 
 
 def _box_long_at_both_ends(shape: Shape, most_items: int) -> list[int]:
-    """So that both its reads and its writes are long."""
+    """So that reads and writes are both long. Powers of two would collide in the cache."""
     box = [1] * len(shape)
     for end in itertools.cycle([0, -1]):
         growing = [axis for axis, size in enumerate(shape) if box[axis] < size]
         if not growing or 2 * math.prod(box) > most_items:
             break
-        box[growing[end]] = min(2 * box[growing[end]], shape[growing[end]])
+        box[growing[end]] = min(2 * box[growing[end]] + 1, shape[growing[end]])
     return box
 
 

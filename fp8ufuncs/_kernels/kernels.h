@@ -149,6 +149,11 @@ typedef struct {
 
 typedef struct {
     f8_decoding decoding;
+    size_t sharing; // items for each scale: 1, or a multiple of every target's lanes
+} f8_scaled;
+
+typedef struct {
+    f8_decoding decoding;
     double limit; // a magnitude past this many times its scale is saturated
 } f8_audit;
 
@@ -207,10 +212,11 @@ typedef struct {
     X(DIVIDE_BFLOAT16, divide_bfloat16) /* the same */                                             \
     X(DIVIDE_FLOAT32, divide_float32)   /* the same */                                             \
     X(DIVIDE_FLOAT64, divide_float64)   /* the same, but -> float64 */                             \
-    X(MULTIPLY_BFLOAT16, multiply_bfloat16) /* f8_decoding: code, scale -> value */                \
+    X(MULTIPLY_FLOAT16, multiply_float16)   /* f8_scaled: code, scale -> value */                  \
+    X(MULTIPLY_BFLOAT16, multiply_bfloat16) /* the same */                                         \
     X(MULTIPLY_FLOAT32, multiply_float32)   /* the same */                                         \
     X(MULTIPLY_FLOAT64, multiply_float64)   /* the same */                                         \
-    X(DOT_SCALED, dot_scaled)               /* f8_decoding: code, scale, float32 => float32 */     \
+    X(DOT_SCALED, dot_scaled)               /* f8_scaled: code, scale, float32 => float32 */       \
     X(AUDIT_FLOAT16, audit_float16)         /* f8_audit: code, scale, value => f8_errors */        \
     X(AUDIT_BFLOAT16, audit_bfloat16)       /* the same */                                         \
     X(AUDIT_FLOAT32, audit_float32)         /* the same */                                         \

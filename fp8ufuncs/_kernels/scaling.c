@@ -8,9 +8,9 @@
 
 enum {
     RUN = 2048,         // items at a time, so that their scales and quotients stay in the L1 cache
-    TILE_VALUES = 8192, // measured at a time, unless one block has more
-    LEAST_TILE_WIDTH = 512,
-    MOST_BLOCKS = 1024, // in a tile
+    TILE_VALUES = 8192, // of one line, measured at a time, unless a block has more
+    MOST_FETCHED_AHEAD = 1 << 19, // values
+    MOST_BLOCKS = 1024,           // in a tile
     WIDEST_VECTOR = 64,
 };
 
@@ -55,9 +55,9 @@ static size_t line_index(const f8_grid *grid, const band *within, size_t line) {
     return grid->axes > 1 ? index + stride * (within->first[0] + line) : 0;
 }
 
-// At most RUN items of one line, with a scale for each.
+// Items of one line. Where each has a scale of its own, there are at most RUN.
 typedef struct {
-    size_t line, column, count;
+    size_t line, column, count, sharing;
     f8_operand codes, scales, values;
 } run;
 
@@ -65,6 +65,7 @@ typedef struct {
     const f8_grid *grid;
     unsigned (*visit)(const run *items, void *context);
     void *context;
+    bool takes_shared_scales;
     unsigned status;
     fenv_t callers_modes;
     // What `copies` was last made from.
@@ -81,7 +82,7 @@ static void use_default_modes(fenv_t *saved) {
 static void start_walk(walk *self, const f8_grid *grid, unsigned (*visit)(const run *, void *),
                        void *context) {
     self->grid = grid, self->visit = visit, self->context = context;
-    self->status = 0, self->spread_from = NULL;
+    self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
     use_default_modes(&self->callers_modes);
 }
 
@@ -110,14 +111,20 @@ static char *scale_of_each(walk *self, const float *scales, size_t column, size_
 static void visit_columns(walk *self, const band *within, size_t begin, size_t end) {
     const f8_grid *grid = self->grid;
     const float *scales = grid->scales + within->first_scale;
+    size_t length = grid->block[grid->axes - 1];
+    bool shares = self->takes_shared_scales && length % WIDEST_VECTOR == 0;
+    size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;
     for (size_t line = 0; line < within->lines; line++) {
         run items = {.line = line_index(grid, within, line)};
-        for (items.column = begin; items.column < end; items.column += RUN) {
+        for (items.column = begin; items.column < end; items.column += items.count) {
             size_t index = items.line * grid->shape[grid->axes - 1] + items.column;
-            items.count = smaller(RUN, end - items.column);
+            items.sharing = shared && items.column == begin ? length : 1;
+            items.count = items.sharing > 1 ? shared : smaller(RUN, end - items.column);
+            char *first_scale = items.sharing > 1
+                                    ? (char *)(scales + begin / length)
+                                    : scale_of_each(self, scales, items.column, items.count);
             items.codes = (f8_operand){grid->codes + index, 1, 1};
-            items.scales =
-                (f8_operand){scale_of_each(self, scales, items.column, items.count), 4, 4};
+            items.scales = (f8_operand){first_scale, 4, 4};
             items.values =
                 (f8_operand){grid->values + index * grid->width, grid->width, grid->width};
             self->status |= self->visit(&items, self->context);
@@ -126,10 +133,11 @@ static void visit_columns(walk *self, const band *within, size_t begin, size_t e
 }
 
 static unsigned visit_all(const f8_grid *grid, unsigned (*visit)(const run *, void *),
-                          void *context) {
+                          void *context, bool takes_shared_scales) {
     walk self;
     band each;
     start_walk(&self, grid, visit, context);
+    self.takes_shared_scales = takes_shared_scales;
     for (size_t index = 0, count = band_count(grid); index < count; index++) {
         find_band(grid, index, &each);
         visit_columns(&self, &each, 0, grid->shape[grid->axes - 1]);
@@ -192,10 +200,10 @@ static unsigned encode_run(const run *items, void *context) {
     return f8_run(&self->encode);
 }
 
-// Whole blocks.
+// Whole blocks. Several lines are best read from end to end: their stride defeats the cache.
 static size_t tile_width(const f8_grid *grid, const band *within) {
     size_t length = grid->block[grid->axes - 1];
-    size_t wanted = larger(TILE_VALUES / within->lines, LEAST_TILE_WIDTH);
+    size_t wanted = within->lines > 1 ? SIZE_MAX : TILE_VALUES;
     return length * larger(smaller(wanted / length, MOST_BLOCKS), 1);
 }
 
@@ -209,7 +217,7 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
     context.divide.operands[2] = context.encode.operands[0] =
         (f8_operand){quotients, quotient_width, quotient_width};
     if (!chooses) {
-        visit_all(grid, encode_run, &context);
+        visit_all(grid, encode_run, &context, false);
         return;
     }
 
@@ -220,8 +228,9 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
     for (size_t index = 0, count = band_count(grid); index < count; index++) {
         find_band(grid, index, &each);
         size_t width = tile_width(grid, &each);
-        bool fits_the_cache = width * each.lines <= 16 * TILE_VALUES;
-        context.ahead = fits_the_cache ? width * grid->width : RUN;
+        size_t tile_values = smaller(width, columns) * each.lines;
+        context.ahead =
+            tile_values <= MOST_FETCHED_AHEAD ? larger(tile_values * grid->width, RUN) : RUN;
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
             memset(peaks, 0, blocks * grid->width);
@@ -237,6 +246,7 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
 typedef struct {
     f8_job job;
     char *results, *vector;
+    f8_scaled scaled;
 } reader;
 
 static f8_job *job_for(const run *items, reader *self) {
@@ -247,12 +257,29 @@ static f8_job *job_for(const run *items, reader *self) {
     return &self->job;
 }
 
+// Items that share scales are whole vectors, which need none of a job's care.
+static unsigned run_scaled(const run *items, reader *self, char *result) {
+    f8_job *job = &self->job;
+    job->parameters = &self->scaled;
+    self->scaled.sharing = items->sharing;
+    if (items->sharing > 1) {
+        char *operands[] = {items->codes.data, items->scales.data, job->operands[2].data, result};
+        return f8_current_target()->kernels[job->kernel](&self->scaled, operands, items->count);
+    }
+    if (job->outputs)
+        return f8_run(job);
+    f8_accumulate(job, result);
+    return 0;
+}
+
 static unsigned multiply_run(const run *items, void *context) {
-    return f8_run(job_for(items, context));
+    job_for(items, context);
+    return run_scaled(items, context, NULL);
 }
 
 unsigned f8_dequantize(const f8_grid *grid, f8_kernel_id kernel, const f8_decoding *decoding) {
-    return visit_all(grid, multiply_run, &(reader){{kernel, decoding, 0, 2, 1}});
+    return visit_all(grid, multiply_run, &(reader){{kernel, NULL, 0, 2, 1}, .scaled = {*decoding}},
+                     true);
 }
 
 static unsigned audit_run(const run *items, void *context) {
@@ -263,20 +290,19 @@ static unsigned audit_run(const run *items, void *context) {
 
 void f8_audit_codes(const f8_grid *grid, f8_kernel_id kernel, const f8_audit *audit,
                     f8_errors *errors) {
-    visit_all(grid, audit_run, &(reader){{kernel, audit, 0, 3, 0}, (char *)errors});
+    visit_all(grid, audit_run, &(reader){{kernel, audit, 0, 3, 0}, (char *)errors}, false);
 }
 
 static unsigned dot_run(const run *items, void *context) {
     reader *self = context;
     f8_job *job = job_for(items, self);
     job->operands[2] = (f8_operand){self->vector + 4 * items->column, 4, 4};
-    f8_accumulate(job, self->results + 4 * items->line);
-    return 0;
+    return run_scaled(items, self, self->results + 4 * items->line);
 }
 
 unsigned f8_dot_scaled(const f8_grid *grid, const f8_decoding *decoding, float *results) {
     f8_grid codes_alone = *grid;
     codes_alone.width = 0;
-    reader context = {{F8_DOT_SCALED, decoding, 0, 3, 0}, (char *)results, grid->values};
-    return visit_all(&codes_alone, dot_run, &context);
+    reader context = {{F8_DOT_SCALED, NULL, 0, 3, 0}, (char *)results, grid->values, {*decoding}};
+    return visit_all(&codes_alone, dot_run, &context, true);
 }

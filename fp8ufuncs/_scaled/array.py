@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._core.catalogue import OURS, WIDE_FLOATS, Descriptor, as_array, check_out
 from .._core.modes import Rounding, check_choice, random_key
-from .._statistics import absmax
 from .blocks import Shape, block_keeping, check_scales_shape, full_block, scales_shape
 from .decoding import ScaledItems
 from .encoding import Quantization
@@ -210,7 +209,7 @@ def quantize(
         result = _transposed(_quantize(ArrayItems(array.T), block[::-1], recipe, given))
     else:
         result = _quantize(ArrayItems(array), block, recipe, given)
-    if nan_policy == "raise" and result.size and np.isnan(absmax(result.codes)):
+    if nan_policy == "raise" and result.size and np.isnan(result.codes.max()):
         index = np.unravel_index(np.argmax(np.isnan(result.codes)), array.shape)
         raise ValueError(f"the input has {array[index]} at index {tuple(map(int, index))}")
     return result

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from .._core import grids
 from .._core.catalogue import Descriptor, required_format
 from .._core.converter import warn
-from .._core.engine import OVERFLOW
 from .._core.parameters import Decoding
 from .blocks import Shape, block_keeping
 from .items import FLOAT32, ArrayItems, Items
@@ -30,13 +29,7 @@ class Coded(NamedTuple):
 
     def restore(self, values: NDArray[Any]) -> int:
         """Writes the values, and returns the status."""
-        if values.dtype != np.float16:
-            return grids.dequantize(decoding_of(self.codes.dtype), *self, values)
-        wide = np.empty(values.size, FLOAT32)
-        status, flags = self.restore(wide), list[str]()
-        with np.errstate(all="ignore", over="call", call=lambda kind, _: flags.append(kind)):
-            values[...] = wide
-        return OVERFLOW if flags else status
+        return grids.dequantize(decoding_of(self.codes.dtype), *self, values)
 
     def restored(self, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
         """With no warning of overflow."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._conversion import convert
 from .._core.catalogue import OURS
+from .._core.conversions import converter_for
 from .._core.converter import Converter
 from .._core.modes import Mode
 from .._core.parameters import Table
@@ -23,8 +23,9 @@ def keeps_values(source: Format, target: Format) -> bool:
 def recoder(source: Format, target: Format) -> Converter:
     """Keeps a number's bits. -0, NaN and Inf get the codes that `target` has for them."""
     values = np.ldexp(source.values, source.bias - target.bias)
-    with np.errstate(all="ignore"):
-        table = Table(convert(values, OURS[target], overflow="saturate_finite"))
+    encoder = converter_for(values.dtype, OURS[target], None, "saturate_finite")
+    assert encoder
+    table = Table(encoder.convert(values)[0])
     return Converter(OURS[source], OURS[target], Mode(), table.kernel, table, read_as=OURS[source])
 
 

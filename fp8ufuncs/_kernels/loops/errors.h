@@ -54,9 +54,10 @@ INLINE unsigned compare_all(const void *parameters, char *const *operands, size_
             f64v original = read ? widen_float32(as_float(read(originals, quarter)), half)
                                  : as_double(load64(originals, part));
             f64v scale = widen_float32(as_float(load32(scales, quarter) & 0x7FFFFFFF), half);
-            compare_lanes(&sums, original,
-                          widen_float32(scaled_quarter(values, scales, quarter), half),
-                          scale * audit.limit);
+            compare_lanes(
+                &sums, original,
+                widen_float32(scaled_quarter(values, (step_scales){scales}, quarter), half),
+                scale * audit.limit);
         }
     }
     add_error_lanes((f8_errors *)operands[3], sums, count);
