@@ -7,7 +7,7 @@ CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 
-.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick bench-command compare clean
+.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick bench-command bench-cluster compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -46,6 +46,9 @@ bench-quick:
 
 bench-command: $(BUILT)
 	$(BIN)/python -m benchmarks.command
+
+bench-cluster: $(BUILT) $(VENV)/has-extras
+	$(BIN)/python -m benchmarks.cluster
 
 compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)

@@ -10,6 +10,7 @@ from ._io.problems import FileFormatError
 from ._packing import pack, unpack
 from ._scaled.array import QuantizedArray, error_report, quantize
 from ._scaled.errors import ErrorReport
+from ._sharing import asarray, to_ml_dtypes, to_torch
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._version import __version__
 
@@ -30,6 +31,7 @@ __all__ = [
     "absmax",
     "argmax",
     "argmin",
+    "asarray",
     "code_counts",
     "convert",
     "error_report",
@@ -60,6 +62,8 @@ __all__ = [
     "show_config",
     "std",
     "sum",
+    "to_ml_dtypes",
+    "to_torch",
     "unpack",
     "var",
 ]

@@ -2,13 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ._scaled.array import QuantizedArray
 
@@ -31,27 +28,12 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | Quantiz
 
 
 def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
-    """The arrays and `QuantizedArray`s in a .safetensors file or a model folder, by name.
+    """The arrays and `QuantizedArray`s in a file, a Zarr store or a folder, by name and read-only.
 
-    They are read-only and mapped into memory, so data is read only when it is used.
-    A folder of other files, .npy and .npz open too; the arrays of a .npz are read at once.
+    Those in .safetensors and .npy files are mapped into memory. Any other is read whole, the first
+    time that it is looked up.
     """
+    from ._io.loaded import Loaded
     from ._io.sources import open_source
-    from ._io.stored import Stored, Tensor
 
-    @cache
-    def mapped(path: Path) -> NDArray[np.uint8]:
-        return np.memmap(path, mode="r")
-
-    def array(stored: Stored) -> NDArray[Any]:
-        data = mapped(stored.path) if stored.member is None else stored.member_bytes()
-        order: Any = "F" if stored.fortran_order else "C"
-        return np.ndarray(stored.shape, stored.file_dtype, data, stored.offset, order=order)
-
-    def loaded(tensor: Tensor) -> NDArray[Any] | QuantizedArray:
-        if tensor.scales and tensor.scaling:
-            return QuantizedArray(array(tensor.data), array(tensor.scales), tensor.scaling.block)
-        return array(tensor.data)
-
-    tensors = open_source(Path(path)).tensors
-    return MappingProxyType({name: loaded(tensor) for name, tensor in tensors.items()})
+    return Loaded(open_source(Path(path).absolute()).tensors)

@@ -25,6 +25,10 @@ class Format:
     bias: int
     specials: Specials
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        """Rows compare by identity, in other processes too."""
+        return _row, (self.suffix,)
+
     @property
     def name(self) -> str:
         return f"fp8_{self.suffix}"
@@ -99,3 +103,7 @@ FORMATS = {
         Format("e8m0fnu", 8, 0, 127, Specials.ALL_ONES),
     )
 }
+
+
+def _row(suffix: str) -> Format:
+    return FORMATS[suffix]

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fp8ufuncs as f8
+from fp8ufuncs._io import boxes
 from fp8ufuncs._scaled import tiling
 from reference import SPECS
 
@@ -52,6 +53,12 @@ def spec(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(940)
+
+
+@pytest.fixture
+def small_boxes(monkeypatch):
+    monkeypatch.setattr(boxes, "USUAL_BOX", 200)
+    monkeypatch.setattr(boxes, "LARGEST_BOX", 500)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ import fp8ufuncs as f8
 from command import refusal, run, text
 from files import contents, header_of, write_safetensors
 from fp8ufuncs._cli.main import main
-from fp8ufuncs._io import stored
+from fp8ufuncs._io import raw
 from reference_scales import SIGNED, WIDE, awkward
 from support import assert_codes, assert_values, quietly
 
@@ -105,7 +105,7 @@ def test_files_as_people_have_them(x, tmp_path):
 
 @given(st.lists(st.integers(1, 11), max_size=4), st.sampled_from([8, 64, 1000]))
 def test_fortran_order_in_boxes(monkeypatch, shape, box_bytes):
-    monkeypatch.setattr(stored, "_BOX_BYTES", box_bytes)
+    monkeypatch.setattr(raw, "_BOX_BYTES", box_bytes)
     array = np.arange(np.prod(shape), dtype=np.int16).reshape(shape)
     np.save("f.npy", np.asarray(array, order="F"))
     run("quantize", "f.npy", OUT, "--force")
@@ -141,6 +141,19 @@ def test_other_tensors_pass_through(x, tmp_path):
     assert (tmp_path / BACK).read_bytes() == (tmp_path / OUT).read_bytes()
     for words in (["dequantize"], ["requantize", "--format", "e5m2"], ["compare"]):
         assert "'codes_scale' seems to scale 'codes'" in refusal(*words, OUT, BACK, "--force")
+
+
+@pytest.mark.parametrize("scale", ["scale_weight", "input_scale"])
+def test_other_programs_scales_are_neither_quantized_nor_ignored(scale):
+    f8.save("in.safetensors", {"a.weight": np.ones(2, E4M3), f"a.{scale}": np.float32(3)})
+    assert "requantize changes those" in text("quantize", "in.safetensors", OUT, "--format", "e5m2")
+    assert f8.load(OUT)[f"a.{scale}"].dtype == np.float32
+    assert "seems to scale" in refusal("dequantize", OUT, BACK)
+
+
+def test_dequantize_says_when_codes_have_no_scale():
+    np.save("codes.npy", np.ones(2, E4M3))
+    assert "Found no scales for 1 tensor" in text("dequantize", "codes.npy", BACK)
 
 
 def test_metadata_is_kept(x, tmp_path):
@@ -244,7 +257,8 @@ def test_compare_names_what_does_not_match(x):
 def test_compare_counts_a_tensor_that_only_lost_values_to_nan():
     np.savez("a.npz", same=[1, np.nan], spoilt=[1.0, 2])
     np.savez("b.npz", same=[1, np.nan], spoilt=[1, np.nan])
-    assert run("compare", "a.npz", "b.npz")["tensors"]["spoilt"]["kept"] is None
+    rows = run("compare", "a.npz", "b.npz")["tensors"]
+    assert (rows["same"]["kept"], rows["spoilt"]["kept"]) == ("unchanged", None)
 
 
 def test_names_stay_plain_text(x, tmp_path):
@@ -352,7 +366,7 @@ def test_a_stopped_command_leaves_no_output(tmp_path, name):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while not any(tmp_path.glob(".*.partial/new")) and process.poll() is None:
+        while not any(tmp_path.glob(".*.partial/*")) and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(getattr(signal, name))
         error = process.stderr.read()

@@ -223,7 +223,7 @@ def test_bad_files_are_named_with_the_cause(tmp_path, suffix, data, cause):
     path = tmp_path / f"bad{suffix}"
     path.write_bytes(data)
     with pytest.raises(f8.FileFormatError) as caught:
-        f8.load(path)
+        dict(f8.load(path))
     assert str(caught.value).startswith(f"{path}: ")
     assert cause in str(caught.value)
     assert refusal("quantize", path, tmp_path / "out.safetensors") == f"fp8ufuncs: {caught.value}\n"

@@ -179,6 +179,12 @@ def test_a_quantized_model_passes_through_or_changes_format(tmp_path, model, out
             "use --layout compressed-tensors",
         ),
         (["--include", "*embed*"], {}, {}, "only what is kept (embedding)"),
+        (
+            ["--exclude", "*.experts.1.*"],
+            {},
+            {"model.layers.0.mlp.experts.1.w1.weight": np.ones((2, 2), "f4")},
+            "all of them or none",
+        ),
         (["--exclude", "*"], {}, {}, "no linear layer is left"),
         ([], {"model_type": "gpt2"}, {}, "Conv1D"),
         ([], {"decoder": {"model_type": "gpt2"}}, {}, "Conv1D"),
@@ -246,6 +252,18 @@ def test_scales_are_never_guessed(tmp_path, settings, suffixes, cause):
     model = write_model(tmp_path / "model", tensors, {"quantization_config": settings})
     with pytest.raises(f8.FileFormatError, match=re.escape(cause)):
         f8.load(model)
+
+
+def test_dequantize_keeps_parameters_that_are_called_scales(tmp_path, out):
+    learned = {"attention.k_scale": np.ones(3, "f4"), "mixer.input_scale": np.ones(3, "f4")}
+    run("quantize", write_model(tmp_path / "model", model_weights() | learned), out)
+    assert run("dequantize", out, tmp_path / "back")["tensors"].keys() >= learned.keys()
+
+
+def test_a_model_is_never_taken_for_a_dataset(tmp_path, model, out):
+    assert f"has a model in {model}" in refusal("quantize", tmp_path, out)
+    (model / "model.safetensors").rename(model / "diffusion_pytorch_model.safetensors")
+    assert "not transformers'" in refusal("quantize", model, out)
 
 
 SHARD = "model-00001-of-00002.safetensors"

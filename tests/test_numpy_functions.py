@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from support import assert_values
+from support import assert_values, run_python
 
 PAGE = Path(__file__).parents[1] / "docs" / "from-ml-dtypes.md"
 UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
@@ -87,6 +87,14 @@ def test_einsum_needs_float32():
     with pytest.raises(TypeError):
         np.einsum("i,i", q, q)
     assert np.einsum("i,i", q, q, dtype=np.float32) == 100
+
+
+@pytest.mark.parametrize("imports", ["numpy.ma, fp8ufuncs", "fp8ufuncs, numpy.ma"])
+def test_masked_extremes_in_either_order_of_import(imports):
+    code = (
+        "x = numpy.ma.array([1, 2, 3, 4], 'fp8_e5m2', mask=[1, 0, 0, 1]); print(x.min(), x.max())"
+    )
+    assert run_python(f"import {imports}; {code}").stdout == "2.0 3.0\n"
 
 
 def test_masked_arrays(spec):

@@ -13,7 +13,7 @@ from .._version import __version__
 
 _FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
 _SCALES = "row|tensor|block:128x128|mx|none"
-_SOURCE = "a .npy, .npz or .safetensors file, a folder of them, or a model folder"
+_SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
 
 
 class UsageError(Exception):
@@ -47,6 +47,13 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     def command(name: str, summary: str) -> _Parser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         added.add_argument("--json", action="store_true", help="print the summary as JSON")
+        added.add_argument(
+            "--column",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="read only this column, dataset or tensor; may be repeated",
+        )
         return added
 
     def writing_command(name: str, summary: str) -> _Parser:
@@ -56,10 +63,15 @@ def parse(words: list[str] | None) -> argparse.Namespace:
             "destination",
             metavar="DST",
             type=Path,
-            help="a .safetensors, .npy or .npz file, or for a folder another",
+            help="a name that ends in .safetensors, .zarr, .npy or .npz, or for a folder another",
         )
         added.add_argument(
             "--force", action="store_true", help="replace DST, and all that is in it"
+        )
+        added.add_argument(
+            "--scheduler",
+            metavar="ADDRESS|local",
+            help="run on Dask; local starts workers on this machine",
         )
         return added
 

@@ -35,14 +35,14 @@ def patterns_for(unquantized: list[str], quantized: list[str]) -> list[str]:
         for layer in unquantized
         if not special_role(layer)
     }
-    return [
-        *_ROLES.values(),
-        *(rf"(.*\.)?{re.escape(each)}$" for each in sorted(filter(None, shortest))),
-    ]
+    endings = (
+        r"\.(model\.)?".join(map(re.escape, each)) for each in sorted(filter(None, shortest))
+    )
+    return [*_ROLES.values(), *(rf"(.*\.)?{each}$" for each in endings)]
 
 
-def _endings(layer: str) -> list[str]:
-    """Shortest first. A bare number could name anything."""
-    parts = layer.split(".")
-    endings = [".".join(parts[-count:]) for count in range(1, len(parts) + 1)]
-    return [ending for ending in endings if not ending.isdecimal()]
+def _endings(layer: str) -> list[tuple[str, ...]]:
+    """Shortest first. Loaders move the part "model" about, and a number could name anything."""
+    parts = tuple(part for part in layer.split(".") if part != "model")
+    endings = [parts[-count:] for count in range(1, len(parts) + 1)]
+    return [ending for ending in endings if not "".join(ending).isdecimal()]

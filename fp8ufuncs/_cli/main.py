@@ -57,7 +57,7 @@ def main(words: list[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:
         return _fail("out of memory")
-    except ValueError as error:
+    except (ModuleNotFoundError, ValueError) as error:
         return _fail(error)
     finally:
         for each in stops:

@@ -1,6 +1,7 @@
 """What loaders expect of a quantized model. They check little, so a mistake gives wrong numbers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from .._formats import Format
 from .._io import layouts
 from .._io.problems import bad_file
-from .._io.sources import Source
+from .._io.sources import CONFIG, INDEX, WEIGHTS, Source, read_json
 from .._io.stored import Tensor
 from .._scaled.blocks import Shape
 from . import layers
@@ -31,9 +32,10 @@ _FNUZ_NOTE = (
     "convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
 )
 _OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
-_ACTIVATION_SCALES = re.compile(
-    r".*\.((weight|input|output)_(scale|zero_point)|activation_scale|[qkv]_scale|kv_scale)"
-)
+_MODEL_KEYS = {"model_type", "architectures", "_class_name"}
+_LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation_scale")
+_CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
+_EXPERT = re.compile(r"(.*\.experts)\.[0-9]+\.")
 
 
 def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
@@ -48,9 +50,28 @@ def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
     )
 
 
-def belongs_to_quantization(name: str) -> bool:
-    """Whether a tensor that no weight claims has no place in a plain model."""
-    return bool(_ACTIVATION_SCALES.fullmatch(name))
+def activation_scales(tensors: Mapping[str, Tensor], settings: dict[str, Any]) -> set[str]:
+    """The tensors that belong to the quantization, but that no weight claims."""
+    found = set()
+    for name in tensors:
+        layer, _, leaf = name.rpartition(".")
+        if (_LAYER_SCALES.fullmatch(leaf) and f"{layer}.weight" in tensors) or (
+            _CACHE_SCALES.fullmatch(leaf) and settings.get("kv_cache_scheme")
+        ):
+            found.add(name)
+    return found
+
+
+def refuse_model_parts(source: Source) -> None:
+    """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
+    folders = {
+        file.path.parent for file in source.files if file.path.suffix.lower() == ".safetensors"
+    }
+    for path in source.other_files if source.config is None else ():
+        if path.name == CONFIG and path.parent in folders and read_json(path).keys() & _MODEL_KEYS:
+            if (path.parent / WEIGHTS).exists() or (path.parent / INDEX).exists():
+                raise ValueError(f"{source.path}: has a model in {path.parent}: give that folder")
+            raise ValueError(f"{path.parent}: is a model, but not transformers'. {_OTHER_WAY}")
 
 
 @dataclass(frozen=True)
@@ -109,6 +130,16 @@ class ModelPlan:
                 "in the fine-grained layout: use --layout compressed-tensors"
             )
 
+    def _check_choice(self, unquantized: list[str], quantized: set[str]) -> None:
+        experts = {match[1] for name in quantized if (match := _EXPERT.match(name))}
+        for layer in unquantized:
+            if not self.patterns.reason_to_keep(f"{layer}.weight") or layers.special_role(layer):
+                continue
+            if (match := _EXPERT.match(layer)) and match[1] in experts:
+                raise self._refusal(
+                    f"loaders join the weights of {match[1]!r}: quantize all of them or none"
+                )
+
     def new_config(self, quantized: set[str]) -> dict[str, Any]:
         if not quantized:
             raise self._refusal(
@@ -125,6 +156,7 @@ class ModelPlan:
                         "was quantized: start from the original weights",
                     )
                 unquantized.append(name.removesuffix(".weight"))
+        self._check_choice(unquantized, quantized)
         names = list(dict.fromkeys(["lm_head", *unquantized]))
         if self.layout == layouts.COMPRESSED_TENSORS:
             changed = [name.removesuffix(".weight") for name in quantized]

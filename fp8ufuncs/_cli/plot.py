@@ -1,13 +1,14 @@
 """A chart with a row for each tensor: its magnitudes before and after, and its error."""
 
 import warnings
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._extras import needing
 from .._io.staging import staged
 from .._scaled.errors import ErrorReport
 from .summary import plain
@@ -28,8 +29,8 @@ class Plot:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in _SUFFIXES:
             raise ValueError(f"{path}: the name must end in {', '.join(_SUFFIXES)}")
-        if not find_spec("matplotlib"):
-            raise ValueError(f"{path}: --plot needs matplotlib: pip install 'fp8ufuncs[plot]'")
+        with needing("plot"):
+            import_module("matplotlib")
         self._path = path
         self._rows: list[tuple[str, NDArray[np.intp], ErrorReport]] = []
 

@@ -12,9 +12,10 @@ from .._io.stored import Tensor
 from .._scaled.errors import Comparison, Errors
 from .._scaled.items import FLOAT32, FLOAT64, Items
 from .._scaled.tiling import Piece, tiling_of
-from .output import check_destination, naming
+from .output import check_destination
 from .plot import Plot, histogram
-from .selection import refuse_loose_scales
+from .selection import refuse_loose_scales, with_columns
+from .steps import naming
 from .summary import Row, Summary, progress
 
 
@@ -24,7 +25,8 @@ def _is_real(tensor: Tensor) -> bool:
 
 
 def inspect(arguments: Namespace) -> Summary:
-    summary, tensors = Summary("inspected"), open_source(arguments.source).tensors
+    summary = Summary("inspected")
+    tensors = with_columns(open_source(arguments.source), arguments.column).tensors
     with progress(sum(tensor.data.nbytes for tensor in tensors.values())) as bar:
         for name, tensor in tensors.items():
             data, absmax, nonfinite = tensor.data, None, 0
@@ -62,7 +64,8 @@ def _scan(items: Items, width: int, advance: Callable[[int], object]) -> tuple[f
 
 
 def compare(arguments: Namespace) -> Summary:
-    original, quantized = open_source(arguments.source), open_source(arguments.quantized)
+    original = with_columns(open_source(arguments.source), arguments.column)
+    quantized = open_source(arguments.quantized)
     plot = None
     if arguments.plot:
         check_destination(arguments.plot, [original, quantized], force=arguments.force)
@@ -75,8 +78,9 @@ def compare(arguments: Namespace) -> Summary:
             if _is_real(before) and _is_real(after):
                 with naming(after.data.path, name):
                     errors, counts = _compare(before, after, bar.update, draws=plot is not None)
-                is_same = before.data.dtype == after.data.dtype and not errors.max_error
-                reason = "unchanged" if is_same and not errors.nonfinite else ""
+                    is_same = before.data.dtype == after.data.dtype and not errors.max_error
+                    is_same = is_same and (not errors.nonfinite or _are_equal(before, after))
+                reason = "unchanged" if is_same else ""
                 if plot and not reason:
                     plot.add(name, counts, errors.report())
             summary.rows[name] = Row(
@@ -99,8 +103,8 @@ def _pairs(
     befores, afters = original.tensors, quantized.tensors
     refuse_loose_scales(befores)
     refuse_loose_scales(afters)
-    is_npy = ".npy" in (original.path.suffix.lower(), quantized.path.suffix.lower())
-    if is_npy and len(befores) == len(afters) == 1:  # a .npy's tensor is named after its file
+    is_bare = original.files[0].is_bare or quantized.files[0].is_bare
+    if is_bare and len(befores) == len(afters) == 1:  # such a tensor is named after its file
         afters = dict(zip(befores, afters.values(), strict=True))
     pairs = {name: (before, afters[name]) for name, before in befores.items() if name in afters}
     if not pairs:
@@ -109,6 +113,15 @@ def _pairs(
         if alone := [name for name in names if name not in pairs]:
             notes.append(f"Only in {source.path}: {', '.join(alone)}.")
     return pairs
+
+
+def _are_equal(before: Tensor, after: Tensor) -> bool:
+    with before.opened() as a, after.opened() as b, np.errstate(invalid="ignore"):
+        pieces = tiling_of(a.shape, (1,) * len(a.shape))
+        return all(
+            np.array_equal(a.read(each.items), b.read(each.items), equal_nan=True)
+            for each in pieces
+        )
 
 
 def _compare(

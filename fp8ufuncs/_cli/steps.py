@@ -1,8 +1,10 @@
 """What a command does to one tensor, a piece at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from .._core.catalogue import OURS, Descriptor, required_format
 from .._core.conversions import converter_for
 from .._formats import Format
 from .._io.entries import Chunk, chunks_of
+from .._io.problems import FileFormatError, bad_file
 from .._io.stored import Scaling, Tensor
 from .._scaled.blocks import Shape, block_keeping
 from .._scaled.decoding import Coded, ScaledItems
@@ -28,31 +31,37 @@ _Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
 @dataclass
 class Step:
     tensor: Tensor
-    action: str
     dtype: Descriptor
     scaling: Scaling | None
-    work: Callable[[Items], _Results]
+    work: Callable[..., _Results]  # takes the items, and with a recipe may take their scales too
     reason: str | None = None  # for which the tensor is kept as it is
-    errors: Errors = field(default_factory=Errors)
+    recipe: Recipe | None = None  # by which scales are chosen
+
+
+@contextmanager
+def naming(path: Path, name: str | None = None) -> Iterator[None]:
+    """Adds to an error where it arose."""
+    try:
+        yield
+    except FileFormatError:
+        raise
+    except (OverflowError, TypeError, ValueError) as error:
+        raise bad_file(path, f"tensor {name!r}: {error}" if name else str(error)) from None
 
 
 def keeping(tensor: Tensor, reason: str) -> Step:
-    def copy(items: Items) -> _Results:
-        return ((chunk, Errors()) for chunk in chunks_of(items))
-
-    return Step(tensor, "kept", tensor.data.dtype, tensor.scaling, copy, reason)
+    return Step(tensor, tensor.data.dtype, tensor.scaling, _copy, reason)
 
 
 def quantizing(tensor: Tensor, recipe: Recipe, scaling: Scaling | None) -> Step:
-    if scaling:
-        work = partial(_quantize, recipe, scaling.block)
-    else:
-        work = partial(_convert, OURS[recipe.format])
-    return Step(tensor, "quantized", OURS[recipe.format], scaling, work)
+    dtype = OURS[recipe.format]
+    if not scaling:
+        return Step(tensor, dtype, None, partial(_convert, dtype))
+    return Step(tensor, dtype, scaling, partial(_quantize, recipe, scaling.block), recipe=recipe)
 
 
 def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
-    return Step(tensor, "dequantized", dtype, None, partial(_dequantize, dtype))
+    return Step(tensor, dtype, None, partial(_dequantize, dtype))
 
 
 def requantizing(tensor: Tensor, target: Format, *, may_add_scale: bool) -> Step:
@@ -60,13 +69,19 @@ def requantizing(tensor: Tensor, target: Format, *, may_add_scale: bool) -> Step
     if not scaling and may_add_scale:
         scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32)
     if scaling and keeps_values(source, target):
-        return Step(tensor, "requantized", OURS[target], scaling, partial(_recode, source, target))
+        return Step(tensor, OURS[target], scaling, partial(_recode, source, target))
     recipe = Recipe(target, scaling.dtype if scaling else FLOAT32)
-    return replace(quantizing(tensor, recipe, scaling), action="requantized")
+    return quantizing(tensor, recipe, scaling)
 
 
-def _quantize(recipe: Recipe, block: Shape, source: Items) -> _Results:
-    job = Quantization(source, block, recipe)
+def _copy(source: Items) -> _Results:
+    return ((chunk, Errors()) for chunk in chunks_of(source))
+
+
+def _quantize(
+    recipe: Recipe, block: Shape, source: Items, given: NDArray[Any] | None = None
+) -> _Results:
+    job = Quantization(source, block, recipe, given)
 
     def work(piece: Piece) -> tuple[Chunk, Errors]:
         values = job.values(piece)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -27,7 +28,13 @@ def plain(text: str) -> str:
 
 def progress(total_bytes: int) -> "tqdm[NoReturn]":
     """Shown only on a terminal."""
-    return tqdm(total=total_bytes, unit="B", unit_scale=True, disable=None, leave=False)
+    hidden = not (sys.stderr and sys.stderr.isatty())
+    return tqdm(total=total_bytes, unit="B", unit_scale=True, disable=hidden, leave=False)
+
+
+def some_of(names: list[str]) -> str:
+    more = len(names) - _MOST_ROWS
+    return ", ".join(names[:_MOST_ROWS]) + (f" and {more} more" if more > 0 else "")
 
 
 def _bytes(count: float) -> str:

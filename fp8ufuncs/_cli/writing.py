@@ -23,16 +23,24 @@ from .selection import (
     matches,
     reason_not_to_quantize,
     refuse_loose_scales,
+    with_columns,
 )
 from .steps import Step
-from .summary import Row, Summary, progress
+from .summary import Row, Summary, progress, some_of
 
 _MX_BLOCK, _FINE_BLOCK = (32,), (128, 128)
 
 
+def _open(arguments: Namespace) -> tuple[Source, Output]:
+    paths = arguments.source, arguments.destination
+    if arguments.scheduler:  # its workers have other current folders
+        paths = arguments.source.absolute(), arguments.destination.absolute()
+    source = with_columns(open_source(paths[0]), arguments.column, needs_choice=True)
+    return source, Output(source, paths[1], force=arguments.force, scheduler=arguments.scheduler)
+
+
 def quantize(arguments: Namespace) -> Summary:
-    source = open_source(arguments.source)
-    output = Output(source, arguments.destination, force=arguments.force)
+    source, output = _open(arguments)
     if source.config is not None and output.is_file:
         raise ValueError(f"{arguments.destination}: a model needs a folder, for its config.json")
     if source.config is None and arguments.layout:
@@ -40,10 +48,10 @@ def quantize(arguments: Namespace) -> Summary:
     if source.config and source.config.get("quantization_config") is not None:
         return _pass_through(arguments, source, output)
 
-    layout, patterns = (
-        arguments.layout or COMPRESSED_TENSORS,
-        Patterns(arguments.include, arguments.exclude),
-    )
+    models.refuse_model_parts(source)
+
+    layout = arguments.layout or COMPRESSED_TENSORS
+    patterns = Patterns(arguments.include, arguments.exclude)
     scale = _scale_of(arguments)
     recipe = Recipe(FORMATS[arguments.format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
     model, notes = None, []
@@ -70,6 +78,9 @@ def quantize(arguments: Namespace) -> Summary:
         plan[name] = steps.quantizing(tensor, recipe, scaling)
 
     notes += _check_patterns(source, patterns, plan)
+    formats = {step.dtype for step in plan.values() if holds_codes(step.tensor)}
+    if arguments.format and formats - {OURS[recipe.format]}:
+        notes.append("Some tensors were already in another fp8 format: requantize changes those.")
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
     return _carry_out("quantized", source, output, plan, config, notes)
 
@@ -122,8 +133,7 @@ def _pass_through(arguments: Namespace, source: Source, output: Output) -> Summa
 
 
 def dequantize(arguments: Namespace) -> Summary:
-    source = open_source(arguments.source)
-    output = Output(source, arguments.destination, force=arguments.force)
+    source, output = _open(arguments)
     refuse_loose_scales(source.tensors)
 
     def step(tensor: Tensor) -> Step:
@@ -135,18 +145,20 @@ def dequantize(arguments: Namespace) -> Summary:
         return steps.dequantizing(tensor, FLOAT32 if original is None else original)
 
     config = None if source.config is None else dict(source.config)
-    was_quantized = config is not None and config.pop("quantization_config", None) is not None
-    dropped = {
-        name for name in source.tensors if was_quantized and models.belongs_to_quantization(name)
-    }
+    settings = config.pop("quantization_config", None) if config else None
+    dropped = models.activation_scales(source.tensors, settings) if settings else set()
     plan = {name: step(tensor) for name, tensor in source.tensors.items() if name not in dropped}
-    notes = [f"Dropped {len(dropped)} scale(s) of activations, which a plain model has no use for."]
-    return _carry_out("dequantized", source, output, plan, config, notes if dropped else [])
+    notes = []
+    if dropped:
+        notes.append(f"Dropped {len(dropped)} scale(s) of activations: a plain model has none.")
+    if unscaled := sum(not (each.reason or each.tensor.scaling) for each in plan.values()):
+        notes.append(f"Found no scales for {unscaled} tensor(s), so took their codes as values.")
+    return _carry_out("dequantized", source, output, plan, config, notes)
 
 
 def requantize(arguments: Namespace) -> Summary:
-    source, target = open_source(arguments.source), FORMATS[arguments.format]
-    output = Output(source, arguments.destination, force=arguments.force)
+    source, output = _open(arguments)
+    target = FORMATS[arguments.format]
     refuse_loose_scales(source.tensors)
     if not any(map(holds_codes, source.tensors.values())):
         raise ValueError(f"{source.path}: has no fp8 tensor: use quantize")
@@ -176,11 +188,11 @@ def _carry_out(
 ) -> Summary:
     summary = Summary(action, notes)
     with progress(sum(step.tensor.data.nbytes for step in plan.values())) as bar:
-        skipped = output.write(plan, config, bar.update)
-    if skipped:
-        names = sorted({path.relative_to(source.path).parts[0] for path in skipped})
-        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-        summary.notes.append(f"Not copied: {', '.join(names[:8])}{more}.")
+        errors = output.write(plan, config, bar.update)
+    if skipped := {path.relative_to(source.path).parts[0] for path in output.skipped_files}:
+        notes.append(f"Not copied: {some_of(sorted(skipped))}.")
+    if left_out := {name for file in source.files for name in file.left_out}:
+        notes.append(f"Columns and datasets left out: {some_of(sorted(left_out))}.")
     for name, step in plan.items():
         shape, scaling = step.tensor.data.shape, step.scaling
         size = math.prod(shape) * step.dtype.itemsize
@@ -194,6 +206,6 @@ def _carry_out(
             size,
             step.tensor.nbytes,
             step.reason,
-            None if step.reason else step.errors,
+            None if step.reason else errors[name],
         )
     return summary

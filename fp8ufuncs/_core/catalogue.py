@@ -1,5 +1,6 @@
 """The dtypes that we know, and which of them hold an fp8 format."""
 
+import sys
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -11,7 +12,7 @@ from .._formats import FORMATS, Format
 Descriptor: TypeAlias = np.dtype[Any]
 DType: TypeAlias = type[np.dtype[Any]]
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+BFLOAT16: Descriptor = np.dtype(ml_dtypes.bfloat16)
 WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
 # Each C type has its own DType, though some have one size: long and long long, for example.
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
@@ -39,10 +40,25 @@ def required_format(dtype: Descriptor | DType) -> Format:
     return row
 
 
+def _from_torch(torch: Any, tensor: Any) -> Any:
+    if tensor.device.type != "cpu":
+        raise TypeError(f"the tensor is on {tensor.device}: use .cpu() first")
+    if tensor.layout != torch.strided:
+        raise TypeError(f"the tensor is {tensor.layout}: use .to_dense() first")
+    tensor = tensor.detach().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(BFLOAT16)
+    row = FORMATS.get(str(tensor.dtype).removeprefix("torch.float8_"))
+    return tensor.view(torch.uint8).numpy().view(OURS[row]) if row else tensor.numpy()
+
+
 def as_array(x: ArrayLike) -> NDArray[Any]:
-    """An array, with ml_dtypes' float8 types viewed as ours."""
-    if type(x) is not np.ndarray and np.ma.is_masked(x):
-        raise TypeError("the mask would be ignored: use .filled(np.nan) or .compressed() first")
+    """An array, with torch's and ml_dtypes' float8 types viewed as ours."""
+    if type(x) is not np.ndarray:
+        if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+            x = _from_torch(torch, x)
+        elif np.ma.is_masked(x):
+            raise TypeError("the mask would be ignored: use .filled(np.nan) or .compressed() first")
     array = np.asarray(x)
     row = format_of(array.dtype)
     return array.view(OURS[row]) if row and array.dtype is not OURS[row] else array

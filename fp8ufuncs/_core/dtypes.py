@@ -1,5 +1,8 @@
 """Importing this registers the eight dtypes, their casts and their ufunc loops."""
 
+import sys
+from contextlib import suppress
+
 import numpy as np
 
 from .._formats import FORMATS, Format
@@ -12,6 +15,8 @@ from .scalar import Float8
 
 # For `dtype.char`: letters that neither NumPy nor ml_dtypes uses.
 _CHARACTERS = "jkrtuvwy"
+# The formats in the order of DLPack's type codes, from 7 on.
+_DLPACK = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 
 
 def _register(row: Format, character: str) -> type[Float8]:
@@ -22,6 +27,16 @@ def _register(row: Format, character: str) -> type[Float8]:
     limits = vars(np.finfo(codec.scalar_type))
     limits["nexp"] = limits["iexp"] = row.exponent_bits
     limits["epsneg"] = codec.scalar_type(2.0 ** (-row.mantissa_bits - 1))
+    if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
+        info = np.finfo(codec.scalar_type)
+        masked.max_filler[codec.scalar_type], masked.min_filler[codec.scalar_type] = (
+            info.min,
+            info.max,
+        )
+    if register_dlpack := getattr(np.dtypes, "register_dlpack_dtype", None):  # NumPy 2.5
+        # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
+        with suppress(ValueError):
+            register_dlpack((7 + _DLPACK.index(row.suffix), 8), catalogue.OURS[row])
     return codec.scalar_type
 
 

@@ -32,6 +32,10 @@ cdef extern from "scaling.h" nogil:
     unsigned f8_dot_scaled(const f8_grid *, const f8_decoding *, float *)
 
 cdef extern from "runtime.h":
+    """
+    // threadpoolctl knows a library by a symbol.
+    Py_EXPORTED_SYMBOL void fp8ufuncs_engine(void) {}
+    """
     enum:
         F8_MAX_TARGETS, F8_MAX_THREADS
     ctypedef struct f8_target:

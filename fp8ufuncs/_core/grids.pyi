@@ -16,7 +16,14 @@ class Quantizer:
     def measure(self, piece: Piece, values: _Flat) -> _Flat: ...
     def choose_scales(self, peaks: _Flat) -> _Flat: ...
     def quantize(
-        self, piece: Piece, codes: _Flat, scales: _Flat, values: _Flat, chooses: bool, key: int
+        self,
+        piece: Piece,
+        codes: _Flat,
+        scales: _Flat,
+        values: _Flat,
+        chooses: bool,
+        key: int,
+        first_index: int,
     ) -> None: ...
 
 def dequantize(

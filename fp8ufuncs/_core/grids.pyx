@@ -103,10 +103,10 @@ cdef class Quantizer:
             c.choose_scales(&self.fields, first_peak, self.width, first_scale, count)
         return scales
 
-    def quantize(self, piece, codes, scales, values, bint chooses, key):
+    def quantize(self, piece, codes, scales, values, bint chooses, key, first_index):
         """Writes the codes, and with `chooses` the scales."""
         cdef f8_grid grid
-        cdef f8_stream stream = f8_stream(key, piece.items.start)
+        cdef f8_stream stream = f8_stream(key, first_index)
         describe(&grid, piece, codes, scales, values)
         assert grid.width == self.width
         with nogil:

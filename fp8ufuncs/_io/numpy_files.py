@@ -12,8 +12,9 @@ from numpy.lib import format as npy
 
 from .._core.catalogue import BFLOAT16, format_of
 from .entries import Entry
-from .problems import bad_file, check_length, open_data, size_of, zip_damage
-from .stored import Stored, Tensor, TensorFile, checked_shape
+from .problems import bad_file, check_length, damage, open_data, size_of
+from .raw import Raw
+from .stored import Tensor, TensorFile, checked_shape
 
 _LARGEST_HEADER = 10_000  # NumPy's own limit
 _LOST_TYPE = (
@@ -24,14 +25,16 @@ _LOST_TYPE = (
 
 def read_npy(path: Path) -> TensorFile:
     with open_data(path) as file:
-        return TensorFile(path, {path.stem: _tensor(path, path.stem, file, size_of(file))})
+        return TensorFile(
+            path, {path.stem: _tensor(path, path.stem, file, size_of(file))}, is_bare=True
+        )
 
 
 def read_npz(path: Path) -> TensorFile:
     tensors = {}
     with (
         open_data(path) as file,
-        zip_damage(path, "is truncated, or cannot be read as .npz"),
+        damage(path, "is truncated, or cannot be read as .npz"),
         zipfile.ZipFile(file) as archive,
     ):
         for info in archive.infolist():
@@ -63,12 +66,14 @@ def _tensor(path: Path, name: str, file: IO[bytes], size: int, member: str | Non
         raise bad_file(
             path, f"{what}has a header that is truncated, damaged or too large ({cause})"
         ) from None
+    if not str(dtype).isascii() and start[6] > 2:  # NumPy's reader for UTF-8 headers is private
+        raise bad_file(path, f"{what}has fields whose names are not Latin-1")
     if dtype.hasobject:
         raise bad_file(path, f"{what}holds pickled objects, and those are never opened")
     if dtype.type is np.void and dtype.names is None:
         raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
     shape = checked_shape(path, name, shape, dtype)
-    stored = Stored(path, header.tell(), dtype, shape, fortran_order, member)
+    stored = Raw(path, dtype, shape, header.tell(), fortran_order, member)
     check_length(path, stored.offset + stored.nbytes, size, what)
     return Tensor(stored)
 

@@ -34,8 +34,8 @@ def open_data(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def zip_damage(path: Path, cause: str) -> Iterator[None]:
-    """zipfile and each decompressor have errors of their own. The system's are left alone."""
+def damage(path: Path, cause: str) -> Iterator[None]:
+    """Each library and each decompressor has errors of its own. The system's are left alone."""
     try:
         yield
     except (FileFormatError, MemoryError):
@@ -43,7 +43,7 @@ def zip_damage(path: Path, cause: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        raise bad_file(path, f"{cause}: {error}") from None
+        raise bad_file(path, f"{cause}: {str(error).strip() or type(error).__name__}") from None
 
 
 def size_of(file: BinaryIO) -> int:

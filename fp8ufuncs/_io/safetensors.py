@@ -4,20 +4,22 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._core.catalogue import BFLOAT16, OURS, WIDE_FLOATS, Descriptor, format_of
+from .._core.catalogue import BFLOAT16, OURS, Descriptor, format_of
 from .._formats import FORMATS
 from .._scaled.blocks import Shape, scales_shape
+from . import notes
 from .entries import Entry, little_endian
 from .problems import are_counts, bad_file, check_length, json_object, open_data, size_of
-from .stored import Stored, Tensor, TensorFile, checked_shape, paired
+from .raw import Raw
+from .stored import Tensor, TensorFile, checked_shape, paired
 
-VERSION = 1
-_OUR_KEY, _METADATA = "fp8ufuncs", "__metadata__"
+_METADATA = "__metadata__"
 _LARGEST_HEADER = 100_000_000
 
 _DTYPES: dict[str, Descriptor] = {
@@ -33,7 +35,6 @@ _DTYPES: dict[str, Descriptor] = {
     "F8_E5M2FNUZ": OURS[FORMATS["e5m2fnuz"]],
 }
 _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
-_ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 
 
 def read(path: Path) -> TensorFile:
@@ -62,8 +63,8 @@ def read(path: Path) -> TensorFile:
     check_length(path, end, size)
 
     tensors = {name: Tensor(each) for name, each in stored.items()}
-    if _OUR_KEY in metadata:
-        _apply_notes(path, tensors, metadata.pop(_OUR_KEY))
+    if notes.KEY in metadata:
+        _apply_notes(path, tensors, metadata.pop(notes.KEY))
     return TensorFile(path, tensors, metadata)
 
 
@@ -74,7 +75,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _stored(path: Path, name: str, fields: Any, data_start: int) -> Stored:
+def _stored(path: Path, name: str, fields: Any, data_start: int) -> Raw:
     match fields:
         case {"dtype": str(tag), "shape": shape, "data_offsets": [start, stop]} if are_counts(
             [start, stop]
@@ -84,7 +85,7 @@ def _stored(path: Path, name: str, fields: Any, data_start: int) -> Stored:
         case _:
             raise bad_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
     dtype = _DTYPES[tag] if np.little_endian else _DTYPES[tag].newbyteorder("<")
-    stored = Stored(path, data_start + start, dtype, checked_shape(path, name, shape, dtype))
+    stored = Raw(path, dtype, checked_shape(path, name, shape, dtype), data_start + start)
     if stop - start != stored.nbytes:
         raise bad_file(
             path,
@@ -95,32 +96,28 @@ def _stored(path: Path, name: str, fields: Any, data_start: int) -> Stored:
 
 
 def _apply_notes(path: Path, tensors: dict[str, Tensor], text: str) -> None:
-    what = f"the {_OUR_KEY} metadata"
-    notes = json_object(path, text, what)
-    version = notes.get("version")
-    if type(version) is int and version > VERSION:
-        raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
-    if version != VERSION or not isinstance(notes.get("tensors"), dict):
-        raise bad_file(path, f"{what} needs a version and tensors")
+    found = json_object(path, text, notes.WHAT)
+    notes.check_version(path, found)
+    if not isinstance(found.get("tensors"), dict):
+        raise bad_file(path, f"{notes.WHAT} needs a version and tensors")
 
-    for name, note in notes["tensors"].items():
+    for name, note in found["tensors"].items():
         if name not in tensors or not isinstance(note, dict):
-            raise bad_file(path, f"{what} has a wrong or stray entry for {name!r}")
+            raise bad_file(path, f"{notes.WHAT} has a wrong or stray entry for {name!r}")
         data = tensors[name].data
         if "format" in note:
             row = FORMATS.get(str(note["format"]))
             if not row or data.dtype != np.uint8:
-                raise bad_file(path, f"{what} gives {name!r} a format that does not fit it")
-            data = Stored(path, data.offset, OURS[row], data.shape)
+                raise bad_file(path, f"{notes.WHAT} gives {name!r} a format that does not fit it")
+            data = replace(data, file_dtype=OURS[row])
             tensors[name] = Tensor(data)
         if "block" in note:
+            block, original = notes.block_and_original(path, name, note, data.shape)
             suffix = str(note.get("scale_suffix", "_scale"))
-            if not are_counts(note["block"], least=1) or len(note["block"]) != len(data.shape):
-                raise bad_file(path, f"{what} gives {name!r} a block that does not fit it")
             if not suffix or name + suffix not in tensors:
                 raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
-            scales, original = tensors.pop(name + suffix), _ORIGINALS.get(str(note.get("dtype")))
-            tensors[name] = paired(name, data, scales.data, tuple(note["block"]), suffix, original)
+            scales = tensors.pop(name + suffix).data
+            tensors[name] = paired(name, data, scales, block, suffix, original)
 
 
 def layout_of(entries: Mapping[str, Entry]) -> dict[str, tuple[Descriptor, Shape]]:
@@ -129,6 +126,8 @@ def layout_of(entries: Mapping[str, Entry]) -> dict[str, tuple[Descriptor, Shape
     for name, entry in entries.items():
         if name == _METADATA:
             raise ValueError(f"safetensors reserves the name {name!r}")
+        if name.encode(errors="replace").decode() != name:
+            raise ValueError(f"the name {name!r} is not valid Unicode: rename its file")
         if entry.dtype not in _TAGS and not format_of(entry.dtype):
             raise TypeError(
                 f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}"
@@ -151,9 +150,7 @@ def _note(entry: Entry) -> dict[str, Any]:
     if entry.dtype not in _TAGS and (row := format_of(entry.dtype)):
         note["format"] = row.suffix
     if scaling := entry.scaling:
-        note["block"] = scaling.block
-        if scaling.original is not None:
-            note["dtype"] = scaling.original.name
+        note |= notes.describe(scaling)
         if scaling.suffix != "_scale":
             note["scale_suffix"] = scaling.suffix
     return note
@@ -170,8 +167,8 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
         dtype, shape = layout[name]
         spans[name] = end, (end := end + math.prod(shape) * dtype.itemsize)
 
-    if notes := {name: note for name, entry in entries.items() if (note := _note(entry))}:
-        metadata = {**metadata, _OUR_KEY: _json({"version": VERSION, "tensors": notes})}
+    if noted := {name: note for name, entry in entries.items() if (note := _note(entry))}:
+        metadata = {**metadata, notes.KEY: _json({"version": notes.VERSION, "tensors": noted})}
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
     for name, (dtype, shape) in layout.items():
         header[name] = {

@@ -3,18 +3,25 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from . import numpy_files, safetensors
+from . import safetensors
 from .layouts import pair_scales
 from .problems import bad_file, json_object, open_data
 from .stored import Tensor, TensorFile
 
-READERS = {
-    ".safetensors": safetensors.read,
-    ".npy": numpy_files.read_npy,
-    ".npz": numpy_files.read_npz,
+ZARR, PARQUET = ".zarr", ".parquet"
+# Each module is imported on first use, as some need an extra.
+_READERS = {
+    ".safetensors": ("safetensors", "read"),
+    ".npy": ("numpy_files", "read_npy"),
+    ".npz": ("numpy_files", "read_npz"),
+    ZARR: ("zarr_stores", "read"),
+    ".h5": ("hdf5", "read"),
+    ".hdf5": ("hdf5", "read"),
+    PARQUET: ("parquet", "read"),
 }
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
@@ -28,6 +35,10 @@ class Source:
     descriptions: list[Path] = field(default_factory=list)  # the config and the index
     other_files: list[Path] = field(default_factory=list)
     has_index: bool = False
+
+    @property
+    def is_folder(self) -> bool:
+        return self.files[0].path != self.path
 
     @property
     def paths(self) -> list[Path]:
@@ -53,24 +64,39 @@ class Source:
         return found
 
 
+def _is_store(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _kind(path: Path) -> str:
+    return ZARR if path.is_dir() else path.suffix.lower()
+
+
+def _read(path: Path) -> TensorFile:
+    module, function = _READERS[_kind(path)]
+    found: TensorFile = getattr(import_module(f".{module}", __package__), function)(path)
+    return found
+
+
 def open_source(path: Path) -> Source:
-    if path.is_dir():
-        return _open_folder(path)
     path.stat()
-    if (suffix := path.suffix.lower()) in PICKLES:
+    if path.is_dir() and not _is_store(path):
+        return _open_folder(path)
+    if _kind(path) in PICKLES:
         raise bad_file(path, "is a pickle, and those are never opened: save it as .safetensors")
-    if suffix not in READERS:
-        raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(READERS)}")
-    return Source(path, [READERS[suffix](path)])
+    if _kind(path) not in _READERS:
+        raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(_READERS)}")
+    return Source(path, [_read(path)])
 
 
 def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Follows links, but not in circles."""
+    """A Zarr store counts as one. Follows links, but not in circles."""
     found: list[Path] = []
     if (real := folder.resolve()) not in above:
         for path in sorted(folder.iterdir()):
             if not path.name.startswith("."):
-                found += _visible_files(path, (*above, real)) if path.is_dir() else [path]
+                is_folder = path.is_dir() and not _is_store(path)
+                found += _visible_files(path, (*above, real)) if is_folder else [path]
     return found
 
 
@@ -82,7 +108,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def _open_folder(folder: Path) -> Source:
     paths = _visible_files(folder)
     at_top = {path.name.lower(): path for path in paths if path.parent == folder}
-    tensor_paths = [path for path in paths if path.suffix.lower() in READERS]
+    tensor_paths = [path for path in paths if _kind(path) in _READERS]
     has_weights = WEIGHTS in at_top or INDEX in at_top
 
     if CONFIG in at_top and has_weights:
@@ -99,9 +125,9 @@ def _open_folder(folder: Path) -> Source:
             "save the model again with save_pretrained",
         )
     elif tensor_paths:
-        config, files = None, [READERS[path.suffix.lower()](path) for path in tensor_paths]
+        config, files = None, list(map(_read, tensor_paths))
     else:
-        raise bad_file(folder, f"has no file that ends in {', '.join(READERS)}")
+        raise bad_file(folder, f"has no file that ends in {', '.join(_READERS)}")
     has_index = INDEX in at_top and (config is None or WEIGHTS not in at_top)
     descriptions = [at_top[name] for name in (CONFIG, INDEX) if has_weights and name in at_top]
     used = {*descriptions, *(file.path for file in files)}

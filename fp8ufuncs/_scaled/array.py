@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._core.catalogue import OURS, WIDE_FLOATS, Descriptor, as_array, check_out
-from .._core.modes import Rounding, check_choice, random_key
-from .blocks import Shape, block_keeping, check_scales_shape, full_block, scales_shape
+from .._core.catalogue import WIDE_FLOATS, as_array, check_out
+from .._core.modes import Rounding, random_key
+from .blocks import Shape, check_scales_shape, full_block
 from .decoding import ScaledItems
-from .encoding import Quantization
+from .encoding import encode_all
 from .errors import Comparison, ErrorReport, Errors
-from .items import FLOAT32, FLOAT64, ArrayItems, Items, native, working_dtype
+from .items import FLOAT32, FLOAT64, ArrayItems, native
+from .options import NanPolicy, parse_options
 from .products import product
 from .recipe import Recipe, ScaleRounding, code_format, scale_type
 from .requantizing import keeps_values, recoder, rescaled
-from .tiling import Piece
 
 
 class QuantizedArray:
@@ -98,7 +98,8 @@ class QuantizedArray:
         """
         source, target = code_format(self._codes.dtype), code_format(np.dtype(dtype))
         if not keeps_values(source, target):
-            return _quantize(items_of(self), self._block, Recipe(target, self._scales.dtype))
+            recipe = Recipe(target, self._scales.dtype)
+            return QuantizedArray(*encode_all(items_of(self), self._block, recipe), self._block)
         codes, _ = recoder(source, target).convert(self._codes)
         return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
 
@@ -109,6 +110,8 @@ class QuantizedArray:
         """What `dequantize()[key]` gives, at the cost of those items alone."""
         codes = np.asarray(self._codes[key])
         rows = _rows(key, self.shape)
+        if rows is None and 2 * codes.size > self.size:  # cheaper than a scale for each item
+            return self.dequantize()[key]
         if rows is not None:
             scales = self._scales[rows // self._block[0]]
             block = self._block[1:]
@@ -168,7 +171,7 @@ def quantize(
     scales: ArrayLike | None = None,
     rounding: Rounding | None = None,
     rng: Any = None,
-    nan_policy: Literal["propagate", "raise"] = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> QuantizedArray:
     """Divide each block of `x` by a scale, and round to the fp8 `dtype`.
 
@@ -184,64 +187,34 @@ def quantize(
     its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
-    if axis is not None and block is not None:
-        raise ValueError("give axis or block, not both")
-    if scales is not None and (max_value is not None or scale_rounding is not None):
-        raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
-    check_choice("nan_policy", nan_policy, ("propagate", "raise"))
-    recipe = Recipe(
-        code_format(np.dtype(dtype)),
-        scale_type(np.dtype(scale_dtype)),
+    options = parse_options(
+        array.shape,
+        dtype,
+        axis,
+        block,
+        scale_dtype,
         scale_rounding,
-        None if max_value is None else float(max_value),
+        max_value,
+        scales,
         rounding,
+        nan_policy,
     )
-    if block is None:
-        block = block_keeping(array.shape, () if axis is None else axis)
-    else:
-        block = full_block(array.shape, block)
-    given = None if scales is None else _given_scales(scales, recipe.scale_dtype, array, block)
+    recipe, block, given = options.recipe, options.block, None
+    if scales is not None:
+        given = options.stored_scales(scales)
+        check_scales_shape(given.shape, array.shape, block)
 
     if rounding == "stochastic":  # its random bits follow C order
-        result = _quantize(ArrayItems(array), block, recipe, given, random_key(rng))
+        codes, found = encode_all(ArrayItems(array), block, recipe, given, (random_key(rng), 0))
     elif array.flags.fnc:
         given = None if given is None else given.T
-        result = _transposed(_quantize(ArrayItems(array.T), block[::-1], recipe, given))
+        codes, found = (
+            each.T for each in encode_all(ArrayItems(array.T), block[::-1], recipe, given)
+        )
     else:
-        result = _quantize(ArrayItems(array), block, recipe, given)
-    if nan_policy == "raise" and result.size and np.isnan(result.codes.max()):
-        index = np.unravel_index(np.argmax(np.isnan(result.codes)), array.shape)
-        raise ValueError(f"the input has {array[index]} at index {tuple(map(int, index))}")
-    return result
-
-
-def _given_scales(
-    scales: ArrayLike, dtype: Descriptor, array: NDArray[Any], block: Shape
-) -> NDArray[Any]:
-    given = as_array(scales)
-    working_dtype(native(given.dtype))
-    check_scales_shape(given.shape, array.shape, block)
-    with np.errstate(all="ignore"):
-        stored = given.astype(dtype)
-        if not np.all(np.isfinite(stored) & (stored > 0)):
-            raise ValueError(f"scales must be finite and above zero as {dtype}")
-    return stored
-
-
-def _quantize(
-    source: Items, block: Shape, recipe: Recipe, given: NDArray[Any] | None = None, key: int = 0
-) -> QuantizedArray:
-    job = Quantization(source, block, recipe, None if given is None else ArrayItems(given), key)
-    codes = np.empty(job.tiling.size, OURS[recipe.format])
-    scales = np.empty(job.tiling.scale_count, recipe.scale_dtype)
-
-    def encode(piece: Piece) -> None:
-        scales[piece.scales] = job.encode(piece, job.values(piece), codes[piece.items]).scales
-
-    for _ in job.tiling.map(encode):
-        pass
-    shape = source.shape
-    return QuantizedArray(codes.reshape(shape), scales.reshape(scales_shape(shape, block)), block)
+        codes, found = encode_all(ArrayItems(array), block, recipe, given)
+    options.check_nan(array, codes)
+    return QuantizedArray(codes, found, block)
 
 
 def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:

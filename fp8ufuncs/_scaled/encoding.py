@@ -5,20 +5,51 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import OURS
-from .blocks import Shape
+from .._core.catalogue import OURS, Descriptor
+from .blocks import Shape, scales_shape
 from .decoding import Coded
-from .items import FLOAT32, Items, working_dtype
+from .items import FLOAT32, ArrayItems, Items, working_dtype
 from .recipe import Recipe, largest_value, quantizer_for
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
 
+def measure_all(source: Items, block: Shape, recipe: Recipe) -> NDArray[Any]:
+    """Each block's largest finite magnitude, as bits of the working dtype, which order alike."""
+    dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
+    quantizer = quantizer_for(recipe, dtype)
+
+    def measure(piece: Piece) -> tuple[slice, NDArray[Any]]:
+        values = source.read(piece.items).astype(dtype, copy=False)
+        return piece.scales, quantizer.measure(piece, values)
+
+    peaks = np.zeros(tiling.scale_count, f"u{dtype.itemsize}")
+    for place, found in tiling.map(measure):
+        np.maximum(peaks[place], found, out=peaks[place])
+    return peaks.reshape(scales_shape(source.shape, block))
+
+
+def choose_scales(recipe: Recipe, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[Any]:
+    scales = quantizer_for(recipe, dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
+    _largest_scale(scales, recipe)
+    return scales.astype(recipe.scale_dtype, copy=False).reshape(np.shape(peaks))
+
+
+def _largest_scale(scales: NDArray[np.float32], recipe: Recipe) -> float:
+    if (largest := float(np.maximum.reduce(scales))) == np.inf:
+        raise OverflowError(
+            f"values are too large for {recipe.format.name} with {recipe.scale_dtype} scales: "
+            "a scale must fit its type, and a value float32"
+        )
+    return largest
+
+
 class Quantization:
     """Codes the pieces of `tiling` in any order, on any thread.
 
     If pieces share a scale and none is given, making this reads all the values once.
+    `stream` is the key of stochastic rounding, and the index of the first item.
     """
 
     def __init__(
@@ -26,15 +57,15 @@ class Quantization:
         source: Items,
         block: Shape,
         recipe: Recipe,
-        scales: Items | None = None,
-        random_key: int = 0,
+        scales: NDArray[Any] | None = None,
+        stream: tuple[int, int] = (0, 0),
     ) -> None:
         self.tiling = tiling_of(source.shape, block)
         self._source, self._dtype, self._recipe = source, working_dtype(source.dtype), recipe
-        self._quantizer, self._random_key = quantizer_for(recipe, self._dtype), random_key
-        self._scales_of = scales.read if scales else None
-        if not scales and not self.tiling.keeps_blocks_whole:
-            self._scales_of = self._measure_all().__getitem__
+        self._quantizer, self._stream = quantizer_for(recipe, self._dtype), stream
+        if scales is None and not self.tiling.keeps_blocks_whole:
+            scales = choose_scales(recipe, self._dtype, measure_all(source, block, recipe))
+        self._scales = None if scales is None else ArrayItems(scales)
 
     def values(self, piece: Piece) -> NDArray[Any]:
         return self._source.read(piece.items).astype(self._dtype, copy=False)
@@ -44,34 +75,16 @@ class Quantization:
     ) -> Coded:
         if codes is None:
             codes = np.empty(values.size, OURS[self._recipe.format])
-        if self._scales_of:
-            scales = self._scales_of(piece.scales).astype(FLOAT32, copy=False)
+        if self._scales:
+            scales = self._scales.read(piece.scales).astype(FLOAT32, copy=False)
         else:
             scales = np.empty(piece.scales.stop - piece.scales.start, FLOAT32)
-        coded = Coded(piece, codes, scales)
-        self._quantizer.quantize(*coded, values, not self._scales_of, self._random_key)
-
-        largest_scale = float(np.maximum.reduce(scales))
-        if largest_scale == np.inf:
-            raise self._too_large()
-        if largest_scale * largest_value(self._recipe.format) > _LARGEST_FLOAT32:
+        coded, (key, first) = Coded(piece, codes, scales), self._stream
+        self._quantizer.quantize(*coded, values, not self._scales, key, first + piece.items.start)
+        reach = _largest_scale(scales, self._recipe) * largest_value(self._recipe.format)
+        if reach > _LARGEST_FLOAT32:
             _keep_finite(coded)
         return coded
-
-    def _measure_all(self) -> NDArray[np.float32]:
-        def measure(piece: Piece) -> tuple[slice, NDArray[Any]]:
-            return piece.scales, self._quantizer.measure(piece, self.values(piece))
-
-        peaks = np.zeros(self.tiling.scale_count, f"u{self._dtype.itemsize}")
-        for place, found in self.tiling.map(measure):
-            np.maximum(peaks[place], found, out=peaks[place])
-        return self._quantizer.choose_scales(peaks)
-
-    def _too_large(self) -> OverflowError:
-        return OverflowError(
-            f"values are too large for {self._recipe.format.name} with "
-            f"{self._recipe.scale_dtype} scales: a scale must fit its type, and a value float32"
-        )
 
 
 def _keep_finite(coded: Coded) -> None:
@@ -79,3 +92,23 @@ def _keep_finite(coded: Coded) -> None:
     finite, bits = np.isfinite(coded.codes), coded.codes.view(np.uint8)
     while (too_large := np.isinf(coded.restored()) & finite).any():
         bits -= too_large
+
+
+def encode_all(
+    source: Items,
+    block: Shape,
+    recipe: Recipe,
+    given: NDArray[Any] | None = None,
+    stream: tuple[int, int] = (0, 0),
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The codes and the scales."""
+    job = Quantization(source, block, recipe, given, stream)
+    codes = np.empty(job.tiling.size, OURS[recipe.format])
+    scales = np.empty(job.tiling.scale_count, recipe.scale_dtype)
+
+    def encode(piece: Piece) -> None:
+        scales[piece.scales] = job.encode(piece, job.values(piece), codes[piece.items]).scales
+
+    for _ in job.tiling.map(encode):
+        pass
+    return codes.reshape(source.shape), scales.reshape(scales_shape(source.shape, block))

@@ -1,0 +1,133 @@
+"""Carries out a command's steps into a Zarr store, a chunk at a time."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._io import zarr_stores
+from .._io.boxes import Box, all_boxes, box_shape, extent, scales_box
+from .._io.chunked import part_of
+from .._scaled.blocks import Shape, scales_shape
+from .._scaled.encoding import choose_scales, measure_all
+from .._scaled.errors import Errors
+from .._scaled.items import Items, working_dtype
+from .steps import Step, naming
+from .workers import Advance, Task, Workers
+
+_Reader = Callable[[Box], Items]
+
+
+def write_store(
+    store: Path, steps: Mapping[str, Step], workers: Workers, *, is_bare: bool
+) -> dict[str, Errors]:
+    """With `is_bare`, the one tensor is the store's root."""
+    if not is_bare:
+        zarr_stores.check_names(list(steps))
+        zarr_stores.create_store(store)
+    jobs = []
+    for name, step in steps.items():
+        data, scaling = step.tensor.data, step.scaling or step.tensor.scaling
+        chunks = box_shape(data.shape, data.chunks, scaling.block if scaling else None)
+        place = "" if is_bare else name
+        places = zarr_stores.create_tensor(
+            store, place, name, step.dtype, data.shape, chunks, step.scaling
+        )
+        jobs.append(_Job(store, places, name, step, chunks))
+
+    shared = [job for job in jobs if workers.client and job.is_worth_sharing]
+    whole = [job for job in jobs if not (workers.client and job.is_worth_sharing)]
+    results = workers.run([Task(job.run_alone, job.step.tensor.data.nbytes) for job in whole])
+    errors = {job.name: found for job, found in zip(whole, results, strict=True)}
+    errors |= {job.name: job.run(job.open_and_read, workers) for job in shared}
+    if workers.client:
+        for path in store.rglob("*.partial"):  # Zarr's own, left by a worker that was killed
+            if path.is_file():
+                path.unlink(missing_ok=True)
+    return errors
+
+
+@dataclass(frozen=True)
+class _Job:
+    store: Path
+    places: list[str]
+    name: str
+    step: Step
+    chunks: Shape
+
+    @property
+    def is_worth_sharing(self) -> bool:
+        data = self.step.tensor.data
+        return isinstance(data, zarr_stores.ZarrArray) and self.chunks != data.shape
+
+    def open_and_read(self, box: Box) -> Items:
+        with self.step.tensor.opened(self.store.parent) as items:
+            return part_of(items, box)
+
+    def run_alone(self, advance: Advance) -> Errors:
+        with self.step.tensor.opened(self.store.parent) as items:
+            return self.run(partial(part_of, items), Workers(advance))
+
+    def run(self, read: _Reader, workers: Workers) -> Errors:
+        data = self.step.tensor.data
+        boxes = list(all_boxes(data.shape, self.chunks))
+        with naming(data.path, self.name):
+            tasks = [
+                Task(partial(self._write, read, box, scales), self._nbytes(box))
+                for box, scales in zip(
+                    boxes, self._shared_scales(read, boxes, workers), strict=True
+                )
+            ]
+            return reduce(Errors.joined, workers.run(tasks), Errors())
+
+    def _nbytes(self, box: Box) -> int:
+        return math.prod(extent(box)) * self.step.tensor.data.dtype.itemsize
+
+    def _shared_scales(self, read: _Reader, boxes: list[Box], workers: Workers) -> list[Any]:
+        """Each box's scales, where its blocks reach into other boxes. That takes a second pass."""
+        recipe, scaling, tensor = self.step.recipe, self.step.scaling, self.step.tensor
+        if not (recipe and scaling and any(self._continues_block(box) for box in boxes)):
+            return [None] * len(boxes)
+        dtype = working_dtype(np.dtype(np.float32) if tensor.scaling else tensor.data.dtype)
+        peaks = np.zeros(scales_shape(tensor.data.shape, scaling.block), f"u{dtype.itemsize}")
+        places = [scales_box(box, scaling.block) for box in boxes]
+        tasks = [Task(partial(self._measure, read, box), 0) for box in boxes]
+        for place, found in zip(places, workers.run(tasks), strict=True):
+            np.maximum(peaks[place], found, out=peaks[place])
+        scales = choose_scales(recipe, dtype, peaks)
+        return [scales[place] for place in places]
+
+    def _continues_block(self, box: Box) -> bool:
+        assert self.step.scaling
+        return any(each.start % n for each, n in zip(box, self.step.scaling.block, strict=True))
+
+    def _measure(self, read: _Reader, box: Box, advance: Advance) -> NDArray[Any]:
+        assert self.step.recipe and self.step.scaling
+        return measure_all(read(box), self.step.scaling.block, self.step.recipe)
+
+    def _write(
+        self, read: _Reader, box: Box, given: NDArray[Any] | None, advance: Advance
+    ) -> Errors:
+        step, shape = self.step, extent(box)
+        results = list(step.work(read(box)) if given is None else step.work(read(box), given))
+        self._store(0, box, np.concatenate([chunk.data for chunk, _ in results]))
+        if step.scaling and not self._continues_block(box):
+            scales = np.empty(
+                math.prod(scales_shape(shape, step.scaling.block)), step.scaling.dtype
+            )
+            for (_, found, first), _ in results:
+                assert found is not None
+                scales[first : first + len(found)] = found
+            self._store(1, scales_box(box, step.scaling.block), scales)
+        advance(self._nbytes(box))
+        return reduce(Errors.joined, (errors for _, errors in results), Errors())
+
+    def _store(self, part: int, box: Box, items: NDArray[Any]) -> None:
+        zarr_stores.open_array(self.store, self.places[part], writes=True)[box] = items.reshape(
+            extent(box)
+        )

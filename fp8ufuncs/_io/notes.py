@@ -1,0 +1,34 @@
+"""What we note of a quantized tensor, in safetensors' metadata or in Zarr's attributes."""
+
+from pathlib import Path
+from typing import Any
+
+from .._core.catalogue import WIDE_FLOATS, Descriptor
+from .._scaled.blocks import Shape
+from .problems import are_counts, bad_file
+from .stored import Scaling
+
+KEY, VERSION = "fp8ufuncs", 1
+WHAT = f"the {KEY} metadata"
+_ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
+
+
+def check_version(path: Path, notes: Any) -> None:
+    version = notes.get("version") if isinstance(notes, dict) else None
+    if type(version) is int and version > VERSION:
+        raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
+    if version != VERSION:
+        raise bad_file(path, f"{WHAT} needs a version")
+
+
+def describe(scaling: Scaling) -> dict[str, Any]:
+    original = {} if scaling.original is None else {"dtype": scaling.original.name}
+    return {"block": scaling.block, **original}
+
+
+def block_and_original(
+    path: Path, name: str, note: dict[str, Any], shape: Shape
+) -> tuple[Shape, Descriptor | None]:
+    if not are_counts(note.get("block"), least=1) or len(note["block"]) != len(shape):
+        raise bad_file(path, f"{WHAT} gives {name!r} a block that does not fit it")
+    return tuple(note["block"]), _ORIGINALS.get(str(note.get("dtype")))

@@ -1,0 +1,112 @@
+"""Tensors whose items lie side by side in a file. Reading maps nothing, so memory stays bounded."""
+
+import itertools
+import math
+import shutil
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._scaled.blocks import Shape
+from .._scaled.items import Items
+from .boxes import Box, all_boxes, read_runs, runs_of
+from .problems import bad_file, check_length, damage
+from .stored import Stored
+
+_BOX_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Raw(Stored):
+    offset: int = 0
+    fortran_order: bool = False
+    member: str | None = None  # of a zip file; the offset is then within that
+
+    @contextmanager
+    def opened(self, scratch: Path | None) -> Iterator[Items]:
+        with ExitStack() as stack:
+            if self.member is None:
+                file: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            else:
+                file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+                with self._open_member() as member:
+                    shutil.copyfileobj(member, file, 1 << 20)
+            items = FileItems(file, self, self.offset)
+            if self.fortran_order and self.nbytes and sum(size > 1 for size in self.shape) > 1:
+                copy = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+                step = _box_long_at_both_ends(self.shape, _BOX_BYTES // self.dtype.itemsize)
+                items = spool(self, step, items.read_fortran_box, copy)
+            yield items
+
+    def view(self, data: Any) -> NDArray[Any]:
+        """`data` has the bytes of the file, or of the member."""
+        order: Any = "F" if self.fortran_order else "C"
+        return np.ndarray(self.shape, self.file_dtype, data, self.offset, order=order)
+
+    def whole(self) -> NDArray[Any]:
+        if self.member is None:
+            return super().whole()
+        with self._open_member() as member:
+            data = member.read()
+        check_length(self.path, self.offset + self.nbytes, len(data), f"{self.member!r} ")
+        return self.view(data)
+
+    @contextmanager
+    def _open_member(self) -> Iterator[IO[bytes]]:
+        assert self.member is not None
+        with (
+            damage(self.path, f"{self.member!r} is damaged"),
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(self.member) as member,
+        ):
+            yield member
+
+
+class FileItems:
+    def __init__(self, file: IO[bytes], stored: Stored, offset: int = 0) -> None:
+        self.shape, self.dtype = stored.shape, stored.dtype
+        self._file, self._stored, self._offset, self._lock = file, stored, offset, threading.Lock()
+
+    def read(self, items: slice) -> NDArray[Any]:
+        width = self.dtype.itemsize
+        data = np.empty((items.stop - items.start) * width, np.uint8)
+        with self._lock:
+            self._file.seek(self._offset + items.start * width)
+            count = self._file.readinto(data)  # type: ignore[attr-defined]
+        if count != len(data):
+            raise bad_file(self._stored.path, "became shorter while it was being read")
+        return data.view(self._stored.file_dtype).astype(self.dtype, copy=False)
+
+    def read_fortran_box(self, box: Box) -> NDArray[Any]:
+        return read_runs(self.read, self.shape[::-1], box[::-1]).T
+
+
+def spool(
+    stored: Stored, step: Shape, read_box: Callable[[Box], NDArray[Any]], file: IO[bytes]
+) -> FileItems:
+    """Copies a tensor to `file` in C order, in boxes of the shape `step`."""
+    for box in all_boxes(stored.shape, step):
+        runs, values = runs_of(stored.shape, box), np.ascontiguousarray(read_box(box))
+        for run, items in zip(runs, values.reshape(len(runs), -1), strict=True):
+            file.seek(run.start * values.itemsize)
+            file.write(items.view(np.uint8).data)
+    return FileItems(file, Raw(stored.path, stored.dtype, stored.shape))
+
+
+def _box_long_at_both_ends(shape: Shape, most_items: int) -> Shape:
+    """So that reads and writes are both long. Powers of two would collide in the cache."""
+    box = [1] * len(shape)
+    for end in itertools.cycle([0, -1]):
+        growing = [axis for axis, size in enumerate(shape) if box[axis] < size]
+        if not growing or 2 * math.prod(box) > most_items:
+            break
+        box[growing[end]] = min(2 * box[growing[end]] + 1, shape[growing[end]])
+    return tuple(box)

@@ -1,0 +1,126 @@
+"""Zarr's wrappers for the fp8 dtypes and bfloat16."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from .._core.catalogue import BFLOAT16, OURS, Descriptor
+from .._extras import needing
+
+with needing("zarr"):
+    from zarr.buffer.cpu import NDBuffer
+    from zarr.core.dtype.common import HasEndianness, HasItemSize
+    from zarr.core.dtype.registry import DataTypeValidationError  # type: ignore[attr-defined]
+    from zarr.dtype import ZDType, data_type_registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SmallFloat(ZDType[Any, Any], HasItemSize):
+    native: ClassVar[Descriptor]
+
+    @property
+    def item_size(self) -> int:
+        return self.native.itemsize
+
+    @classmethod
+    def from_native_dtype(cls, dtype: Any) -> Self:
+        if not cls._check_native_dtype(dtype):
+            raise DataTypeValidationError(f"{dtype} is not {cls.native}")
+        return cls()
+
+    def to_native_dtype(self) -> Descriptor:
+        return self.native
+
+    @classmethod
+    def _from_json_v2(cls, data: Any) -> Self:
+        raise DataTypeValidationError(f"Zarr 2 has no {cls._zarr_v3_name}")
+
+    @classmethod
+    def _from_json_v3(cls, data: Any) -> Self:
+        if data not in (cls._zarr_v3_name, {"name": cls._zarr_v3_name}):
+            raise DataTypeValidationError(f"{data} is not {cls._zarr_v3_name}")
+        return cls()
+
+    def to_json(self, zarr_format: Literal[2, 3]) -> Any:
+        if zarr_format != 3:
+            raise ValueError(f"{self._zarr_v3_name} needs zarr_format=3")
+        return self._zarr_v3_name
+
+    def _check_scalar(self, data: object) -> bool:
+        return isinstance(data, int | float | str | np.number | self.native.type)
+
+    def cast_scalar(self, data: Any) -> Any:
+        if not self._check_scalar(data):
+            raise TypeError(f"{data!r} is not a fill value for {self._zarr_v3_name}")
+        if isinstance(data, str) and re.fullmatch(f"0x[0-9a-fA-F]{{{2 * self.item_size}}}", data):
+            return self._from_bits(int(data, 16))
+        return data if isinstance(data, self.native.type) else self.native.type(float(data))
+
+    def _from_bits(self, bits: int) -> Any:
+        return np.array(bits, f"u{self.item_size}").view(self.native)[()]
+
+    def default_scalar(self) -> Any:
+        return self._from_bits(0)
+
+    def from_json_scalar(self, data: Any, *, zarr_format: int) -> Any:
+        return self.cast_scalar(data)
+
+    def to_json_scalar(self, data: object, *, zarr_format: int) -> float | str:
+        scalar = self.cast_scalar(data)
+        if math.isfinite(value := float(scalar)):
+            return value
+        if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        bits = _bits(scalar).item()
+        is_usual = bits == _bits(self.native.type(math.nan))
+        return "NaN" if is_usual else f"0x{bits:0{2 * self.item_size}x}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class bfloat16(_SmallFloat, HasEndianness):
+    native, dtype_cls, _zarr_v3_name = BFLOAT16, type(BFLOAT16), "bfloat16"
+
+    def to_native_dtype(self) -> Descriptor:
+        return (
+            BFLOAT16
+            if (self.endianness == "little") == np.little_endian
+            else BFLOAT16.newbyteorder()
+        )
+
+
+def _wrapper(dtype: Descriptor) -> type[_SmallFloat]:
+    name = dtype.name.replace("fp8", "float8")
+    fields = {"native": dtype, "dtype_cls": type(dtype), "_zarr_v3_name": name}
+    return type(name, (_SmallFloat,), fields | {"__module__": __name__})
+
+
+_WRAPPERS = [_wrapper(dtype) for dtype in OURS.values()]
+globals().update({each.__name__: each for each in _WRAPPERS})  # for pickle
+
+
+def _bits(values: Any) -> Any:
+    array = np.asarray(values)
+    return array.view(f"u{array.itemsize}")
+
+
+@cache
+def register() -> None:
+    """Let Zarr make and open arrays of the fp8 dtypes, and of bfloat16 if nothing else has."""
+    for each in _WRAPPERS:
+        data_type_registry.register(each._zarr_v3_name, each)
+    if "bfloat16" not in data_type_registry.contents:
+        data_type_registry.register("bfloat16", bfloat16)
+
+    # Zarr leaves out a chunk that equals the fill value. It tells -0 from 0 only in NumPy's floats.
+    all_equal, ours = NDBuffer.all_equal, {*OURS.values(), BFLOAT16}
+
+    def all_bits_equal(self: Any, other: Any, equal_nan: bool = True) -> bool:
+        if self.dtype not in ours or other is None:
+            return all_equal(self, other, equal_nan)
+        return bool((_bits(self.as_numpy_array()) == _bits(np.asarray(other, self.dtype))).all())
+
+    NDBuffer.all_equal = all_bits_equal  # type: ignore[method-assign]

@@ -1,0 +1,206 @@
+"""Quantization as a Dask graph."""
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._core.catalogue import OURS, as_array
+from .._core.modes import Rounding, random_key
+from .._extras import needing
+from .array import QuantizedArray
+from .blocks import Shape, check_scales_shape, full_block, scales_shape
+from .encoding import choose_scales, encode_all, measure_all
+from .items import ArrayItems, native, working_dtype
+from .options import NanPolicy, Options, parse_options
+from .recipe import ScaleRounding
+
+with needing("dask"):
+    import dask.array
+
+da: Any = dask.array
+
+
+def quantize(
+    x: Any,
+    dtype: DTypeLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    block: int | Sequence[int] | None = None,
+    scale_dtype: DTypeLike = np.float32,
+    scale_rounding: ScaleRounding | None = None,
+    max_value: float | None = None,
+    scales: Any = None,
+    rounding: Rounding | None = None,
+    rng: Any = None,
+    nan_policy: NanPolicy = "propagate",
+) -> tuple[Any, Any]:
+    """The codes, chunked as `x` is, and the scales. The arguments are those of `f8.quantize`."""
+    x = _lazy(x)
+    options = parse_options(
+        x.shape,
+        dtype,
+        axis,
+        block,
+        scale_dtype,
+        scale_rounding,
+        max_value,
+        scales,
+        rounding,
+        nan_policy,
+    )
+    recipe, block = options.recipe, options.block
+    working_dtype(native(x.dtype))
+    if scales is not None:
+        scales = _lazy(scales)
+        check_scales_shape(scales.shape, x.shape, block)
+    if not x.size:
+        no_scales = np.empty(scales_shape(x.shape, block), recipe.scale_dtype)
+        return _lazy(np.empty(x.shape, OURS[recipe.format])), _lazy(no_scales)
+
+    grid = _Grid(x, block)
+    values = x.rechunk(grid.chunks)
+    if scales is not None:
+        scales = _map(options.stored_scales, [scales], scales.chunks, recipe.scale_dtype)
+    elif grid.splits_blocks or rounding == "stochastic":
+        scales = _chosen_scales(values, grid, options)
+    else:
+        pairs = _map(partial(_encode_whole, options), [values], grid.chunks, object)
+        codes = _map(operator.itemgetter(0), [pairs], grid.chunks, OURS[recipe.format])
+        scales = _map(operator.itemgetter(1), [pairs], grid.scale_chunks, recipe.scale_dtype)
+        return codes.rechunk(x.chunks), scales
+    encode = partial(_encode, options, x.shape, random_key(rng) if rounding == "stochastic" else 0)
+    codes = _map(encode, [values, grid.spread(scales)], grid.chunks, OURS[recipe.format])
+    return codes.rechunk(x.chunks), scales
+
+
+def dequantize(
+    codes: Any, scales: Any, block: int | Sequence[int], dtype: DTypeLike = np.float32
+) -> Any:
+    """Codes times scales, chunked as the codes are. `block` is as in `f8.QuantizedArray`."""
+    codes, scales = _lazy(codes), _lazy(scales)
+    block = full_block(codes.shape, block)
+    check_scales_shape(scales.shape, codes.shape, block)
+    # Wrong types are refused now, rather than when the graph runs.
+    dtype = _decode((1,), dtype, np.empty(0, codes.dtype), np.empty(0, scales.dtype)).dtype
+    if not codes.size:
+        return _lazy(np.empty(codes.shape, dtype))
+    grid = _Grid(codes, block)
+    inputs = [codes.rechunk(grid.chunks), grid.spread(scales)]
+    return _map(partial(_decode, block, dtype), inputs, grid.chunks, dtype).rechunk(codes.chunks)
+
+
+def _lazy(x: Any) -> Any:
+    if not isinstance(x, da.Array):
+        return da.asarray(x if hasattr(x, "chunks") else as_array(x))
+    if any(map(math.isnan, x.shape)):
+        raise ValueError("the chunks' sizes are unknown: call compute_chunk_sizes() first")
+    return x
+
+
+def _map(function: Any, arrays: list[Any], chunks: Any, dtype: Any) -> Any:
+    meta = np.empty((0,) * len(chunks), dtype)
+    return da.map_blocks(function, *arrays, chunks=chunks, dtype=meta.dtype, meta=meta)
+
+
+class _Grid:
+    """Chunks near an array's own. Along each axis they hold whole blocks, or lie within one."""
+
+    def __init__(self, array: Any, block: Shape) -> None:
+        self.block, edges = block, list(map(_edges, array.chunks, block))
+        self.chunks = tuple(tuple(np.diff(each).tolist()) for each in edges)
+        self.scale_chunks = tuple(
+            tuple(-(-size // length) for size in sizes)
+            for sizes, length in zip(self.chunks, block, strict=True)
+        )
+        # For each axis that splits blocks, the block in which each chunk lies.
+        self.owners = {
+            axis: [start // length for start in each[:-1]]
+            for axis, (each, length) in enumerate(zip(edges, block, strict=True))
+            if any(start % length for start in each[:-1])
+        }
+        self.splits_blocks = bool(self.owners)
+
+    def spread(self, scales: Any) -> Any:
+        """With a chunk for each of the array's. A single one is broadcast."""
+        chunks = list(self.scale_chunks)
+        for axis, owners in self.owners.items():
+            if owners[-1]:
+                scales = da.take(scales, owners, axis)
+            else:
+                chunks[axis] = (1,)
+        return scales.rechunk(chunks)
+
+    def gather(self, peaks: Any) -> Any:
+        """From each chunk's peaks to each block's."""
+        for axis, owners in self.owners.items():
+            if owners[-1]:
+                peaks = peaks.rechunk({axis: tuple(np.bincount(owners).tolist())})
+                chunks = (*peaks.chunks[:axis], (1,) * (owners[-1] + 1), *peaks.chunks[axis + 1 :])
+                peaks = _map(
+                    partial(np.max, axis=axis, keepdims=True), [peaks], chunks, peaks.dtype
+                )
+            else:
+                peaks = peaks.max(axis, keepdims=True)
+        return peaks
+
+
+def _edges(sizes: Shape, length: int) -> list[int]:
+    edges = {0, *itertools.accumulate(sizes)}
+    end = max(edges)
+    if length <= max(sizes):
+        return sorted({edge - edge % length for edge in edges - {end}} | {end})
+    return sorted({*edges, *range(0, end, length)})
+
+
+def _chosen_scales(values: Any, grid: _Grid, options: Options) -> Any:
+    wide = working_dtype(native(values.dtype))
+    peaks = _map(partial(_measure, options), [values], grid.scale_chunks, f"u{wide.itemsize}")
+    peaks = grid.gather(peaks)
+    choose = partial(choose_scales, options.recipe, wide)
+    return _map(choose, [peaks], peaks.chunks, options.recipe.scale_dtype)
+
+
+def _measure(options: Options, chunk: Any) -> NDArray[Any]:
+    return measure_all(ArrayItems(as_array(chunk)), options.block, options.recipe)
+
+
+def _corner(block_info: Any) -> Shape:
+    return tuple(start for start, _ in block_info[0]["array-location"])
+
+
+def _encode_whole(options: Options, chunk: Any, block_info: Any = None) -> tuple[Any, Any]:
+    values = as_array(chunk)
+    codes, scales = encode_all(ArrayItems(values), options.block, options.recipe)
+    options.check_nan(values, codes, _corner(block_info))
+    return codes, scales
+
+
+def _encode(
+    options: Options, shape: Shape, key: int, chunk: Any, scales: Any, block_info: Any = None
+) -> NDArray[Any]:
+    values, corner, scales = as_array(chunk), _corner(block_info), np.asarray(scales)
+    # Random bits go by an item's place in the whole array, so each run of places is a job.
+    cut = [axis for axis, size in enumerate(shape) if values.shape[axis] < size]
+    axis = max(cut, default=0) if options.recipe.rounding == "stochastic" else 0
+    codes = np.empty(values.shape, OURS[options.recipe.format])
+    for index in np.ndindex(values.shape[:axis]):
+        first = [*map(operator.add, corner, index), *corner[axis:]]
+        codes[(*index, ...)], _ = encode_all(
+            ArrayItems(values[(*index, ...)]),
+            options.block[axis:],
+            options.recipe,
+            scales[(*map(operator.floordiv, index, options.block), ...)],
+            (key, sum(at * math.prod(shape[i + 1 :]) for i, at in enumerate(first))),
+        )
+    options.check_nan(values, codes, corner)
+    return codes
+
+
+def _decode(block: Shape, dtype: DTypeLike, codes: Any, scales: Any) -> NDArray[Any]:
+    return QuantizedArray(codes, scales, block).dequantize(dtype)

@@ -1,0 +1,46 @@
+"""The same memory as another library's array."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._core.catalogue import BFLOAT16, THEIRS, as_array, format_of, required_format
+from ._extras import needing
+
+
+def asarray(x: Any) -> NDArray[Any]:
+    """A NumPy array that shares memory with a torch, JAX or ml_dtypes one on the CPU.
+
+    float8 types become ours, and torch's bfloat16 becomes ml_dtypes'.
+    """
+    if (jax := sys.modules.get("jax")) and isinstance(x, jax.Array):
+        for device in x.devices():
+            if device.platform != "cpu":
+                raise TypeError(f"the array is on {device}: use jax.device_get first")
+    return as_array(x)
+
+
+def to_ml_dtypes(q: Any) -> NDArray[Any]:
+    """A view of an fp8 array with ml_dtypes' type, which JAX and ONNX take."""
+    array = asarray(q)
+    view: NDArray[Any] = array.view(THEIRS[required_format(array.dtype)])
+    return view
+
+
+def to_torch(q: Any) -> Any:
+    """A tensor that shares memory with an array of fp8, bfloat16 or any type that torch has."""
+    with needing("torch"):
+        import torch
+
+    array = asarray(q)
+    if min(array.strides, default=0) < 0:
+        raise ValueError("torch has no negative strides, so it cannot share this: use .copy()")
+    if array.dtype == BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if not (row := format_of(array.dtype)):
+        return torch.from_numpy(array)
+    if not (dtype := getattr(torch, f"float8_{row.suffix}", None)):
+        raise TypeError(f"torch has no {row.suffix} format: convert to one that it has")
+    return torch.from_numpy(array.view(np.uint8)).view(dtype)
