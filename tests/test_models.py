@@ -186,6 +186,8 @@ def test_a_quantized_model_passes_through_or_changes_format(tmp_path, model, out
             "all of them or none",
         ),
         (["--exclude", "*"], {}, {}, "no linear layer is left"),
+        (["--exclude", "*.q_proj"], {"model_type": "vit"}, {}, "renames the layers of vit"),
+        (["--include", "*.q_proj"], {"encoder": {"model_type": "swin"}}, {}, "layers of swin"),
         ([], {"model_type": "gpt2"}, {}, "Conv1D"),
         ([], {"decoder": {"model_type": "gpt2"}}, {}, "Conv1D"),
         ([], {"model_type": "exaone"}, {}, "Use --layout fine-grained"),

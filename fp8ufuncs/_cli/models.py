@@ -12,21 +12,9 @@ from .._io.problems import bad_file
 from .._io.sources import CONFIG, INDEX, WEIGHTS, Source, read_json
 from .._io.stored import Tensor
 from .._scaled.blocks import Shape
-from . import layers
+from . import layers, model_types
 from .selection import Patterns, matches
 
-_CONV1D_TYPES = ("gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp")
-# transformers 5.27 renames or splits these models' layers as it loads them, and loses their scales.
-_LOST_IN_BOTH = "dinov2 ergo inkling_mm_model nomic_bert qianfan_ocr unlimited_ocr"
-_LOST_SCALES = {
-    layouts.COMPRESSED_TENSORS: (
-        f"{_LOST_IN_BOTH} axk2 deepseek_v4 exaone hy_v4 hy_v4_vl hyperclovax_vision_v2 ibert "
-        "kimi_k25 llama4 llama4_text mistral_large4 ovis2_5 shieldgemma2"
-    ).split(),
-    layouts.FINE_GRAINED: (
-        f"{_LOST_IN_BOTH} gte hrm_text jina_embeddings_v3 param2moe sarvam_moe"
-    ).split(),
-}
 _FNUZ_NOTE = (
     "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and SGLang "
     "convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
@@ -92,15 +80,19 @@ class ModelPlan:
             )
         self._check_model_type()
 
-    def _check_model_type(self) -> None:
+    def _type_among(self, kinds: list[str]) -> str | None:
+        """The model's type, or that of a part such as its vision tower."""
         parts = [self.config, *(each for each in self.config.values() if isinstance(each, dict))]
-        for kind in (part.get("model_type") for part in parts):
-            if kind in _CONV1D_TYPES:
-                raise self._refusal(
-                    f"{kind} has Conv1D layers, which loaders do not dequantize. {_OTHER_WAY}"
-                )
-        if (kind := self.config.get("model_type")) in _LOST_SCALES[self.layout]:
-            others = [f"Use --layout {n}" for n, kinds in _LOST_SCALES.items() if kind not in kinds]
+        return next((kind for part in parts if (kind := part.get("model_type")) in kinds), None)
+
+    def _check_model_type(self) -> None:
+        if kind := self._type_among(model_types.CONV1D):
+            raise self._refusal(
+                f"{kind} has Conv1D layers, which loaders do not dequantize. {_OTHER_WAY}"
+            )
+        lost = model_types.LOST_SCALES
+        if (kind := self.config.get("model_type")) in lost[self.layout]:
+            others = [f"Use --layout {name}" for name, kinds in lost.items() if kind not in kinds]
             raise self._refusal(
                 f"transformers loses the scales of {kind} in the {self.layout} layout. "
                 + [*others, _OTHER_WAY][0]
@@ -132,12 +124,19 @@ class ModelPlan:
 
     def _check_choice(self, unquantized: list[str], quantized: set[str]) -> None:
         experts = {match[1] for name in quantized if (match := _EXPERT.match(name))}
+        renamed = self._type_among(model_types.RENAMED_LAYERS)
         for layer in unquantized:
             if not self.patterns.reason_to_keep(f"{layer}.weight") or layers.special_role(layer):
                 continue
             if (match := _EXPERT.match(layer)) and match[1] in experts:
                 raise self._refusal(
                     f"loaders join the weights of {match[1]!r}: quantize all of them or none"
+                )
+            is_linear = layers.is_linear(layer.rpartition(".")[2])
+            if renamed and is_linear and self.layout == layouts.COMPRESSED_TENSORS:
+                raise self._refusal(
+                    f"transformers renames the layers of {renamed}, and would take {layer!r} for "
+                    "a quantized one: quantize every linear layer, or use --layout fine-grained"
                 )
 
     def new_config(self, quantized: set[str]) -> dict[str, Any]:

@@ -58,9 +58,8 @@ def workers_at(scheduler: str | None, advance: Advance) -> Iterator[Workers]:
         import distributed
     dask: Any = distributed
 
-    logging.getLogger("distributed").setLevel(
-        logging.CRITICAL
-    )  # the command tells of faults itself
+    # The command tells of faults itself.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         address = scheduler
         if scheduler == "local":
