@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPTIONAL = ("network", "peers", "exhaustive")
+OPTIONAL = ("network", "peers", "emulated", "exhaustive")
 
 
 def pytest_addoption(parser):

@@ -1,16 +1,26 @@
 """Inputs and assertions that several test files use."""
 
+import os
+import platform
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from reference import bits, widen
 
 # Below, at and above each target's vector width, and past the buffers and the aligning head.
 LENGTHS = [1, 3, 4, 15, 16, 17, 23, 24, 31, 32, 33, 63, 64, 65, 130, 1025, 4099, 9001]
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+unsanitized = pytest.mark.skipif(
+    "san.so" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer manages the memory"
+)
 
 
 def assert_codes(actual, expected):
@@ -53,3 +63,10 @@ def boundaries(spec, dtype):
 
 def run_python(code, **keywords):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **keywords)
+
+
+def output_of(code):
+    """Of a new process, which can import the tests' helpers and must not fail."""
+    done = run_python(code, cwd=Path(__file__).parent)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()

@@ -21,12 +21,11 @@ from files import contents, header_of, write_safetensors
 from fp8ufuncs._cli.main import main
 from fp8ufuncs._io import raw
 from reference_scales import SIGNED, WIDE, awkward
-from support import assert_codes, assert_values, quietly
+from support import assert_codes, assert_values, posix, quietly
 
 E4M3 = f8.fp8_e4m3fn
 OUT, BACK = "out.safetensors", "back.safetensors"
 COMMAND = [sys.executable, "-m", "fp8ufuncs"]
-posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and resource limits")
 
 
 @pytest.fixture(autouse=True)

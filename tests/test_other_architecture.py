@@ -1,23 +1,25 @@
-"""Under emulation, the other architecture's kernels give the bits of those tested natively."""
+"""Under emulation, other CPUs give the bits of the one that is tested natively."""
 
 import platform
-import shutil
 import subprocess
+import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import fp8ufuncs as f8
 
+pytestmark = pytest.mark.emulated
+
 TESTS = Path(__file__).parent
 KERNELS = TESTS.parent / "fp8ufuncs" / "_kernels"
 OTHER, ITS_TARGET = ("x86_64", "avx2") if platform.machine() == "aarch64" else ("aarch64", "neon")
-COMPILER, EMULATOR = f"{OTHER}-linux-gnu-gcc", f"qemu-{OTHER}"
 
 
-def digests(program, compiler, *emulator):
-    flags = ["-std=c11", "-O3", "-Wall", "-Werror", "-static", "-pthread", f"-I{KERNELS}"]
+def digests(program, compiler, level, *emulator):
+    flags = ["-std=c11", level, "-Wall", "-Werror", "-static", "-pthread", f"-I{KERNELS}"]
     sources = [TESTS / "kernel_driver.c", *KERNELS.glob("*.c")]
     subprocess.run([compiler, *flags, *sources, "-lm", "-o", program], check=True)
     by_target = defaultdict(dict)
@@ -27,15 +29,22 @@ def digests(program, compiler, *emulator):
     return by_target
 
 
-@pytest.mark.skipif(
-    not all(map(shutil.which, ["gcc", COMPILER, EMULATOR])), reason=f"needs {COMPILER}, {EMULATOR}"
-)
 def test_every_kernel_agrees(tmp_path):
-    native = digests(tmp_path / "native", "gcc")
-    emulated = digests(tmp_path / "other", COMPILER, EMULATOR, "-cpu", "max")
+    with ThreadPoolExecutor(1) as pool:
+        building = pool.submit(digests, tmp_path / "native", "gcc", "-O1")
+        emulator = f"qemu-{OTHER}", "-cpu", "max"
+        emulated = digests(tmp_path / "other", f"{OTHER}-linux-gnu-gcc", "-O3", *emulator)
+    native = building.result()
     assert tuple(native) == f8.runtime.available_targets()
     assert ITS_TARGET in emulated
     expected = native["scalar"]
     assert len({*expected.values()}) == len(expected) > 10
     for target, found in [*native.items(), *emulated.items()]:
         assert found == expected, target
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs this very Python")
+def test_an_x86_without_avx_picks_scalar():
+    code = "from operations import *; print(f8.runtime.target(), changed_groups(FORMATS[:1]))"
+    words = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code]
+    assert subprocess.check_output(words, cwd=TESTS, text=True) == "scalar []\n"

@@ -1,9 +1,16 @@
+from typing_extensions import disjoint_base
+
 TARGETS: tuple[str, ...]
 KERNELS: tuple[str, ...]
 CONVERSIONS: tuple[str, ...]
 MAX_THREADS: int
 OVERFLOW: int
 INVALID: int
+
+@disjoint_base
+class DefaultModes:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
 
 def target() -> str: ...
 def set_target(name: str) -> None: ...

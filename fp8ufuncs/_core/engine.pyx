@@ -1,6 +1,15 @@
 """The one door to the C kernels."""
 
-from .kernels cimport F8_AS_IS, F8_INVALID, F8_OUT_OF_MEMORY, F8_OVERFLOW, f8_operand
+from .kernels cimport (
+    F8_AS_IS,
+    F8_INVALID,
+    F8_OUT_OF_MEMORY,
+    F8_OVERFLOW,
+    f8_operand,
+    f8_use_default_modes,
+    fenv_t,
+    fesetenv,
+)
 
 
 cdef extern from "job.h" nogil:
@@ -92,6 +101,18 @@ cdef unsigned add_product(
     const f8_matrix *matrix, const float *vector, float *results
 ) noexcept nogil:
     return f8_add_product(matrix, vector, results)
+
+
+cdef class DefaultModes:
+    """Within this, the thread keeps subnormals and rounds to nearest."""
+
+    cdef fenv_t saved
+
+    def __enter__(self):
+        f8_use_default_modes(&self.saved)
+
+    def __exit__(self, *error):
+        fesetenv(&self.saved)
 
 
 def target():

@@ -22,6 +22,9 @@ cdef class Formula:
     cdef int evaluate(
         self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
     ) except -1 nogil
+    cdef int evaluate_as_set(
+        self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
+    ) except -1 nogil
     cdef int status_of(
         self, char **wide, npy_intp index, double result, double rounded
     ) noexcept nogil

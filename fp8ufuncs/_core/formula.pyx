@@ -9,8 +9,12 @@ from .kernels cimport (
     F8_NAN,
     F8_OVERFLOW,
     f8_flags_of,
+    f8_modes_may_differ,
     f8_raise_status,
     f8_raised_status,
+    f8_use_default_modes,
+    fenv_t,
+    fesetenv,
 )
 
 from .catalogue import format_of
@@ -56,6 +60,18 @@ cdef class Formula:
         self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
     ) except -1 nogil:
         """Reads up to BLOCK items, then writes their results. Returns all their status."""
+        if not f8_modes_may_differ():
+            return self.evaluate_as_set(data, count, strides, each_status)
+        cdef fenv_t saved
+        f8_use_default_modes(&saved)
+        try:
+            return self.evaluate_as_set(data, count, strides, each_status)
+        finally:
+            fesetenv(&saved)
+
+    cdef int evaluate_as_set(
+        self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
+    ) except -1 nogil:
         # Everything is buffered: NumPy's loops take shortcuts for strides of 0 that change results.
         cdef double buffers[MOST_OPERANDS][BLOCK]
         cdef char *wide[MOST_OPERANDS]

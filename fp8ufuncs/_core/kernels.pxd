@@ -6,6 +6,11 @@ cdef extern from "flags.h" nogil:
     void f8_raise_status(unsigned status)
     unsigned f8_raised_status()
     int f8_flags_of(unsigned status)
+    ctypedef struct fenv_t:
+        pass
+    void f8_use_default_modes(fenv_t *saved)
+    bint f8_modes_may_differ()
+    int fesetenv(const fenv_t *saved)
 
 cdef extern from "job.h" nogil:
     enum:

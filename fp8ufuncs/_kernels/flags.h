@@ -1,10 +1,14 @@
-// The calling thread's floating-point flags, as a status.
+// The calling thread's floating-point flags, as a status, and its modes.
 #ifndef F8_FLAGS_H
 #define F8_FLAGS_H
 
 #include <fenv.h>
 
 #include "kernels.h"
+
+#ifdef F8_X86
+#include <xmmintrin.h>
+#endif
 
 static inline int f8_flags_of(unsigned status) {
     return (status & F8_OVERFLOW ? FE_OVERFLOW : 0) | (status & F8_INVALID ? FE_INVALID : 0) |
@@ -21,6 +25,22 @@ static inline unsigned f8_raised_status(void) {
 static inline void f8_raise_status(unsigned status) {
     if (status)
         feraiseexcept(f8_flags_of(status));
+}
+
+// Any library may have made the thread flush subnormals to zero. `fesetenv(saved)` undoes this, and
+// brings back the flags as they were.
+static inline void f8_use_default_modes(fenv_t *saved) {
+    fegetenv(saved);
+    fesetenv(FE_DFL_ENV);
+}
+
+// On x86, looking is far cheaper than switching.
+static inline bool f8_modes_may_differ(void) {
+#ifdef F8_X86
+    return (_mm_getcsr() & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK;
+#else
+    return true;
+#endif
 }
 
 #endif

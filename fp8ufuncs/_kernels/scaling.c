@@ -74,16 +74,11 @@ typedef struct {
     _Alignas(WIDEST_VECTOR) char copies[4 * RUN + WIDEST_VECTOR];
 } walk;
 
-static void use_default_modes(fenv_t *saved) {
-    fegetenv(saved);
-    fesetenv(FE_DFL_ENV);
-}
-
 static void start_walk(walk *self, const f8_grid *grid, unsigned (*visit)(const run *, void *),
                        void *context) {
     self->grid = grid, self->visit = visit, self->context = context;
     self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
-    use_default_modes(&self->callers_modes);
+    f8_use_default_modes(&self->callers_modes);
 }
 
 static unsigned end_walk(walk *self) {
@@ -174,7 +169,7 @@ static void choose(const f8_quantizer *quantizer, char *peaks, size_t width, flo
 void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, float *scales,
                       size_t count) {
     fenv_t saved;
-    use_default_modes(&saved);
+    f8_use_default_modes(&saved);
     for (size_t at = 0; at < count; at += RUN) // too few for other threads to be started
         choose(quantizer, peaks + at * width, width, scales + at, smaller(RUN, count - at));
     fesetenv(&saved);

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._core.catalogue import WIDE_FLOATS, as_array, check_out
+from .._core.engine import DefaultModes
 from .._core.modes import Rounding, random_key
 from .blocks import Shape, check_scales_shape, full_block
 from .decoding import ScaledItems
@@ -37,7 +38,9 @@ class QuantizedArray:
         code_format(self._codes.dtype)
         dtype = native(self._scales.dtype)
         dtype = FLOAT32 if dtype == FLOAT64 else scale_type(dtype)
-        self._scales = self._scales.astype(dtype, copy=False)
+        if self._scales.dtype != dtype:
+            with DefaultModes():
+                self._scales = self._scales.astype(dtype)
         self._block = full_block(self.shape, block)
         check_scales_shape(self._scales.shape, self.shape, self._block)
 
@@ -226,4 +229,5 @@ def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
         comparison = Comparison(ArrayItems(array.T), items_of(_transposed(qa)))
     else:
         comparison = Comparison(ArrayItems(array), items_of(qa))
-    return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors()).report()
+    with DefaultModes():
+        return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors()).report()

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._core.catalogue import as_array
+from .._core.engine import DefaultModes
 from .._core.modes import Rounding, check_choice
 from .blocks import Shape, block_keeping, full_block
 from .items import native, working_dtype
@@ -24,7 +25,7 @@ class Options(NamedTuple):
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
         given, dtype = as_array(scales), self.recipe.scale_dtype
         working_dtype(native(given.dtype))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), DefaultModes():
             stored = given.astype(dtype)
             if not np.all(np.isfinite(stored) & (stored > 0)):
                 raise ValueError(f"scales must be finite and above zero as {dtype}")

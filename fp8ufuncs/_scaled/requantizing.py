@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._core.catalogue import OURS
 from .._core.conversions import converter_for
 from .._core.converter import Converter
+from .._core.engine import DefaultModes
 from .._core.modes import Mode
 from .._core.parameters import Table
 from .._formats import Format
@@ -32,7 +33,7 @@ def recoder(source: Format, target: Format) -> Converter:
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
     factor = np.float32(2.0 ** (target.bias - source.bias))
     wide = scales.astype(np.float32, copy=False)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), DefaultModes():
         result = np.asarray(wide * factor).astype(scales.dtype, copy=False)
         is_exact = np.array_equal(result.astype(np.float32) / factor, wide, equal_nan=True)
     if not is_exact:

@@ -1,5 +1,6 @@
 """Cuts an array into pieces whose items, and whose scales, are consecutive in C order."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -93,7 +94,10 @@ class Tiling:
                     yield self._piece(outer, start, stop)
 
     def map(self, work: Callable[[Piece], _Result]) -> Iterator[_Result]:
-        """In order. Threads run only a few pieces ahead, which bounds the memory."""
+        """In order. Threads run only a few pieces ahead, which bounds the memory.
+
+        A piece may be worked on twice, though never at once.
+        """
         if self._only:
             return iter([work(self._only)])
         threads = min(engine.thread_count(), _MOST_THREADS)
@@ -104,14 +108,20 @@ class Tiling:
     def _map_on_threads(self, work: Callable[[Piece], _Result], threads: int) -> Iterator[_Result]:
         from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
 
+        pieces, refused = iter(self), []
         with ThreadPoolExecutor(threads) as pool:
             started: deque[Future[_Result]] = deque()
-            for piece in self:
-                started.append(pool.submit(work, piece))
+            for piece in pieces:
+                try:
+                    started.append(pool.submit(work, piece))
+                except RuntimeError:  # no thread can be started
+                    refused.append(piece)
+                    break
                 if len(started) > 2 * threads:
                     yield started.popleft().result()
             while started:
                 yield started.popleft().result()
+        yield from map(work, itertools.chain(refused, pieces))
 
     def _piece(self, outer: Shape, first: int, last: int) -> Piece:
         axis, index = len(outer), (*outer, first)

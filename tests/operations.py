@@ -1,0 +1,218 @@
+"""Every public operation as a named call, for checks that must hold for all of them.
+
+Run as a script, it prints what stored/digests.json holds.
+"""
+
+import dataclasses
+import hashlib
+import json
+import sys
+import zlib
+from functools import partial
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import fp8ufuncs as f8
+from fp8ufuncs._core.operations import OPERATIONS
+from support import recorded_flags
+
+FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+ROUNDINGS = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative"]
+OVERFLOWS = ["nonfinite", "saturate", "saturate_finite"]
+EXTREMES = ["fmaximum", "fminimum", "fmaxnum", "fminnum", "fmaxnum_ieee", "fminnum_ieee"]
+STATISTICS = ["sum", "mean", "var", "std", "argmax", "argmin", "absmax"]
+COLUMNS = 67
+SUBNORMAL = np.uint64(5).view(np.float64).item()
+ACCUMULATIONS = "float32 accumulations"  # their last bits depend on the order of additions
+
+
+class Inputs:
+    """Arrays made from integers alone, so no floating-point mode can change them."""
+
+    def __init__(self, rows, place=lambda array: array):
+        self.rows, self.place, self.made = rows, place, {}
+
+    def __call__(self, dtype, seed=0, kind="any"):
+        key = np.dtype(dtype), seed, kind
+        if key not in self.made:
+            self.made[key] = self.place(self._make(*key))
+        return self.made[key]
+
+    def matrix(self, *arguments, **keywords):
+        return self(*arguments, **keywords).reshape(self.rows, COLUMNS)
+
+    def _make(self, dtype, seed, kind):
+        noise = np.random.PCG64(seed).random_raw(self.rows * COLUMNS)
+        bits = noise.astype(f"u{dtype.itemsize}")
+        if dtype.name in FLOATS:
+            info = ml_dtypes.finfo(dtype)
+            field = (1 << info.nexp) - 1
+            near_one = field // 2 - 12 + (noise >> 40) % 24
+            exponents = {"any": near_one, "tame": near_one, "tiny": (noise >> 40) % 3}[kind]
+            if kind == "any":
+                exponents[0::8], exponents[1::8], exponents[2::64] = 0, noise[1::8] % field, field
+            bits &= ~bits.dtype.type(field << info.nmant)
+            bits |= exponents.astype(bits.dtype) << info.nmant
+        elif kind == "tame":
+            bits &= 0xEF  # no format has Inf or NaN there, but for -0
+            bits[bits == 0x80] = 0
+        return bits.view(dtype)
+
+
+def casts(fp8, make):
+    for other in (*FLOATS, *INTEGERS, *FORMATS):
+        yield f"from {other}", partial(make(other).astype, fp8)
+        yield f"to {other}", partial(make(fp8).astype, other)
+    yield "to text", partial(make(fp8)[:300].astype, str)
+    yield "scalars", lambda: [np.dtype(fp8).type(x) for x in make("float64")[:60].tolist()]
+
+
+def conversions(dtype, make):
+    for other in (*FLOATS, "int64", "uint8", "fp8_e5m2"):
+        for index, rounding in enumerate([*ROUNDINGS, "stochastic"]):
+            options = {"rounding": rounding, "overflow": OVERFLOWS[index % 3]}
+            options |= {"rng": 7} if rounding == "stochastic" else {}
+            yield f"{rounding} from {other}", partial(f8.convert, make(other), dtype, **options)
+        yield f"to {other}", partial(f8.convert, make(dtype), other, rounding="toward_positive")
+
+
+def ufuncs(fp8, make):
+    for ufunc in OPERATIONS:
+        operands = [make(fp8, seed) for seed in range(ufunc.nin)]
+        if ufunc is np.ldexp:
+            operands[1] = make("int8")
+        yield ufunc.__name__, partial(ufunc, *operands)
+        if ufunc.nin == 2 and ufunc is not np.ldexp:
+            yield f"{ufunc.__name__} with a number", partial(ufunc, operands[0], 0.3)
+            yield f"{ufunc.__name__} with a subnormal", partial(ufunc, operands[0], SUBNORMAL)
+
+
+def extremes(dtype, make):
+    for ufunc in (getattr(f8, name) for name in EXTREMES):
+        yield ufunc.__name__, partial(ufunc, make(dtype), make(dtype, 1))
+        for kind in ("any", "tame"):
+            yield f"{ufunc.__name__} of {kind}", partial(ufunc.reduce, make(dtype, kind=kind))
+    yield "absmax", partial(f8.absmax, make(dtype), nan_policy="omit")
+
+
+def statistics(fp8, make):
+    tame = make.matrix(fp8, kind="tame")
+    for axis in (None, 0, 1):
+        for name in STATISTICS:
+            yield f"{name} {axis}", partial(getattr(f8, name), tame, axis)
+        yield f"sum with NaN {axis}", partial(f8.sum, make.matrix(fp8), axis, nan_policy="omit")
+        for function in (np.max, np.min, np.argmax, np.argmin, np.sort, np.argsort):
+            yield f"np.{function.__name__} {axis}", partial(function, make.matrix(fp8), axis)
+    yield "code_counts", partial(f8.code_counts, make(fp8))
+    yield "histogram", partial(f8.histogram, make(fp8), 8, (-4, 4))
+
+
+def round_trip(x, fp8, **options):
+    qa = f8.quantize(x, fp8, **options)
+    report = dataclasses.replace(f8.error_report(x, qa), snr_db=0, rms_error=0)
+    others = [qa.requantize(each) for each in ("fp8_e4m3b11fnuz", "fp8_e5m2")]
+    parts = [part for each in (qa, *others) for part in (each.codes, each.scales)]
+    return [*parts, *map(qa.dequantize, FLOATS), qa[::2, 1], np.array(repr(report))]
+
+
+def quantizing(fp8, make):
+    choices = {
+        "tensor": {},
+        "rows": {"axis": 0, "rounding": "stochastic", "rng": 7},
+        "columns": {"axis": 1, "scale_dtype": "bfloat16"},
+        "tiles": {"block": (16, 64)},
+        "MX": {"block": (32,), "scale_dtype": "fp8_e8m0fnu"},
+    }
+    for wide in FLOATS:
+        for kind in ("tame", "tiny"):
+            for name, options in choices.items():
+                x = make.matrix(wide, kind=kind)
+                yield f"{kind} {wide} by {name}", partial(round_trip, x, fp8, **options)
+
+
+def instructions(family, make):
+    module = getattr(f8, family)
+    word, x, selector = make("uint32"), make("float32"), make("uint8") % 2
+    for name in (name for name in dir(module) if name.startswith("cvt_")):
+        if family == "ptx":
+            operands = (make("uint16"),) if "f16x2" in name else (x, make("float32", 1))
+        elif "_sr_" in name:
+            operands = x, make("uint32", 1), word, 3
+        else:
+            operands = (x, make("float32", 1), word, selector) if "8_f32" in name else (word, 1)
+        yield name, partial(getattr(module, name), *operands)
+    yield "pack", partial(f8.pack, make("fp8_e4m3fnuz"))
+    yield "unpack", partial(f8.unpack, word, "fp8_e4m3fnuz")
+
+
+def accumulations(fp8, make):
+    q, x = make.matrix(fp8, kind="tame"), make.matrix("float32", kind="tame")
+    for axis in (None, 0, 1):
+        yield f"sum {axis}", partial(q.sum, axis)
+    yield "matrix @ vector", partial(np.matmul, q, x[-1])
+    yield "vector @ matrix", partial(np.matmul, x.ravel()[-len(q) :], q)
+    yield "matrix @ matrix", partial(np.matmul, q[-9:], q.T)
+    yield "dot", partial(np.dot, q.ravel(), q.ravel())
+    for block in ((1, COLUMNS), (2, 64), (1, 5)):
+        yield (
+            f"blocks of {block} @ vector",
+            partial(f8.quantize(x, fp8, block=block).__matmul__, x[-1]),
+        )
+
+
+def groups(make, formats=FORMATS):
+    """Each group's name, and its calls by name."""
+    signed = [each for each in formats if each != "fp8_e8m0fnu"]
+    subjects = {
+        casts: formats,
+        conversions: [*formats, *FLOATS, "int32"],
+        ufuncs: formats,
+        extremes: [*formats, *FLOATS],
+        statistics: formats,
+        quantizing: signed,
+        instructions: ["gfx940", "gfx12", "ptx"],
+    }
+    for group, names in subjects.items():
+        for name in names:
+            yield f"{group.__name__} {name}", dict(group(name, make))
+    yield ACCUMULATIONS, {f"{n} {k}": call for n in signed for k, call in accumulations(n, make)}
+
+
+def all_calls(make, formats=FORMATS):
+    return {
+        f"{group}: {n}": call for group, calls in groups(make, formats) for n, call in calls.items()
+    }
+
+
+def fingerprint(call):
+    """Of the results' bits, and of the warnings."""
+    with recorded_flags() as flags:
+        results = call()
+    checksum = 0
+    for result in results if isinstance(results, list | tuple) else [results]:
+        checksum = zlib.crc32(np.ascontiguousarray(result).view(np.uint8), checksum)
+    return f"{checksum:08x} {' '.join(sorted(flags))}"
+
+
+def digests(formats=FORMATS):
+    found = {}
+    for group, calls in groups(Inputs(70), formats):
+        if group != ACCUMULATIONS:
+            text = "".join(sorted(name + fingerprint(call) for name, call in calls.items()))
+            found[group] = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return found
+
+
+def changed_groups(formats=FORMATS):
+    """Those whose bits differ from the ones that every build must give."""
+    expected = json.loads((Path(__file__).parent / "stored" / "digests.json").read_text())
+    return [group for group, digest in digests(formats).items() if digest != expected[group]]
+
+
+if __name__ == "__main__":
+    json.dump(digests(), sys.stdout, indent=1)
+    print()
