@@ -6,14 +6,21 @@ C_FILES := $(shell find fp8ufuncs tests -name '*.[ch]')
 CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
+FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-model test-peers exhaustive lint format bench bench-quick bench-command bench-cluster compare clean
+# Runs make in a copy of the working tree, which has an environment and a build of its own.
+make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
+	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
+library = $(shell gcc -print-file-name=$(1).so)
+
+.PHONY: demo test test-model test-peers test-emulated test-installs test-clang exhaustive sanitize \
+	fuzz lint format bench bench-quick bench-command bench-cluster compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
 
 test: $(BUILT) $(VENV)/has-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network -m network
@@ -21,8 +28,31 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/pytest -q --peers -m peers
 
+test-emulated: $(BUILT) $(VENV)/has-test
+	$(BIN)/pytest -q --emulated -m emulated
+
+test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
+	$(BIN)/pytest -v --installs -m installs
+
+test-clang:
+	export CC=clang; $(call make_in_copy,clang) test
+
 exhaustive: $(BUILT) $(VENV)/has-test
 	$(BIN)/pytest -v --exhaustive -m exhaustive
+
+# Python itself frees little at exit, so tests/test_memory.py looks for leaks instead.
+sanitize:
+	export FP8UFUNCS_SANITIZERS=address,undefined; $(call make_in_copy,asan) test \
+		TEST_ENV='PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		LD_PRELOAD=$(call library,libasan):$(call library,libstdc++)'
+	export FP8UFUNCS_SANITIZERS=thread; $(call make_in_copy,tsan) test ARGS=tests/test_threads.py \
+		TEST_ENV='OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 \
+		setarch -R env LD_PRELOAD=$(call library,libtsan)'
+
+fuzz: fuzz-header fuzz-metadata fuzz-config
+
+fuzz-%: $(BUILT) $(VENV)/has-fuzz
+	$(BIN)/python tests/fuzz.py $* -max_total_time=$(FUZZ_SECONDS)
 
 lint: $(BUILT) $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -62,7 +92,7 @@ $(VENV)/created:
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml $(VENV)/created
-	$(BIN)/pip install -q --group $*
+	$(BIN)/pip install -q --group $* $(PINS)
 	@touch $@
 
 $(BUILT): $(VENV)/has-build setup.py $(C_FILES) $(CYTHON_FILES)

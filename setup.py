@@ -9,12 +9,16 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("fp8ufuncs/_kernels")
-CHECKED = bool(os.environ.get("FP8UFUNCS_CHECKED_BUILD"))
+SANITIZERS = os.environ.get("FP8UFUNCS_SANITIZERS")
+CHECKED = bool(os.environ.get("FP8UFUNCS_CHECKED_BUILD") or SANITIZERS)
+LINK_FLAGS = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"] if SANITIZERS else []
 
 if sys.platform == "win32":
     C_FLAGS = ["/std:c11"]
 else:
     C_FLAGS = ["-std=c11", "-fvisibility=hidden", *([] if CHECKED else ["-g0"])]
+if SANITIZERS:
+    C_FLAGS += [*LINK_FLAGS, "-fno-wrapv"]  # Python's own flags would hide signed overflow
 
 
 def extension(source: Path) -> Extension:
@@ -31,6 +35,7 @@ def extension(source: Path) -> Extension:
             ("NPY_TARGET_VERSION", "NPY_2_4_API_VERSION"),
         ],
         extra_compile_args=C_FLAGS + level,
+        extra_link_args=LINK_FLAGS,
     )
 
 

@@ -1,10 +1,13 @@
-"""Runs the fp8ufuncs command in this process."""
+"""Runs the fp8ufuncs command in this process, or in another with COMMAND."""
 
 import io
 import json
+import sys
 from contextlib import redirect_stderr, redirect_stdout
 
 from fp8ufuncs._cli.main import main
+
+COMMAND = [sys.executable, "-m", "fp8ufuncs"]
 
 
 def outcome(*words):

@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPTIONAL = ("network", "peers", "emulated", "exhaustive")
+OPTIONAL = ("network", "peers", "emulated", "installs", "exhaustive")
 
 
 def pytest_addoption(parser):

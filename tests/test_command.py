@@ -1,11 +1,8 @@
 import dataclasses
-import errno
 import io
 import os
-import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 
 import ml_dtypes
@@ -16,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
-from command import refusal, run, text
+from command import COMMAND, refusal, run, text
 from files import contents, header_of, write_safetensors
 from fp8ufuncs._cli.main import main
 from fp8ufuncs._io import raw
@@ -25,7 +22,6 @@ from support import assert_codes, assert_values, posix, quietly
 
 E4M3 = f8.fp8_e4m3fn
 OUT, BACK = "out.safetensors", "back.safetensors"
-COMMAND = [sys.executable, "-m", "fp8ufuncs"]
 
 
 @pytest.fixture(autouse=True)
@@ -337,42 +333,6 @@ def test_the_source_is_safe_under_any_name(tmp_path, monkeypatch):
     monkeypatch.chdir("work")
     assert "current folder" in refusal("quantize", "../links", ".", "--force")
     assert contents(tmp_path) == before
-
-
-@posix
-def test_a_full_disk_keeps_the_old_output(tmp_path):
-    import resource
-
-    (tmp_path / OUT).write_text("old")
-    before = contents(tmp_path)
-    done = subprocess.run(
-        [*COMMAND, "quantize", "x.npy", OUT, "--force"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, done.stderr) == (1, f"fp8ufuncs: {OUT}: {os.strerror(errno.EFBIG)}\n")
-    assert contents(tmp_path) == before
-
-
-@posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_a_stopped_command_leaves_no_output(tmp_path, name):
-    np.lib.format.open_memmap("sparse.npy", "w+", np.float16, (2**21, 2**12))
-    with subprocess.Popen(
-        [*COMMAND, "quantize", "sparse.npy", OUT],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not any(tmp_path.glob(".*.partial/*")) and process.poll() is None:
-            time.sleep(0.005)
-        process.send_signal(getattr(signal, name))
-        error = process.stderr.read()
-    assert process.returncode != 0
-    assert error.count(b"\n") == (name != "SIGKILL")
-    left = {path.suffix for path in tmp_path.iterdir()}
-    assert left == ({".npy", ".partial"} if name == "SIGKILL" else {".npy"})
 
 
 @pytest.mark.parametrize("scale", ["row", "tensor", "mx"])

@@ -8,8 +8,9 @@ from typing import Any
 
 from .._formats import Format
 from .._io import layouts
+from .._io.json_text import read_json
 from .._io.problems import bad_file
-from .._io.sources import CONFIG, INDEX, WEIGHTS, Source, read_json
+from .._io.sources import CONFIG, INDEX, WEIGHTS, Source
 from .._io.stored import Tensor
 from .._scaled.blocks import Shape
 from . import layers, model_types

@@ -1,7 +1,6 @@
 """What is wrong with a file."""
 
 import errno
-import json
 import os
 import stat
 from collections.abc import Iterator
@@ -55,18 +54,6 @@ def check_length(path: Path, needed: int, found: int, what: str = "") -> None:
         raise bad_file(path, f"{what}is truncated: it has {found:,} bytes of {needed:,}")
     if found > needed:
         raise bad_file(path, f"{what}has {found - needed:,} bytes more than its header describes")
-
-
-def json_object(path: Path, text: bytes | str, what: str, **options: Any) -> dict[str, Any]:
-    try:
-        found = json.loads(text, **options)
-    except RecursionError:
-        raise bad_file(path, f"{what} is nested too deeply") from None
-    except ValueError as error:
-        raise bad_file(path, f"{what} is not valid JSON: {error}") from None
-    if not isinstance(found, dict):
-        raise bad_file(path, f"{what} is not a JSON object")
-    return found
 
 
 def are_counts(found: Any, least: int = 0) -> bool:

@@ -15,12 +15,12 @@ from .._formats import FORMATS
 from .._scaled.blocks import Shape, scales_shape
 from . import notes
 from .entries import Entry, little_endian
-from .problems import are_counts, bad_file, check_length, json_object, open_data, size_of
+from .json_text import LARGEST, json_object
+from .problems import are_counts, bad_file, check_length, open_data, size_of
 from .raw import Raw
 from .stored import Tensor, TensorFile, checked_shape, paired
 
 _METADATA = "__metadata__"
-_LARGEST_HEADER = 100_000_000
 
 _DTYPES: dict[str, Descriptor] = {
     "BOOL": np.dtype(bool),
@@ -40,11 +40,11 @@ _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
 def read(path: Path) -> TensorFile:
     with open_data(path) as file:
         size, length = size_of(file), int.from_bytes(file.read(8), "little")
-        if length > _LARGEST_HEADER and size >= 8:
+        if length > LARGEST and size >= 8:
             raise bad_file(
                 path,
                 f"is not safetensors, or its header is too large: it claims {length:,} bytes, "
-                f"and the limit is {_LARGEST_HEADER:,}",
+                f"and the limit is {LARGEST:,}",
             )
         if size < 8 + length:
             raise bad_file(path, f"is truncated within its header, at {size:,} bytes")
@@ -178,8 +178,8 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
         }
     text = _json(header).encode()
     text += b" " * (-len(text) % 8)
-    if len(text) > _LARGEST_HEADER:
-        raise ValueError(f"the header would pass safetensors' limit of {_LARGEST_HEADER:,} bytes")
+    if len(text) > LARGEST:
+        raise ValueError(f"the header would pass safetensors' limit of {LARGEST:,} bytes")
     file.write(len(text).to_bytes(8, "little") + text)
 
     data_start = file.tell()

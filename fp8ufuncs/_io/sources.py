@@ -8,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from . import safetensors
+from .json_text import read_json
 from .layouts import pair_scales
-from .problems import bad_file, json_object, open_data
+from .problems import bad_file
 from .stored import Tensor, TensorFile
 
 ZARR, PARQUET = ".zarr", ".parquet"
@@ -98,11 +99,6 @@ def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
                 is_folder = path.is_dir() and not _is_store(path)
                 found += _visible_files(path, (*above, real)) if is_folder else [path]
     return found
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    with open_data(path) as file:
-        return json_object(path, file.read(), "its text")
 
 
 def _open_folder(folder: Path) -> Source:

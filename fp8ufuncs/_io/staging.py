@@ -4,7 +4,7 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -14,25 +14,42 @@ def check_vacant(destination: Path) -> None:
         raise FileExistsError(errno.EEXIST, "already exists: --force replaces it", str(destination))
 
 
+def _add(new: Path, destination: Path) -> None:
+    """Of two commands that end at once, one fails: neither of these calls replaces any data."""
+    try:
+        if new.is_file():
+            destination.hardlink_to(new)
+        else:
+            new.rename(destination)
+    except OSError:  # also where there are no links, or a rename cannot replace an empty folder
+        check_vacant(destination)
+        _replace(new, destination)
+
+
+def _replace(new: Path, destination: Path) -> None:
+    old = new.with_name("old")
+    try:
+        if new.is_dir() and os.path.lexists(destination):
+            destination.rename(old)
+        new.replace(destination)
+    finally:
+        if os.path.lexists(old) and new.exists():
+            old.rename(destination)
+
+
 @contextmanager
 def staged(destination: Path, *, replaces: bool) -> Iterator[Path]:
     """A path at which to make a file or a folder, which becomes `destination` on success."""
     parent = destination.parent
     if not parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
+    with suppress(FileNotFoundError):
+        if not destination.stat().st_mode & 0o222:  # a rename would take no notice
+            raise PermissionError(errno.EACCES, "is read-only", str(destination))
     try:
         with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", parent) as folder:
-            new, old = Path(folder, "new"), Path(folder, "old")
-            yield new
-            if not replaces:
-                check_vacant(destination)
-            try:
-                if new.is_dir() and os.path.lexists(destination):
-                    destination.rename(old)
-                new.replace(destination)
-            finally:
-                if os.path.lexists(old) and new.exists():
-                    old.rename(destination)
+            yield (new := Path(folder, "new"))
+            (_replace if replaces else _add)(new, destination)
     except OSError as error:
         # A failed write names no file, and the hidden folder's name would mean nothing.
         if error.errno and (error.filename is None or ".fp8ufuncs-" in str(error.filename)):

@@ -1,0 +1,54 @@
+"""JSON within limits on size and nesting, which are checked before it is parsed."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .problems import bad_file, open_data, size_of
+
+LARGEST = 100_000_000  # bytes; safetensors' own limit
+_DEEPEST = 64
+
+_STEPS = bytes.maketrans(b'"[{]}', bytes([0, 1, 1, 255, 255]))
+_OTHER_BYTES = bytes(set(range(256)) - set(b'"[{]}'))
+_RUN = 1 << 18
+
+
+def _is_too_deep(text: str) -> bool:
+    unescaped = text.replace("\\\\", "").replace('\\"', "").encode(errors="replace")
+    depth, in_string = 0, False
+    for start in range(0, len(unescaped), _RUN):
+        marks = unescaped[start : start + _RUN].translate(_STEPS, _OTHER_BYTES)
+        if len(steps := np.frombuffer(marks, np.int8)):
+            quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
+            depths = np.cumsum(steps * ~quoted, dtype=np.int32)
+            if depth + depths.max() > _DEEPEST:
+                return True
+            depth, in_string = depth + depths[-1], quoted[-1]
+    return False
+
+
+def json_object(path: Path, text: bytes | str, what: str, **options: Any) -> dict[str, Any]:
+    try:
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text))
+        is_too_deep = _is_too_deep(text)
+        found = None if is_too_deep else json.loads(text, **options)
+    except ValueError as error:
+        raise bad_file(path, f"{what} is not valid JSON: {error}") from None
+    if is_too_deep:
+        raise bad_file(path, f"{what} is nested too deeply: the limit is {_DEEPEST} levels")
+    if not isinstance(found, dict):
+        raise bad_file(path, f"{what} is not a JSON object")
+    return found
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with open_data(path) as file:
+        if (size := size_of(file)) > LARGEST:
+            raise bad_file(
+                path, f"is too large: it has {size:,} bytes, and the limit is {LARGEST:,}"
+            )
+        return json_object(path, file.read(), "its text")

@@ -1,0 +1,68 @@
+"""Files that released versions wrote. Add to tests/stored, and never change what is there."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fp8ufuncs as f8
+from command import run
+from reference import SPECS
+from support import assert_codes
+
+STORED = Path(__file__).parent / "stored" / "version1"
+# Its rows' scales are 1 and 4 in e4m3fn, and every value is kept exactly.
+MATRIX = np.float32([[448, -1.5, 0, 0.25], [-6, 1792, 8, -0.0]])
+
+
+def assert_matrix(qa, block, scale_dtype=np.float32):
+    assert (qa.codes.dtype, qa.block, qa.scales.dtype) == (f8.fp8_e4m3fn, block, scale_dtype)
+    assert_codes(qa.dequantize(), MATRIX)
+
+
+def assert_every_code(arrays):
+    for suffix, spec in SPECS.items():
+        assert arrays[suffix].dtype == spec.dtype
+        assert_codes(arrays[suffix], spec.all_codes)
+
+
+@pytest.mark.parametrize("load", [np.load, f8.load])
+def test_npz(load):
+    assert_every_code(load(STORED / "codes.npz"))
+
+
+def test_npy():
+    for found in (np.load(STORED / "matrix.npy"), f8.load(STORED / "matrix.npy")["matrix"]):
+        assert (found.dtype, found.tolist()) == (f8.fp8_e5m2, MATRIX.tolist())
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_pickles(protocol):
+    found = pickle.loads((STORED / f"protocol{protocol}.pickle").read_bytes())
+    assert_every_code(found["arrays"])
+    assert_matrix(found["quantized"], (1, 4))
+    assert list(map(repr, found["scalars"])) == [f"fp8_{suffix}(2.0)" for suffix in sorted(SPECS)]
+    assert found["ufuncs"] == [f8.fmaximum, f8.gfx940.cvt_f32_fp8, f8.ptx.cvt_e4m3x2_f32]
+    assert found["types"] == [f8.fp8_e3m4, np.dtype(f8.fp8_e3m4), f8.FileFormatError]
+    assert found["report"] == f8.error_report(MATRIX, MATRIX)
+
+
+def test_safetensors():
+    found = f8.load(STORED / "saved.safetensors")
+    assert_every_code(found)
+    assert_matrix(found["rows"], (1, 4), "bfloat16")
+    assert_matrix(found["mx"], (1, 32), f8.fp8_e8m0fnu)
+
+
+def test_zarr_with_every_format():
+    assert_every_code(f8.load(STORED / "codes.zarr"))
+
+
+@pytest.mark.parametrize(
+    "name", ["rows.safetensors", "bare.zarr", "group.zarr", "compressed-tensors", "fine-grained"]
+)
+def test_what_the_command_wrote(tmp_path, name):
+    assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
+    run("dequantize", STORED / name, tmp_path / "x.npz", "--dtype", "original")
+    assert_codes(np.load(tmp_path / "x.npz")["fc1.weight"], MATRIX.astype(np.float16))
