@@ -60,12 +60,15 @@ static f8_encoding encoding_for(int round) {
 
 // A real format, so that decoding gives no signalling NaN: e4m3fn.
 static f8_decoding e4m3fn(float *values) {
-    f8_decoding decoding = {.mantissa_bits = 3, .rebias = 120, .nan_code = 0x7F};
+    static uint16_t halves[256];
+    f8_decoding decoding = {.mantissa_bits = 3, .rebias = 120, .nan_code = 0x7F, .values = halves};
     for (int code = 0; code < 128; code++) {
         values[code] = code == 127 ? NAN
                        : code < 8  ? ldexpf(code, -9)
                                    : ldexpf(8 + code % 8, code / 8 - 10);
         values[code + 128] = -values[code];
+        memcpy(&halves[code], (char *)&values[code] + 2, 2);
+        halves[code + 128] = halves[code] | 0x8000;
         for (int byte = 0; byte < 2 && (code < 16 || code >= 112); byte++)
             (code < 16 ? decoding.lowest : decoding.highest)[byte][code % 16] =
                 ((uint8_t *)&values[code])[2 + byte];
@@ -206,11 +209,8 @@ static uint64_t run_general(int round) {
 static uint64_t run_round(f8_kernel_id kernel, int round) {
     static char entries[256 * WIDEST];
     f8_encoding encoding = encoding_for(round);
-    f8_decoding decoding;
     f8_ranking ranking;
     f8_table table = {.width = 1 << round % 4, .entries = entries, .has_status = round % 3};
-    randomize(&decoding, sizeof decoding);
-    decoding.mantissa_bits = encoding.mantissa_bits;
     randomize(&ranking, sizeof ranking);
     ranking.magnitudes = round % 3 == 2;
     ranking.flip = round % 3 == 1 ? 0xFF : 0;
@@ -274,8 +274,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_PACK_HALF: return run(kernel, &encoding, "44>2", 0);
     case F8_PICK_WINNERS8: return run(kernel, &wide, "11>1", 0);
     case F8_HIGHEST_RANK8: return run(kernel, &wide, "1>", 0);
-    case F8_DECODE_BFLOAT16: return run(kernel, &decoding, "1>2", 0);
-    case F8_DECODE_FLOAT32: return run(kernel, &decoding, "1>4", 0);
+    case F8_DECODE_BFLOAT16: return run(kernel, &arithmetic.decoding, "1>2", 0);
+    case F8_DECODE_FLOAT32: return run(kernel, &arithmetic.decoding, "1>4", 0);
     case F8_LOOK_UP_TOP:
     case F8_LOOK_UP_ENTRIES: return run(kernel, &table, table_shape, 0);
     case F8_PICK_WINNERS: return run(kernel, &ranking, "11>1", 0);
@@ -296,8 +296,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_SUM_EXACTLY: return run_totals(kernel, &summation);
     case F8_DOT_LINES:
     case F8_ADD_LINES: return run_product(&arithmetic.decoding, values, kernel == F8_DOT_LINES);
-    case F8_UNPACK_BYTE: return run(kernel, &decoding, "4s>4", 4);
-    case F8_UNPACK_PAIR: return run(kernel, &decoding, "4s>44", 2);
+    case F8_UNPACK_BYTE: return run(kernel, &arithmetic.decoding, "4s>4", 4);
+    case F8_UNPACK_PAIR: return run(kernel, &arithmetic.decoding, "4s>44", 2);
     case F8_PACK_PAIR: return run(kernel, &encoding, "444s>4", 2);
     case F8_PACK_STOCHASTIC: return run(kernel, &encoding, "444s>4", 4);
     case F8_KERNEL_COUNT: break;

@@ -28,8 +28,8 @@ def encode(size: int) -> Case:
     }
     goals = {
         16: (Goal(1, ("ml_dtypes",)),),
-        SMALL: (Goal(2.5, PEERS), Goal(25, ("ml_dtypes",))),
-        LARGE: (Goal(0.85, (UINT8,)),),
+        SMALL: (Goal(4, PEERS), Goal(25, ("ml_dtypes",))),
+        LARGE: (Goal(1, (UINT8,)),),
     }
     return Case("float32 to fp8", size, calls, calls["ml_dtypes"], goals[size])
 
@@ -47,8 +47,8 @@ def decode(size: int) -> Case:
     }
     goal = {
         16: Goal(1, ("ml_dtypes",)),
-        SMALL: Goal(1.1, ("NumKong",)),
-        LARGE: Goal(0.85, (UINT8,)),
+        SMALL: Goal(1.5, ("NumKong",)),
+        LARGE: Goal(1, (UINT8,)),
     }
     return Case("fp8 to float32", size, calls, calls["ml_dtypes"], (goal[size],))
 

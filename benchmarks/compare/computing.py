@@ -28,14 +28,22 @@ def elementwise(name: str, goals: tuple[Goal, ...] = ()) -> Case:
     return Case(name, SMALL, calls, calls["ml_dtypes"], goals)
 
 
-def sums() -> Iterator[Case]:
+def exact_sum() -> Case:
     x = normal(SMALL)
     q = x.astype(FP8)
+    calls = {
+        OURS: partial(f8.sum, q),
+        "ml_dtypes": partial(q.view(ML_FP8).sum, dtype=np.float32),
+        "NumKong": numkong.Tensor(x).astype("e4m3").sum,
+    }
     exact = partial(math.fsum, q.view(ML_FP8).astype(float))
-    calls = {OURS: q.sum, "ml_dtypes": partial(q.view(ML_FP8).sum, dtype=np.float32)}
-    yield Case("q.sum()", SMALL, calls, exact, (Goal(10, ("ml_dtypes",)),), 0.01)
-    calls = {**calls, OURS: partial(f8.sum, q), "NumKong": numkong.Tensor(x).astype("e4m3").sum}
-    yield Case("f8.sum", SMALL, calls, exact, (Goal(1.2, ("NumKong",)),))
+    return Case("f8.sum", SMALL, calls, exact, (Goal(1.2, ("NumKong",)),))
+
+
+def numpy_sum() -> Case:
+    exact = exact_sum()
+    calls = {OURS: normal(SMALL).astype(FP8).sum, "ml_dtypes": exact.calls["ml_dtypes"]}
+    return Case("q.sum()", SMALL, calls, exact.expected, (Goal(10, ("ml_dtypes",)),), 0.01)
 
 
 def sort() -> Case:
@@ -53,15 +61,21 @@ def matrix(rows: int, columns: int, seed: int = 0) -> tuple[np.ndarray, np.ndarr
     return q, q.view(ML_FP8).astype(np.float32)
 
 
-def products() -> Iterator[Case]:
+def matrix_times_vector() -> Case:
     (q, wide), vector = matrix(4096, 4096), normal(4096, 1)
     packed = [numkong.Tensor(each).astype("e4m3") for each in (wide, vector[None])]
     calls = {
         OURS: partial(np.matmul, q, vector),
+        "ml_dtypes": partial(np.matmul, q.view(ML_FP8), vector),
         "NumKong": partial(numkong.cdist, *packed, metric="dot"),
         BLAS: partial(np.matmul, wide, vector),
     }
-    yield Case("matrix @ vector", q.size, calls, calls[BLAS], (Goal(1.5, ("NumKong", BLAS)),), 1e-3)
+    goal = Goal(2.5, ("NumKong", BLAS))
+    return Case("matrix @ vector", q.size, calls, calls[BLAS], (goal,), 1e-3)
+
+
+def other_products() -> Iterator[Case]:
+    (q, wide), vector = matrix(4096, 4096), normal(4096, 1)
     calls = {OURS: partial(np.matmul, vector, q), BLAS: partial(np.matmul, vector, wide)}
     yield Case("vector @ matrix", q.size, calls, calls[BLAS], (), 1e-3)
 
@@ -75,6 +89,6 @@ def all_cases() -> Iterator[Case]:
         yield elementwise(name, (Goal(2, ("JAX",)),))
     yield elementwise("less")
     yield elementwise("exp", (Goal(30, ("ml_dtypes",)),))
-    yield from sums()
-    yield sort()
-    yield from products()
+    for case in (numpy_sum, exact_sum, sort, matrix_times_vector):
+        yield case()
+    yield from other_products()

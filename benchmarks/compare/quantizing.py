@@ -9,7 +9,7 @@ import torch
 
 import fp8ufuncs as f8
 
-from .inputs import FP8, LARGE, ML_FP8, TORCH_FP8, compiled, normal
+from .inputs import FP8, LARGE, ML_FP8, TORCH_FP8, UINT8, compiled, normal
 from .timing import OURS, Case, Goal
 
 SIDE = 4096
@@ -34,23 +34,28 @@ def each_scale(qa: f8.QuantizedArray) -> np.ndarray:
     return np.kron(qa.scales.astype(np.float32), np.ones(qa.block, np.float32))
 
 
-def all_cases() -> Iterator[Case]:
+def by_rows() -> Case:
     x = normal(LARGE).reshape(SIDE, SIDE)
-    by_rows = partial(codes, x, axis=0)
     calls = {
-        OURS: by_rows,
+        OURS: partial(codes, x, axis=0),
         "JAX": compiled(partial(recipe, jnp), x),
         "torch": partial(torch_recipe, torch.from_numpy(x)),
         "ml_dtypes": partial(recipe, np, x),
+        UINT8: partial(x.view(np.uint32).astype, np.uint8),
     }
+    goals = Goal(2, ("JAX",)), Goal(0.8, (UINT8,))
     # JAX multiplies by a reciprocal, which moves a few codes by one step.
-    yield Case("quantize by rows", LARGE, calls, calls["ml_dtypes"], (Goal(2, ("JAX",)),), 32)
+    return Case("quantize by rows", LARGE, calls, calls["ml_dtypes"], goals, 32)
 
+
+def all_cases() -> Iterator[Case]:
+    yield by_rows()
+    x = normal(LARGE).reshape(SIDE, SIDE)
     for name, options in {
         "blocks of 128 x 128": {"block": (128, 128)},
         "MX blocks": {"block": (32,), "scale_dtype": f8.fp8_e8m0fnu},
     }.items():
-        calls = {OURS: partial(codes, x, **options), BY_ROWS: by_rows}
+        calls = {OURS: partial(codes, x, **options), BY_ROWS: partial(codes, x, axis=0)}
         expected = np.clip(x / each_scale(f8.quantize(x, FP8, **options)), -448, 448).astype(ML_FP8)
         yield Case(f"quantize by {name}", LARGE, calls, expected.copy, (Goal(0.7, (BY_ROWS,)),))
 

@@ -14,11 +14,17 @@ from .timing import OURS, Goal, Result
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEADER = ["Work", "Values", OURS, *PEERS, "Other", "Ratio (goal)"]
-FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
 
-def table_line(cells: list[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+def table(lines: list[list[str]]) -> str:
+    header, *rows = lines
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *rows))
+
+
+def table_of(results: list[Result]) -> str:
+    """With no empty column."""
+    columns = [each for each in zip(HEADER, *map(row, results), strict=True) if any(each[1:])]
+    return table([list(cells) for cells in zip(*columns, strict=True)])
 
 
 def verdict(result: Result, goal: Goal) -> str:
@@ -27,12 +33,12 @@ def verdict(result: Result, goal: Goal) -> str:
     return f"{ratio:.2f}x {rival} ({goal.ratio}{'' if ratio >= goal.ratio else ', **missed**'})"
 
 
-def row(result: Result) -> str:
+def row(result: Result) -> list[str]:
     speeds = {name: f"{result.speed(name):.3g}" for name in result.seconds}
     columns = [speeds.pop(name, "") for name in (OURS, *PEERS)]
     others = "; ".join(f"{speed} {name}" for name, speed in speeds.items())
     verdicts = "; ".join(verdict(result, goal) for goal in result.goals)
-    return table_line([result.name, f"{result.size:,}", *columns, others, verdicts])
+    return [result.name, f"{result.size:,}", *columns, others, verdicts]
 
 
 def machine() -> str:
@@ -44,7 +50,7 @@ def machine() -> str:
     return (
         f"Measured on {fields.get('model name', platform.machine())} ({cpu}), target "
         f"`{f8.runtime.target()}`, with Python {platform.python_version()},\n"
-        f"{', '.join(f'{name} {version(name)}' for name in packages)}."
+        f"{', '.join(f'{name} {version(name)}' for name in packages)}.\n"
     )
 
 
@@ -63,9 +69,7 @@ def draw(results: list[Result]) -> None:
     figure.savefig(DOCS / "performance.png", dpi=100)
 
 
-def write(results: list[Result]) -> None:
-    lines = [table_line(HEADER), table_line(["---"] * len(HEADER)), *map(row, results)]
-    figures = "\n".join([machine(), "", *lines, ""])
+def write(section: str, text: str) -> None:
     page = DOCS / "performance.md"
-    page.write_text(FIGURES.sub(lambda _: figures, page.read_text("utf-8")), "utf-8")
-    draw(results)
+    place = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page.write_text(place.sub(lambda _: text, page.read_text("utf-8")), "utf-8")

@@ -1,13 +1,11 @@
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 OURS = "fp8ufuncs"
-ROUNDS = 15
-SECONDS_A_TURN = 0.02
 
 
 @dataclass(frozen=True)
@@ -40,23 +38,32 @@ class Result:
         return self.size / statistics.median(self.seconds[name]) / 1e9
 
     def ratio_to(self, rival: str) -> float:
-        pairs = zip(self.seconds[rival], self.seconds[OURS], strict=True)
-        return statistics.median(theirs / ours for theirs, ours in pairs)
+        return median_ratio(self.seconds[rival], self.seconds[OURS])
+
+
+def median_ratio(first: list[float], second: list[float]) -> float:
+    return statistics.median(a / b for a, b in zip(first, second, strict=True))
+
+
+def take_turns(
+    calls: Mapping[str, Callable[[], object]], rounds: int = 15, turn: float = 0.02
+) -> dict[str, list[float]]:
+    """Each call's seconds in each round. Turns make noise fall on all alike."""
+    repeats = {
+        name: 1 + int(turn / min(timeit.repeat(call, number=1, repeat=3)))
+        for name, call in calls.items()
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            seconds[name].append(timeit.timeit(call, number=repeats[name]) / repeats[name])
+    return seconds
 
 
 def measure(case: Case) -> Result:
-    """Checks our values, then lets the calls take turns, so that noise falls on all alike."""
+    """Checks our values first."""
     ours, expected = (
         np.asarray(call()).astype(float) for call in (case.calls[OURS], case.expected)
     )
     np.testing.assert_allclose(ours, expected, 0, case.tolerance, err_msg=case.name)
-
-    repeats = {
-        name: 1 + int(SECONDS_A_TURN / min(timeit.repeat(call, number=1, repeat=3)))
-        for name, call in case.calls.items()
-    }
-    seconds: dict[str, list[float]] = {name: [] for name in case.calls}
-    for _ in range(ROUNDS):
-        for name, call in case.calls.items():
-            seconds[name].append(timeit.timeit(call, number=repeats[name]) / repeats[name])
-    return Result(case.name, case.size, case.goals, seconds)
+    return Result(case.name, case.size, case.goals, take_turns(case.calls))

@@ -1,5 +1,5 @@
 # The C layer's types. Its functions are linked into `engine` alone: call them through that.
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "flags.h" nogil:
@@ -34,6 +34,7 @@ cdef extern from "job.h" nogil:
         uint8_t largest
         uint8_t special_codes[16]
         uint8_t special_status[16]
+        uint16_t *remembered
 
     ctypedef struct f8_source:
         size_t width
@@ -72,6 +73,7 @@ cdef extern from "job.h" nogil:
         uint8_t nan_code
         uint8_t lowest[2][16]
         uint8_t highest[2][16]
+        const uint16_t *values
 
     ctypedef struct f8_table:
         size_t width

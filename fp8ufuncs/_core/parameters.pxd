@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint16_t
 
 from .kernels cimport f8_decoding, f8_encoding, f8_table
 
@@ -15,6 +15,7 @@ cdef class Encoding(Parameters):
 
 cdef class Decoding(Parameters):
     cdef f8_decoding fields
+    cdef uint16_t values[256]
 
 
 cdef class Table(Parameters):

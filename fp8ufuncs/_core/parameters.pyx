@@ -1,5 +1,6 @@
 """The kernels' parameters, worked out from a format or a table. kernels.h explains each field."""
 
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from .engine cimport run_job
@@ -43,9 +44,13 @@ cdef class Encoding(Parameters):
         too_large = format.largest_code + (not mode.saturates)
         infinite = format.largest_code + (mode.overflow != "saturate")
         fill(self.fields.special_codes, 16, [too_large, infinite, nan_code or format.nan_code])
+        self.fields.remembered = <uint16_t *>calloc(1 << 16, sizeof(uint16_t))
         self.has_status = not mode.saturates
         if self.has_status:
             fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])
+
+    def __dealloc__(self):
+        free(self.fields.remembered)
 
     cdef int encode(self, const double *values, uint8_t *codes, size_t count) except -1 nogil:
         """Write the codes, and return their status."""
@@ -71,6 +76,8 @@ cdef class Decoding(Parameters):
         self.fields.rebias = 127 - format.bias
         self.fields.nan_code = format.nan_code
         top_bytes = format.values.astype("<f4").tobytes()
+        self.values = np.frombuffer(top_bytes, "<u2")[1::2].tolist()
+        self.fields.values = self.values
         for byte in range(2):
             fill(self.fields.lowest[byte], 16, top_bytes[2 + byte::4][:16])
             fill(self.fields.highest[byte], 16, top_bytes[2 + byte::4][112:128])
@@ -97,11 +104,13 @@ cdef class Table(Parameters):
 
 cdef class Arithmetic(Parameters):
     cdef f8_arithmetic fields
+    cdef Decoding decoding  # these own what the fields point to
+    cdef Encoding encoding
 
     def __init__(self, format):
         self.pointer, self.has_status = &self.fields, True
-        self.fields.decoding = Decoding(format).fields
-        self.fields.encoding = Encoding(format).fields
+        self.decoding, self.encoding = Decoding(format), Encoding(format)
+        self.fields = f8_arithmetic(self.decoding.fields, self.encoding.fields)
 
 
 cdef class Summation(Parameters):

@@ -32,6 +32,7 @@ typedef struct {
     uint8_t largest;            // the code of the largest finite value
     uint8_t special_codes[16];  // the magnitude written for each kind of special input
     uint8_t special_status[16]; // and the status that it reports
+    uint16_t *remembered; // for the scalar target: 2^16 zeros at first, or NULL; see encode.h
 } f8_encoding;
 
 // A float laid out as in IEEE 754, or an integer if `infinity` is 0.
@@ -69,6 +70,7 @@ typedef struct {
     uint8_t rebias;   // float32's bias less the format's
     uint8_t nan_code; // a NaN that its magnitude may not give away
     uint8_t lowest[2][16], highest[2][16];
+    const uint16_t *values; // all 256, for the scalar target
 } f8_decoding;
 
 // Any function of one byte.

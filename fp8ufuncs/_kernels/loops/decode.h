@@ -11,6 +11,9 @@ INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v magnitudes, u8v
 }
 
 INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
+#if LANES == 1
+    return (top_bytes){(u8v)decoding->values[codes], (u8v)(decoding->values[codes] >> 8)};
+#else
     int bits = decoding->mantissa_bits;
     u8v magnitudes = codes & 0x7F;
     // The exponent's last bit lands in the low byte, so an odd bias is added before the split.
@@ -22,6 +25,7 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
     low = select8(is_nan, splat8(0xC0), patch_ends(decoding, 0, magnitudes, low));
     high = select8(is_nan, splat8(0x7F), patch_ends(decoding, 1, magnitudes, high));
     return (top_bytes){low, high | (codes & 0x80)};
+#endif
 }
 
 // The values of a step's codes, for `quarter_of`.

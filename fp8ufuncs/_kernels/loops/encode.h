@@ -1,4 +1,4 @@
-// Wide floats to codes. No step branches on the data, so speed does not depend on the values.
+// Wide floats to codes. No vector step branches on the data, so speed does not depend on the values.
 // `a` and `b` are the two halves of a step, folded. Bytes are in packed order until they are
 // stored.
 #pragma once
@@ -95,9 +95,34 @@ INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v 
 
 typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *status);
 
+#if LANES == 1
+// One lane takes some fifty steps for a code, so each folded value's code and status are kept.
+INLINE unsigned encode_remembering(encode_function *encode, const f8_encoding *encoding,
+                                   char *const *operands, size_t count, fold_function *fold_half,
+                                   size_t width) {
+    const char *values = operands[0];
+    uint8_t *codes = (uint8_t *)operands[1];
+    uint16_t *remembered = encoding->remembered, seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t folded = fold_half(values + i * width, 0), entry = load_shared(remembered + folded);
+        if (!entry) {
+            uint8_t status = 0x80, code = encode(encoding, folded, folded, &status);
+            store_shared(remembered + folded, entry = (uint16_t)(status << 8 | code));
+        }
+        codes[i] = (uint8_t)entry;
+        seen |= entry;
+    }
+    return seen >> 8 & 0x7F;
+}
+#endif
+
 // A copy of the encoding cannot alias the output, so it stays in registers.
 INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
                           size_t count, fold_function *fold_half, size_t width) {
+#if LANES == 1
+    if (encoding.remembered)
+        return encode_remembering(encode, &encoding, operands, count, fold_half, width);
+#endif
     const char *values = operands[0];
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);

@@ -81,6 +81,15 @@ INLINE u8v clamp_signed(u16v a, u16v b) {
 INLINE u8v to_memory_order(u8v v) { return v; }
 INLINE u8v to_packed_order(u8v v) { return v; }
 
+// Only this target has these: for a table in which threads may all write the same entry.
+#ifdef __GNUC__
+INLINE uint16_t load_shared(uint16_t *entry) { return __atomic_load_n(entry, __ATOMIC_RELAXED); }
+INLINE void store_shared(uint16_t *entry, uint16_t v) { __atomic_store_n(entry, v, __ATOMIC_RELAXED); }
+#else
+INLINE uint16_t load_shared(volatile uint16_t *entry) { return *entry; }
+INLINE void store_shared(volatile uint16_t *entry, uint16_t v) { *entry = v; }
+#endif
+
 // A hint that the bytes this far past `address`, which need not exist, will soon be read.
 INLINE void prefetch(const char *address, size_t ahead) {}
 
