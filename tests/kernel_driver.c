@@ -42,6 +42,7 @@ static void fill_items(char *array, size_t width, bool shuffled) {
 
 static f8_encoding encoding_for(int round) {
     static const uint8_t least_exponents[] = {112, 113, 117, 120, 121, 125};
+    static uint16_t remembered[ROUNDS][1 << 16];
     bool powers_of_two = round == ROUNDS - 1, signed_zero = round / 6 % 2;
     uint8_t largest = powers_of_two ? 254 : signed_zero ? 126 - round % 16 : 127;
     uint8_t nan = powers_of_two ? 255 : signed_zero ? 127 : 128, beyond = largest + (round % 5 > 0);
@@ -55,6 +56,7 @@ static f8_encoding encoding_for(int round) {
         .largest = largest,
         .special_codes = {beyond, beyond, nan},
         .special_status = {round & F8_OVERFLOW, round & F8_INVALID},
+        .remembered = remembered[round],
     };
 }
 
@@ -235,7 +237,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     const char table_shape[] = {'1', '>', (char)('0' + table.width), 0};
 
     f8_scaled scaled = {arithmetic.decoding, 1};
-    size_t length = 1 + round * round / 2, ahead = 0;
+    size_t length = 1 + round * round / 2;
+    f8_division division = {&arithmetic.encoding};
     f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
 
@@ -249,9 +252,12 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_CHOOSE_FLOAT32: return run(kernel, &rule, "4>4", 0);
     case F8_CHOOSE_FLOAT64: return run(kernel, &rule, "8>4", 0);
     case F8_DIVIDE_FLOAT16:
-    case F8_DIVIDE_BFLOAT16: return run(kernel, &ahead, "2f>4", 0);
-    case F8_DIVIDE_FLOAT32: return run(kernel, &ahead, "4f>4", 0);
-    case F8_DIVIDE_FLOAT64: return run(kernel, &ahead, "8f>8", 0);
+    case F8_DIVIDE_BFLOAT16: return run(kernel, &division, "2f>4", 0);
+    case F8_DIVIDE_FLOAT32: return run(kernel, &division, "4f>4", 0);
+    case F8_DIVIDE_FLOAT64: return run(kernel, &division, "8f>8", 0);
+    case F8_QUANTIZE_FLOAT16:
+    case F8_QUANTIZE_BFLOAT16: return run(kernel, &division, "2f>1", 0);
+    case F8_QUANTIZE_FLOAT32: return run(kernel, &division, "4f>1", 0);
     case F8_MULTIPLY_FLOAT16:
     case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);
     case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);

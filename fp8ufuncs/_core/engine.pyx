@@ -3,6 +3,7 @@
 from .kernels cimport (
     F8_AS_IS,
     F8_INVALID,
+    F8_KERNEL_COUNT,
     F8_OUT_OF_MEMORY,
     F8_OVERFLOW,
     f8_operand,
@@ -22,7 +23,7 @@ cdef extern from "job.h" nogil:
     #undef NAME
     """
     enum:
-        F8_KERNEL_COUNT, F8_CONVERSION_COUNT
+        F8_CONVERSION_COUNT
     const char **kernel_names
     const char **conversion_names
     int f8_run(const f8_job *job)
@@ -40,7 +41,7 @@ cdef extern from "scaling.h" nogil:
     void f8_audit_codes(const f8_grid *, f8_kernel_id, const f8_audit *, f8_errors *)
     unsigned f8_dot_scaled(const f8_grid *, const f8_decoding *, float *)
 
-cdef extern from "runtime.h":
+cdef extern from "runtime.h" nogil:
     """
     // threadpoolctl knows a library by a symbol.
     Py_EXPORTED_SYMBOL void fp8ufuncs_engine(void) {}
@@ -49,6 +50,7 @@ cdef extern from "runtime.h":
         F8_MAX_TARGETS, F8_MAX_THREADS
     ctypedef struct f8_target:
         const char *name
+        size_t lanes
     int f8_available_targets(const f8_target **targets)
     const f8_target *f8_current_target()
     void f8_set_target(const f8_target *target)
@@ -67,6 +69,11 @@ INVALID = F8_INVALID
 
 measure, choose_scales, quantize = f8_measure, f8_choose_scales, f8_quantize
 dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
+
+
+cdef bint has_vectors() noexcept nogil:
+    """Without them, tables beat the kernels that compute."""
+    return f8_current_target().lanes > 1
 
 
 cdef int run_job(const f8_job *job) except -1 nogil:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t, uint16_t
 
-from .engine cimport run_job
+from .engine cimport has_vectors, run_job
 from .formula cimport BLOCK, MOST_OPERANDS, Formula
 from .kernels cimport (
     F8_AS_IS,
@@ -187,4 +187,6 @@ cdef class PairLoop(FoldingLoop):
         if broadcasts and dimensions[0] >= FEWEST_TO_BEAT_A_KERNEL:
             if not self.broadcasting.feeds_back(data, dimensions[0], strides):
                 return self.broadcasting.run(data, dimensions, strides)
+        if not has_vectors():
+            return self.in_sequence(data, dimensions[0], strides)
         return FoldingLoop.run(self, data, dimensions, strides)

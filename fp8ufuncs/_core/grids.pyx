@@ -7,6 +7,7 @@ and the block that they stand for.
 from . cimport engine as c, iterator as it
 from .converter cimport Converter
 from .kernels cimport (
+    F8_KERNEL_COUNT,
     F8_OVERFLOW,
     f8_audit,
     f8_errors,
@@ -78,6 +79,8 @@ cdef class Quantizer:
         self.fields.measure = kernel_ids[f"measure{8 * self.width}"]
         self.fields.choose = kernel_for("choose", dtype)
         self.fields.divide = kernel_for("divide", dtype)
+        is_usual = encoder.mode.rounding == "nearest_even" and self.width <= 4
+        self.fields.quantize = kernel_for("quantize", dtype) if is_usual else F8_KERNEL_COUNT
         self.fields.infinity = np.array(np.inf, dtype).view(f"u{self.width}").item()
         self.fields.rule = rule
         self.fields.encode = encoder.template

@@ -19,7 +19,7 @@ cdef extern from "job.h" nogil:
 
     ctypedef enum f8_kernel_id:
         F8_ENCODE_FLOAT64, F8_LOOK_UP_TOP, F8_LOOK_UP_ENTRIES, F8_HIGHEST_RANK, F8_COUNT_CODES
-        F8_SUM_EXACTLY
+        F8_SUM_EXACTLY, F8_KERNEL_COUNT
 
     ctypedef enum f8_conversion:
         F8_AS_IS, F8_RANDOM_BITS
@@ -167,6 +167,7 @@ cdef extern from "scaling.h" nogil:
         f8_kernel_id measure
         f8_kernel_id choose
         f8_kernel_id divide
+        f8_kernel_id quantize
         uint64_t infinity
         f8_scale_rule rule
         f8_job encode

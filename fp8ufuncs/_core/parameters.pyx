@@ -45,6 +45,8 @@ cdef class Encoding(Parameters):
         infinite = format.largest_code + (mode.overflow != "saturate")
         fill(self.fields.special_codes, 16, [too_large, infinite, nan_code or format.nan_code])
         self.fields.remembered = <uint16_t *>calloc(1 << 16, sizeof(uint16_t))
+        if not self.fields.remembered:
+            raise MemoryError
         self.has_status = not mode.saturates
         if self.has_status:
             fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from . cimport iterator as it
-from .engine cimport add_totals
+from .engine cimport add_totals, has_vectors
 from .kernels cimport F8_COUNT_CODES, F8_SUM_EXACTLY, F8_SUM_RESULTS
 from .numpy_api cimport NPY_NO_CASTING, PyArrayObject, import_numpy, npy_intp
 from .parameters cimport Parameters
@@ -85,7 +85,8 @@ cdef class Tally:
         cdef uint64_t found[256]
         cdef npy_intp i
         cdef uint8_t code
-        if step == 0 and count >= FEWEST_FOR_SUMMING and self.summation is not None:
+        cdef bint can_sum = self.summation is not None and has_vectors()
+        if step == 0 and count >= FEWEST_FOR_SUMMING and can_sum:
             memset(found, 0, F8_SUM_RESULTS * sizeof(uint64_t))
             add_totals(
                 F8_SUM_EXACTLY, self.summation.pointer, codes, stride, count, found, F8_SUM_RESULTS

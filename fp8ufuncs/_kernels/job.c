@@ -11,6 +11,7 @@ enum {
     FEWEST_FOR_VECTORS = 4, // below this, padding a vector costs more than it saves
     FEWEST_FOR_ALIGNING = 4096,
     CACHE_LINE = 64,
+    NOT_RUN = -2,
 };
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -194,8 +195,52 @@ static const f8_target *target_for(size_t count) {
     return target;
 }
 
-int f8_run(const f8_job *job) {
-    const f8_target *target = target_for(job->count);
+// Whether the scalar target takes less time for a few items than padding them would.
+static bool is_quick_on_one_lane(f8_kernel_id kernel) {
+    switch (kernel) {
+    case F8_ENCODE_BFLOAT16:
+    case F8_ENCODE_FLOAT32:
+    case F8_DECODE_BFLOAT16:
+    case F8_DECODE_FLOAT32:
+    case F8_LOOK_UP_TOP:
+    case F8_LOOK_UP_ENTRIES:
+    case F8_HIGHEST_RANK: return true;
+    default: return false;
+    }
+}
+
+// Short runs, such as the rows of a slice, need no buffers if they are contiguous and apart: the
+// last vector overlaps the one before. Returns the status, or NOT_RUN.
+static inline int run_short(const f8_job *job, const f8_target *target, uint64_t *highest) {
+    size_t count = job->count;
+    int operands = job->inputs + job->outputs;
+    if (count < target->lanes && is_quick_on_one_lane(job->kernel))
+        target = &f8_scalar;
+    if (count < target->lanes || count >= FEWEST_FOR_ALIGNING)
+        return NOT_RUN;
+    char *pointers[F8_MAX_OPERANDS];
+    pointers[job->inputs] = (char *)highest;
+    for (int i = 0; i < operands; i++) {
+        const f8_operand *operand = &job->operands[i];
+        if (needs_buffer(operand))
+            return NOT_RUN;
+        pointers[i] = operand->data;
+        for (int in = 0; i >= job->inputs && in < job->inputs; in++)
+            if ((uintptr_t)pointers[in] < (uintptr_t)item(operand, count) &&
+                (uintptr_t)pointers[i] < (uintptr_t)item(&job->operands[in], count))
+                return NOT_RUN;
+    }
+    f8_kernel *kernel = target->kernels[job->kernel];
+    unsigned status = kernel(job->parameters, pointers, count & ~(target->lanes - 1));
+    if (count & (target->lanes - 1)) {
+        for (int i = 0; i < operands; i++)
+            pointers[i] = item(&job->operands[i], count - target->lanes);
+        status |= kernel(job->parameters, pointers, target->lanes);
+    }
+    return (int)status;
+}
+
+static int run_any(const f8_job *job, const f8_target *target) {
     if (job->count && job->count < target->lanes) {
         // Everything is buffered at once, so overlap is harmless.
         workspace space;
@@ -209,9 +254,17 @@ int f8_run(const f8_job *job) {
     return (int)run_disjoint(job, target, (reduction){0});
 }
 
+int f8_run(const f8_job *job) {
+    const f8_target *target = target_for(job->count);
+    int status = run_short(job, target, NULL);
+    return status == NOT_RUN ? run_any(job, target) : status;
+}
+
 uint64_t f8_highest(const f8_job *job) {
+    const f8_target *target = target_for(job->count);
     uint64_t highest = 0;
-    run_disjoint(job, target_for(job->count), (reduction){&highest, 1, false});
+    if (run_short(job, target, &highest) == NOT_RUN)
+        run_disjoint(job, target, (reduction){&highest, 1, false});
     return highest;
 }
 

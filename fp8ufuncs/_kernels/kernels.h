@@ -32,7 +32,7 @@ typedef struct {
     uint8_t largest;            // the code of the largest finite value
     uint8_t special_codes[16];  // the magnitude written for each kind of special input
     uint8_t special_status[16]; // and the status that it reports
-    uint16_t *remembered; // for the scalar target: 2^16 zeros at first, or NULL; see encode.h
+    uint16_t *remembered;       // for the scalar target: 2^16 zeros at first; see encode.h
 } f8_encoding;
 
 // A float laid out as in IEEE 754, or an integer if `infinity` is 0.
@@ -150,6 +150,11 @@ typedef struct {
 } f8_scale_rule;
 
 typedef struct {
+    const f8_encoding *encoding; // if the kernel writes codes
+    size_t ahead;                // the bytes from a value to one that will soon be measured
+} f8_division;
+
+typedef struct {
     f8_decoding decoding;
     size_t sharing; // items for each scale: 1, or a multiple of every target's lanes
 } f8_scaled;
@@ -210,10 +215,13 @@ typedef struct {
     X(CHOOSE_FLOAT32, choose_float32)   /* the same */                                             \
     X(CHOOSE_FLOAT64, choose_float64)   /* the same */                                             \
     X(SPREAD, spread)                   /* f8_spreading: scales, copies; see loops/scales.h */     \
-    X(DIVIDE_FLOAT16, divide_float16)   /* bytes to fetch ahead: value, scale -> float32 */        \
+    X(DIVIDE_FLOAT16, divide_float16)   /* f8_division: value, scale -> float32 */                 \
     X(DIVIDE_BFLOAT16, divide_bfloat16) /* the same */                                             \
     X(DIVIDE_FLOAT32, divide_float32)   /* the same */                                             \
     X(DIVIDE_FLOAT64, divide_float64)   /* the same, but -> float64 */                             \
+    X(QUANTIZE_FLOAT16, quantize_float16)   /* f8_division: value, scale -> nearest even code */   \
+    X(QUANTIZE_BFLOAT16, quantize_bfloat16) /* the same */                                         \
+    X(QUANTIZE_FLOAT32, quantize_float32)   /* the same */                                         \
     X(MULTIPLY_FLOAT16, multiply_float16)   /* f8_scaled: code, scale -> value */                  \
     X(MULTIPLY_BFLOAT16, multiply_bfloat16) /* the same */                                         \
     X(MULTIPLY_FLOAT32, multiply_float32)   /* the same */                                         \

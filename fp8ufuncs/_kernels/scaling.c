@@ -12,6 +12,7 @@ enum {
     MOST_FETCHED_AHEAD = 1 << 19, // values
     MOST_BLOCKS = 1024,           // in a tile
     WIDEST_VECTOR = 64,
+    LONGEST_JOINED = 512, // of lines that are taken several at a time
 };
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -55,7 +56,7 @@ static size_t line_index(const f8_grid *grid, const band *within, size_t line) {
     return grid->axes > 1 ? index + stride * (within->first[0] + line) : 0;
 }
 
-// Items of one line. Where each has a scale of its own, there are at most RUN.
+// Items of one line, or whole short ones. Where each has a scale of its own, there are at most RUN.
 typedef struct {
     size_t line, column, count, sharing;
     f8_operand codes, scales, values;
@@ -65,7 +66,7 @@ typedef struct {
     const f8_grid *grid;
     unsigned (*visit)(const run *items, void *context);
     void *context;
-    bool takes_shared_scales;
+    bool takes_shared_scales, joins_lines;
     unsigned status;
     fenv_t callers_modes;
     // What `copies` was last made from.
@@ -77,6 +78,7 @@ typedef struct {
 static void start_walk(walk *self, const f8_grid *grid, unsigned (*visit)(const run *, void *),
                        void *context) {
     self->grid = grid, self->visit = visit, self->context = context;
+    self->joins_lines = grid->width > 0; // a product has no values, and a result for each line
     self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
     f8_use_default_modes(&self->callers_modes);
 }
@@ -103,8 +105,42 @@ static char *scale_of_each(walk *self, const float *scales, size_t column, size_
     return self->copies;
 }
 
+// How many of a band's lines to take as one run. A call for each short line would cost the most.
+static size_t lines_at_once(const f8_grid *grid, const band *within, size_t begin, size_t end) {
+    if (grid->axes != 2 || end - begin < grid->shape[1] || grid->shape[1] > LONGEST_JOINED)
+        return 1;
+    return smaller(RUN / grid->shape[1], within->lines);
+}
+
+static void visit_run(walk *self, run *items, char *scales) {
+    const f8_grid *grid = self->grid;
+    size_t index = items->line * grid->shape[grid->axes - 1] + items->column;
+    items->codes = (f8_operand){grid->codes + index, 1, 1};
+    items->scales = (f8_operand){scales, 4, 4};
+    items->values = (f8_operand){grid->values + index * grid->width, grid->width, grid->width};
+    self->status |= self->visit(items, self->context);
+}
+
+static void visit_joined_lines(walk *self, const band *within, size_t joined) {
+    size_t columns = self->grid->shape[1];
+    self->spread_from = NULL;
+    char *first = scale_of_each(self, self->grid->scales + within->first_scale, 0, columns);
+    for (size_t line = 0; line < joined; line++)
+        memmove(self->copies + 4 * line * columns, first, 4 * columns);
+    for (size_t line = 0; line < within->lines; line += joined) {
+        run items = {within->first[0] + line, 0, smaller(joined, within->lines - line) * columns,
+                     1};
+        visit_run(self, &items, self->copies);
+    }
+}
+
 static void visit_columns(walk *self, const band *within, size_t begin, size_t end) {
     const f8_grid *grid = self->grid;
+    size_t joined = self->joins_lines ? lines_at_once(grid, within, begin, end) : 1;
+    if (joined > 1) {
+        visit_joined_lines(self, within, joined);
+        return;
+    }
     const float *scales = grid->scales + within->first_scale;
     size_t length = grid->block[grid->axes - 1];
     bool shares = self->takes_shared_scales && length % WIDEST_VECTOR == 0;
@@ -112,17 +148,12 @@ static void visit_columns(walk *self, const band *within, size_t begin, size_t e
     for (size_t line = 0; line < within->lines; line++) {
         run items = {.line = line_index(grid, within, line)};
         for (items.column = begin; items.column < end; items.column += items.count) {
-            size_t index = items.line * grid->shape[grid->axes - 1] + items.column;
             items.sharing = shared && items.column == begin ? length : 1;
             items.count = items.sharing > 1 ? shared : smaller(RUN, end - items.column);
             char *first_scale = items.sharing > 1
                                     ? (char *)(scales + begin / length)
                                     : scale_of_each(self, scales, items.column, items.count);
-            items.codes = (f8_operand){grid->codes + index, 1, 1};
-            items.scales = (f8_operand){first_scale, 4, 4};
-            items.values =
-                (f8_operand){grid->values + index * grid->width, grid->width, grid->width};
-            self->status |= self->visit(&items, self->context);
+            visit_run(self, &items, first_scale);
         }
     }
 }
@@ -145,7 +176,21 @@ static void measure_columns(const f8_grid *grid, const f8_quantizer *quantizer, 
                             size_t begin, size_t end, char *peaks) {
     f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
     f8_blocks blocks = {grid->block[grid->axes - 1], quantizer->infinity};
-    for (size_t line = 0; line < within->lines; line++) {
+    size_t joined = lines_at_once(grid, within, begin, end), line = 0;
+    if (joined > 1 && within->lines >= 2 * joined) {
+        // The peaks of every `joined`th line are values too, and have the same peaks as they.
+        _Alignas(WIDEST_VECTOR) char partial[8 * RUN];
+        size_t bytes = end * grid->width;
+        memset(partial, 0, joined * bytes);
+        for (; line + joined <= within->lines; line += joined) {
+            char *values = grid->values + (within->first[0] + line) * bytes;
+            measure(&(f8_blocks){1, blocks.infinity}, (char *const[]){values, partial},
+                    joined * end);
+        }
+        for (size_t each = 0; each < joined; each++)
+            measure(&blocks, (char *const[]){partial + each * bytes, peaks}, end);
+    }
+    for (; line < within->lines; line++) {
         size_t index = line_index(grid, within, line) * grid->shape[grid->axes - 1] + begin;
         measure(&blocks, (char *const[]){grid->values + index * grid->width, peaks}, end - begin);
     }
@@ -176,19 +221,24 @@ void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, 
 }
 
 typedef struct {
-    f8_job divide, encode;
+    f8_job divide, encode; // the first may do the work of both
+    bool is_fused;
     f8_stream stream;
     const char *first_code;
-    size_t ahead; // the bytes from a value to its like in the next tile
+    f8_division division;
 } encoder;
 
 static unsigned encode_run(const run *items, void *context) {
     encoder *self = context;
-    f8_stream stream = self->stream;
-    stream.first_index += items->codes.data - self->first_code;
     self->divide.count = self->encode.count = items->count;
     self->divide.operands[0] = items->values;
     self->divide.operands[1] = items->scales;
+    if (self->is_fused) {
+        self->divide.operands[2] = items->codes;
+        return f8_run(&self->divide);
+    }
+    f8_stream stream = self->stream;
+    stream.first_index += items->codes.data - self->first_code;
     self->encode.operands[1] = (f8_operand){(char *)&stream, 0, sizeof stream, F8_RANDOM_BITS};
     self->encode.operands[self->encode.inputs] = items->codes;
     f8_run(&self->divide);
@@ -207,8 +257,15 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
     _Alignas(WIDEST_VECTOR) char quotients[8 * RUN];
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
     size_t quotient_width = larger(grid->width, 4);
+    bool fuses = quantizer->quantize != F8_KERNEL_COUNT && f8_current_target()->lanes > 1;
     encoder context = {
-        {quantizer->divide, &context.ahead, 0, 2, 1}, quantizer->encode, stream, grid->codes, RUN};
+        .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
+        .encode = quantizer->encode,
+        .is_fused = fuses,
+        .stream = stream,
+        .first_code = grid->codes,
+        .division = {quantizer->encode.parameters, RUN},
+    };
     context.divide.operands[2] = context.encode.operands[0] =
         (f8_operand){quotients, quotient_width, quotient_width};
     if (!chooses) {
@@ -224,7 +281,7 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
         find_band(grid, index, &each);
         size_t width = tile_width(grid, &each);
         size_t tile_values = smaller(width, columns) * each.lines;
-        context.ahead =
+        context.division.ahead =
             tile_values <= MOST_FETCHED_AHEAD ? larger(tile_values * grid->width, RUN) : RUN;
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;

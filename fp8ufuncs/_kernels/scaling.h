@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct {
     f8_kernel_id measure, choose, divide;
-    uint64_t infinity; // in the type of the values
+    f8_kernel_id quantize; // what `divide` and `encode` do, or F8_KERNEL_COUNT if no kernel does
+    uint64_t infinity;     // in the type of the values
     f8_scale_rule rule;
     f8_job encode; // from quotients to codes; if stochastic, operand 1 is left to be filled
 } f8_quantizer;

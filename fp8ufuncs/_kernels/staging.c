@@ -20,6 +20,14 @@ void f8_copy_items(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t fr
         memmove(to, from, width * count);
         return;
     }
+    // With both strides known, compilers gather with vector shuffles.
+#define COPY_EVERY_OTHER(bytes)                                                                    \
+    for (size_t i = 0; i < count; i++)                                                             \
+    memmove(to + i * bytes, from + 2 * i * bytes, bytes)
+    if (to_stride == (ptrdiff_t)width && from_stride == 2 * to_stride) {
+        FOR_CONSTANT_WIDTH(width, COPY_EVERY_OTHER)
+        return;
+    }
 #define COPY(bytes)                                                                                \
     for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                               \
     memmove(to + i * to_stride, from + i * from_stride, bytes)

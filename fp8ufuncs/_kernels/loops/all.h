@@ -8,6 +8,7 @@
 #include "lines.h"
 #include "look_up.h"
 #include "packed.h"
+#include "quotients.h"
 #include "ranks.h"
 #include "scaled.h"
 #include "scales.h"

@@ -6,8 +6,8 @@
 INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v magnitudes, u8v middle) {
     u8v patched = select8(less8(magnitudes, splat8(16)),
                           look_up16(decoding->lowest[byte], magnitudes), middle);
-    return select8(less8(splat8(111), magnitudes),
-                   look_up16(decoding->highest[byte], magnitudes & 15), patched);
+    return select8(less8(splat8(111), magnitudes), look_up16(decoding->highest[byte], magnitudes),
+                   patched);
 }
 
 INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
@@ -42,8 +42,10 @@ INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t
     const f8_decoding decoding = *(const f8_decoding *)parameters;
     const char *codes = operands[0];
     char *values = operands[1];
-    for (size_t i = 0; i < count; i += LANES)
+    for (size_t i = 0; i < count; i += LANES) {
+        prefetch_step(values + i * width, width, FETCH_AHEAD);
         store_at_top(values + i * width, decode_step(&decoding, codes + i), width);
+    }
     return 0;
 }
 

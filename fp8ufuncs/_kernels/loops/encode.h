@@ -1,6 +1,6 @@
-// Wide floats to codes. No vector step branches on the data, so speed does not depend on the values.
-// `a` and `b` are the two halves of a step, folded. Bytes are in packed order until they are
-// stored.
+// Wide floats to codes. No vector step branches on the data, so speed does not depend on the
+// values. `a` and `b` are the two halves of a step, folded. Bytes are in packed order until they
+// are stored.
 #pragma once
 
 #include "fold.h"
@@ -95,46 +95,22 @@ INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v 
 
 typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *status);
 
-#if LANES == 1
-// One lane takes some fifty steps for a code, so each folded value's code and status are kept.
-INLINE unsigned encode_remembering(encode_function *encode, const f8_encoding *encoding,
-                                   char *const *operands, size_t count, fold_function *fold_half,
-                                   size_t width) {
-    const char *values = operands[0];
-    uint8_t *codes = (uint8_t *)operands[1];
-    uint16_t *remembered = encoding->remembered, seen = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint16_t folded = fold_half(values + i * width, 0), entry = load_shared(remembered + folded);
-        if (!entry) {
-            uint8_t status = 0x80, code = encode(encoding, folded, folded, &status);
-            store_shared(remembered + folded, entry = (uint16_t)(status << 8 | code));
-        }
-        codes[i] = (uint8_t)entry;
-        seen |= entry;
-    }
-    return seen >> 8 & 0x7F;
-}
-#endif
-
 // A copy of the encoding cannot alias the output, so it stays in registers.
 INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
                           size_t count, fold_function *fold_half, size_t width) {
-#if LANES == 1
-    if (encoding.remembered)
-        return encode_remembering(encode, &encoding, operands, count, fold_half, width);
-#endif
     const char *values = operands[0];
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
     for (; codes < end; codes += LANES, values += LANES * width) {
+        prefetch_step(values, width, FETCH_AHEAD);
         u16v a = fold_half(values, 0), b = fold_half(values, 1);
         store8(codes, 0, to_memory_order(encode(&encoding, a, b, &status)));
     }
     return or_of_lanes(status);
 }
 
-INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, size_t count,
-                           fold_function *fold_half, size_t width) {
+INLINE unsigned encode_each(const f8_encoding *encoding, char *const *operands, size_t count,
+                            fold_function *fold_half, size_t width) {
     if (encoding->powers_of_two)
         return encode_by(encode_power_of_two, *encoding, operands, count, fold_half, width);
     if (encoding->rounding == F8_NEAREST_EVEN)
@@ -143,6 +119,43 @@ INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, s
         return encode_by(encode_nearest_away, *encoding, operands, count, fold_half, width);
     return encode_by(encode_directed, *encoding, operands, count, fold_half, width);
 }
+
+#if LANES > 1
+#define encode_all encode_each
+#else
+// One lane takes some fifty steps for a code, so each folded value's result is remembered: the
+// code, above it the status, and a top bit that says that it is known.
+enum { KNOWN = 0x8000, FOLDED_AT_ONCE = 256 };
+
+static uint16_t learn(const f8_encoding *encoding, uint16_t folded) {
+    uint8_t code;
+    char *operands[] = {(char *)&folded, (char *)&code};
+    unsigned status = encode_each(encoding, operands, 1, fold_bfloat16, 2);
+    uint16_t entry = (uint16_t)(KNOWN | status << 8 | code);
+    store_shared(encoding->remembered + folded, entry);
+    return entry;
+}
+
+INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, size_t count,
+                           fold_function *fold_half, size_t width) {
+    const char *values = operands[0];
+    uint8_t *codes = (uint8_t *)operands[1];
+    uint16_t *remembered = encoding->remembered, folded[FOLDED_AT_ONCE];
+    unsigned seen = 0;
+    for (size_t run; count; count -= run, values += run * width, codes += run) {
+        run = at_most(count, FOLDED_AT_ONCE);
+        for (size_t i = 0; i < run; i++) // apart, so that compilers vectorise it
+            folded[i] = fold_half(values + i * width, 0);
+        UNROLLED for (size_t i = 0; i < run; i++) {
+            unsigned entry = load_shared(remembered + folded[i]);
+            entry = entry ? entry : learn(encoding, folded[i]);
+            codes[i] = (uint8_t)entry;
+            seen |= entry;
+        }
+    }
+    return (seen & ~KNOWN) >> 8;
+}
+#endif
 
 #define DEFINE_ENCODER(type, width)                                                                \
     static unsigned encode_##type(const void *parameters, char *const *operands, size_t count) {   \

@@ -1,6 +1,7 @@
 // How far scaled codes are from the original values. In float64, no float32's square is lost.
 #pragma once
 
+#include "read.h"
 #include "scaled.h"
 
 typedef struct {

@@ -23,6 +23,16 @@ DEFINE_ACCESS(64)
 // How many vectors of this many bytes a lane are distinct in a step.
 #define PARTS(width) (LANES > 1 ? (width) : 1)
 
+INLINE size_t at_most(size_t count, size_t limit) { return count < limit ? count : limit; }
+
+// The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
+enum { FETCH_AHEAD = 4096 };
+
+INLINE void prefetch_step(const char *step, size_t width, size_t ahead) {
+    for (size_t line = 0; line < LANES * width; line += 64)
+        prefetch(step, ahead + line);
+}
+
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
 
 INLINE f32v as_float(u32v bits) {

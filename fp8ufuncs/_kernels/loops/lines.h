@@ -24,6 +24,7 @@ static unsigned dot_lines(const void *parameters, char *const *operands, size_t 
         const char *codes = operands[0] + (ptrdiff_t)line * lines.stride;
         f32v sums[4] = {(f32v){0}};
         for (size_t i = 0; i < count; i += LANES) {
+            prefetch(codes + i, FETCH_AHEAD);
             top_bytes values = decode_step(&decoding, codes + i);
             for (int quarter = 0; quarter < QUARTERS; quarter++)
                 sums[quarter] =
@@ -42,6 +43,7 @@ INLINE void add_some_lines(const f8_decoding *decoding, const char *codes, ptrdi
         for (int quarter = 0; quarter < QUARTERS; quarter++)
             sums[quarter] = as_float(load32(results + 4 * i, quarter));
         for (int line = 0; line < lines; line++) {
+            prefetch(codes + line * stride + i, (size_t)stride * LINES_AT_ONCE);
             top_bytes values = decode_step(decoding, codes + line * stride + i);
             f32v weight = weights[line] - (f32v){0};
             for (int quarter = 0; quarter < QUARTERS; quarter++)

@@ -34,6 +34,7 @@ INLINE unsigned highest_of(f8_ranking ranking, bool magnitudes, uint8_t flip, co
                            size_t count) {
     u8v best = splat8(flip);
     for (size_t i = 0; i < count; i += LANES) {
+        prefetch(codes + i, FETCH_AHEAD);
         u8v places = place_on_circle(ranking, magnitudes, load8(codes + i, 0));
         best = flip ? min8(best, places) : max8(best, places);
     }

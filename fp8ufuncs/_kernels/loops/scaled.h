@@ -1,45 +1,7 @@
-// Values and codes, with float32 scales.
+// Codes times float32 scales.
 #pragma once
 
 #include "lines.h"
-#include "read.h"
-
-// Division leaves the memory idle, so these fetch the values that will be measured next.
-// The quotient of a finite value stays finite, and any quotient keeps the value's sign.
-#define DEFINE_DIVIDER(type, width)                                                                \
-    static unsigned divide_##type(const void *parameters, char *const *operands, size_t count) {   \
-        const char *values = operands[0], *scales = operands[1];                                   \
-        char *quotients = operands[2];                                                             \
-        size_t ahead = *(const size_t *)parameters;                                                \
-        for (size_t i = 0; i < count; i += LANES)                                                  \
-            for (int quarter = 0; quarter < PARTS(4); quarter++) {                                 \
-                prefetch(values + width * i, ahead + quarter * width * LANES / 4);                 \
-                u32v bits = read_##type(values + width * i, quarter), size = bits & 0x7FFFFFFF;    \
-                f32v quotient = as_float(size) / as_float(load32(scales + 4 * i, quarter));        \
-                u32v limited = min32(as_bits(quotient), max32(size, splat32(0x7F7FFFFF)));         \
-                store32(quotients + 4 * i, quarter, limited | (bits ^ size));                      \
-            }                                                                                      \
-        return 0;                                                                                  \
-    }
-DEFINE_DIVIDER(float16, 2)
-DEFINE_DIVIDER(bfloat16, 2)
-DEFINE_DIVIDER(float32, 4)
-
-static unsigned divide_float64(const void *parameters, char *const *operands, size_t count) {
-    const char *values = operands[0], *scales = operands[1];
-    char *quotients = operands[2];
-    size_t ahead = *(const size_t *)parameters;
-    for (size_t i = 0; i < count; i += LANES)
-        for (int part = 0; part < PARTS(8); part++) {
-            prefetch(values + 8 * i, ahead + part * LANES);
-            u64v bits = load64(values + 8 * i, part), size = bits & INT64_MAX;
-            f64v scale = widen_float32(as_float(load32(scales + 4 * i, part / 2)), part % 2);
-            u64v limit = max64(size, splat64(0x7FEFFFFFFFFFFFFF));
-            u64v limited = ~max64(~double_bits(as_double(size) / scale), ~limit);
-            store64(quotients + 8 * i, part, limited | (bits ^ size));
-        }
-    return 0;
-}
 
 // The scales of a step: one for each item, unless they share one.
 typedef struct {
@@ -95,6 +57,7 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
     char *products = operands[2];
     u32v overflows = splat32(0);
     for (size_t i = 0, used = 0; i < count; i += LANES, products += width * LANES) {
+        prefetch_step(products, width, FETCH_AHEAD);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
         UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
             if (width == 2) {
@@ -131,6 +94,7 @@ INLINE float dot_all(const f8_scaled scaled, char *const *operands, size_t count
     step_scales scales = {operands[1], shared};
     f32v sums[4] = {(f32v){0}};
     for (size_t i = 0, used = 0; i < count; i += LANES) {
+        prefetch(codes + i, FETCH_AHEAD);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
         for (int quarter = 0; quarter < QUARTERS; quarter++)
             sums[quarter] = multiply_add(scaled_quarter(values, scales, quarter),

@@ -25,8 +25,8 @@
         }                                                                                          \
         /* The last vector may overlap the one before, which changes no maximum. */                \
         u##n##v peaks = finite_magnitudes##n(values + bytes - sizeof lanes, splat##n(infinity));   \
-        for (size_t at = 0; at + sizeof lanes < bytes; at += sizeof lanes)                         \
-            peaks = max##n(peaks, finite_magnitudes##n(values + at, splat##n(infinity)));          \
+        UNROLLED for (size_t at = 0; at + sizeof lanes < bytes; at += sizeof lanes) peaks =        \
+            max##n(peaks, finite_magnitudes##n(values + at, splat##n(infinity)));                  \
         memcpy(lanes, &peaks, sizeof lanes);                                                       \
         for (size_t i = 0; i < sizeof lanes / (n / 8); i++)                                        \
             peak = lanes[i] > peak ? lanes[i] : peak;                                              \

@@ -10,8 +10,6 @@ enum {
     STEPS_IN_32_BITS = STEPS_IN_16_BITS << 14,
 };
 
-INLINE size_t at_most(size_t count, size_t limit) { return count < limit ? count : limit; }
-
 static unsigned count_codes(const void *parameters, char *const *operands, size_t count) {
     const uint8_t *codes = (uint8_t *)operands[0];
     uint64_t *totals = (uint64_t *)operands[1];
@@ -70,6 +68,7 @@ INLINE void sum_pass(f8_summation summation, bool has_inf, int bytes, const char
         u16v sums[4] = {splat16(0)};
         u8v counts[F8_FINITE_SUM] = {splat8(0)};
         for (size_t end = at_most(count, i + STEPS_IN_16_BITS * LANES); i < end; i += LANES) {
+            prefetch(codes + i, FETCH_AHEAD);
             u8v step = load8(codes + i, 0), exponents = shift_right8(step & 0x7F, summation.shift);
             u8v significands = finite_significands(&summation, has_inf, bytes, step, counts);
             for (int byte = 0; byte < bytes; byte++)

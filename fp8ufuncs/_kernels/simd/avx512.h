@@ -60,10 +60,14 @@ INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)UNPACK(8, M(low), 
 INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
 INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
 
+// A permute of words from two vectors takes three steps on Intel. Both halves share the shuffles.
 INLINE u16v split32(u32v a, u32v b, int high) {
-    const u16v even = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
-                       32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
-    return (u16v)_mm512_permutex2var_epi16(M(a), M(even + (uint16_t)high), M(b));
+    const u64v even = {0, 2, 4, 6, 8, 10, 12, 14};
+    __m512i order =
+        _mm512_broadcast_i32x4(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    return (u16v)_mm512_permutex2var_epi64(_mm512_shuffle_epi8(M(a), order),
+                                           M(even + (uint64_t)high),
+                                           _mm512_shuffle_epi8(M(b), order));
 }
 INLINE u32v split64(u64v a, u64v b, int high) {
     const u32v even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};

@@ -10,10 +10,11 @@
 #define LANES 1
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8") // marks a loop that compilers would leave rolled
 #else
 #define INLINE static inline
+#define UNROLLED
 #endif
-#define UNROLLED // marks a loop over the parts of a step that compilers would leave rolled
 
 typedef uint8_t u8v;
 typedef uint16_t u16v;
@@ -58,7 +59,7 @@ INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return a * b + c; }
 // `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
 INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }
 
-// An index past 15 gives any value.
+// By the low four bits. An index past 127 gives any value.
 INLINE u8v look_up16(const uint8_t *table, u8v index) { return table[index & 15]; }
 INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
 
@@ -84,7 +85,9 @@ INLINE u8v to_packed_order(u8v v) { return v; }
 // Only this target has these: for a table in which threads may all write the same entry.
 #ifdef __GNUC__
 INLINE uint16_t load_shared(uint16_t *entry) { return __atomic_load_n(entry, __ATOMIC_RELAXED); }
-INLINE void store_shared(uint16_t *entry, uint16_t v) { __atomic_store_n(entry, v, __ATOMIC_RELAXED); }
+INLINE void store_shared(uint16_t *entry, uint16_t v) {
+    __atomic_store_n(entry, v, __ATOMIC_RELAXED);
+}
 #else
 INLINE uint16_t load_shared(volatile uint16_t *entry) { return *entry; }
 INLINE void store_shared(volatile uint16_t *entry, uint16_t v) { *entry = v; }

@@ -32,13 +32,21 @@ INLINE f64v widen_float32(f32v v, int half) {
 }
 
 INLINE void prefetch(const char *address, size_t ahead) {
-    __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 2);
+    __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 3);
 }
 
-// x86 has no byte shifts, and compilers emulate them poorly.
+// x86 has no byte shifts, and compilers emulate them poorly. Intel shifts by a vector of counts in
+// one step, and by a single count in two: `opaque` keeps compilers from choosing that.
+INLINE u32v opaque(uint32_t value) {
+    u32v v = (u32v){0} + value;
+#ifdef F8_X86
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
 INLINE u8v shift_left8(u8v v, int count) {
-    return (u8v)((u16v)v << count) & (uint8_t)(0xFF << count);
+    return (u8v)((u32v)v << opaque(count)) & (uint8_t)(0xFF << count);
 }
 INLINE u8v shift_right8(u8v v, int count) {
-    return (u8v)((u16v)v >> count) & (uint8_t)(0xFF >> count);
+    return (u8v)((u32v)v >> opaque(count)) & (uint8_t)(0xFF >> count);
 }

@@ -1,0 +1,76 @@
+// Values over float32 scales. Division leaves the memory idle, so these fetch the values that will
+// be measured next.
+#pragma once
+
+#include "encode.h"
+
+// The quotient of a finite value stays finite, and any quotient keeps the value's sign.
+INLINE u32v quotient_of(read_function *read, const char *values, const char *scales, int quarter) {
+    u32v bits = read(values, quarter), size = bits & 0x7FFFFFFF;
+    f32v quotient = as_float(size) / as_float(load32(scales, quarter));
+    return min32(as_bits(quotient), max32(size, splat32(0x7F7FFFFF))) | (bits ^ size);
+}
+
+INLINE unsigned divide_all(const f8_division *division, char *const *operands, size_t count,
+                           read_function *read, size_t width) {
+    const char *values = operands[0], *scales = operands[1];
+    char *quotients = operands[2];
+    size_t ahead = division->ahead;
+    for (size_t i = 0; i < count; i += LANES) {
+        prefetch_step(values + width * i, width, ahead);
+        for (int quarter = 0; quarter < PARTS(4); quarter++)
+            store32(quotients + 4 * i, quarter,
+                    quotient_of(read, values + width * i, scales + 4 * i, quarter));
+    }
+    return 0;
+}
+
+INLINE u16v folded_quotients(read_function *read, const char *values, const char *scales,
+                             int half) {
+    return fold(quotient_of(read, values, scales, 2 * half),
+                quotient_of(read, values, scales, 2 * half + 1));
+}
+
+// In one loop, the divider works on a step while the other units round the one before.
+INLINE unsigned quantize_all(const f8_division *division, char *const *operands, size_t count,
+                             read_function *read, size_t width) {
+    const f8_encoding encoding = *division->encoding;
+    const char *values = operands[0], *scales = operands[1];
+    char *codes = operands[2], *end = codes + count;
+    size_t ahead = division->ahead;
+    u8v unused = splat8(0);
+    for (; codes < end; codes += LANES, values += LANES * width, scales += LANES * 4) {
+        prefetch_step(values, width, ahead);
+        u16v a = folded_quotients(read, values, scales, 0),
+             b = folded_quotients(read, values, scales, 1);
+        store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &unused)));
+    }
+    return 0;
+}
+
+#define DEFINE_DIVIDERS(type, width)                                                               \
+    static unsigned divide_##type(const void *parameters, char *const *operands, size_t count) {   \
+        return divide_all(parameters, operands, count, read_##type, width);                        \
+    }                                                                                              \
+    static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
+        return quantize_all(parameters, operands, count, read_##type, width);                      \
+    }
+DEFINE_DIVIDERS(float16, 2)
+DEFINE_DIVIDERS(bfloat16, 2)
+DEFINE_DIVIDERS(float32, 4)
+
+static unsigned divide_float64(const void *parameters, char *const *operands, size_t count) {
+    const char *values = operands[0], *scales = operands[1];
+    char *quotients = operands[2];
+    size_t ahead = ((const f8_division *)parameters)->ahead;
+    for (size_t i = 0; i < count; i += LANES)
+        for (int part = 0; part < PARTS(8); part++) {
+            prefetch(values + 8 * i, ahead + part * LANES);
+            u64v bits = load64(values + 8 * i, part), size = bits & INT64_MAX;
+            f64v scale = widen_float32(as_float(load32(scales + 4 * i, part / 2)), part % 2);
+            u64v limit = max64(size, splat64(0x7FEFFFFFFFFFFFFF));
+            u64v limited = ~max64(~double_bits(as_double(size) / scale), ~limit);
+            store64(quotients + 8 * i, part, limited | (bits ^ size));
+        }
+    return 0;
+}
