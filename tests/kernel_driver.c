@@ -63,7 +63,12 @@ static f8_encoding encoding_for(int round) {
 // A real format, so that decoding gives no signalling NaN: e4m3fn.
 static f8_decoding e4m3fn(float *values) {
     static uint16_t halves[256];
-    f8_decoding decoding = {.mantissa_bits = 3, .rebias = 120, .nan_code = 0x7F, .values = halves};
+    f8_decoding decoding = {.mantissa_bits = 3,
+                            .rebias = 120,
+                            .special_mask = 0x7F,
+                            .first_special = 0x70,
+                            .special_count = 16,
+                            .values = halves};
     for (int code = 0; code < 128; code++) {
         values[code] = code == 127 ? NAN
                        : code < 8  ? ldexpf(code, -9)
@@ -72,7 +77,7 @@ static f8_decoding e4m3fn(float *values) {
         memcpy(&halves[code], (char *)&values[code] + 2, 2);
         halves[code + 128] = halves[code] | 0x8000;
         for (int byte = 0; byte < 2 && (code < 16 || code >= 112); byte++)
-            (code < 16 ? decoding.lowest : decoding.highest)[byte][code % 16] =
+            (code < 16 ? decoding.lowest : decoding.special)[byte][code % 16] =
                 ((uint8_t *)&values[code])[2 + byte];
     }
     return decoding;

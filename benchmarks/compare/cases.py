@@ -44,6 +44,7 @@ def decode(size: int) -> Case:
         "JAX": compiled(lambda q: q.astype(np.float32), q.view(ML_FP8)),
         "NumKong": partial(numkong.Tensor(x).astype("e4m3").astype, "float32"),
         UINT8: partial(q.view(np.uint8).astype, np.uint32),
+        "memset": lambda: np.empty(4 * size, np.uint8).fill(1),
     }
     goal = {
         16: Goal(1, ("ml_dtypes",)),

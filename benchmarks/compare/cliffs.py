@@ -1,6 +1,5 @@
 """Awkward values and layouts, in every format. Each figure is that of the worst format."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -15,6 +14,7 @@ from .inputs import normal
 from .timing import OURS, median_ratio, take_turns
 
 SIZE, COLUMNS = 2**11 * 99, 2**4 * 33
+USUAL = "usual values"
 Calls = dict[str, Callable[[], object]]
 
 
@@ -34,14 +34,16 @@ LAYOUTS = {
     "Plain": (np.asarray, 1),
     "Steps of 2": (lambda array: np.repeat(array, 2, 1)[:, ::2], 1),
     "Transposed": (np.asfortranarray, 1),
-    "Rows of 3": (partial(rows_of, 3), 1),
-    "Rows of 33": (partial(rows_of, 33), 1),
+    "Rows of 3": (lambda array: array.reshape(-1, 3), 1),
+    "Rows of 33": (lambda array: array.reshape(-1, 33), 1),
+    "Rows of 3, with gaps": (partial(rows_of, 3), 1),
+    "Rows of 33, with gaps": (partial(rows_of, 33), 1),
     "Axis 0": (np.asarray, 0),
     "Axis 0, rows of 3": (lambda array: array.reshape(-1, 3), 0),
     "Misaligned": (misaligned, 1),
 }
 VALUES = {
-    "Subnormal in fp8": lambda x, row: x * np.float32(row.values[2]),
+    "Subnormal in fp8": lambda x, row: x * np.float32(row.values[2] if row.signed else 1),
     "Subnormal in float32": lambda x, row: x * np.float32(1e-39),
     "Half NaN": lambda x, row: np.where(normal(SIZE, 1).reshape(x.shape) > 0, np.nan, x),
     "Half overflowing": lambda x, row: x * np.float32(1.5 * row.values[row.largest_code]),
@@ -109,35 +111,50 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
     return found
 
 
-def ratios(calls: Calls) -> list[float]:
-    """Each rival's time over ours."""
+def ratios(calls: Calls) -> dict[str, float]:
+    """Each other call's time over ours."""
     seconds = take_turns(calls, rounds=7, turn=0.002)
-    return [median_ratio(seconds[name], seconds[OURS]) for name in calls if name != OURS]
+    return {name: median_ratio(seconds[name], seconds[OURS]) for name in calls if name != OURS}
+
+
+def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
+    """For each kind of work: our least lead over each peer, and the most that the values matter."""
+    found = {name: {"ml_dtypes": np.inf, "torch": np.inf, USUAL: 1.0} for name in names}
+    for row in FORMATS.values():
+        usual = normal(SIZE).reshape(-1, COLUMNS)
+        usual = usual if row.signed else np.abs(usual)
+        plain = work(usual, row, "Plain")
+        awkward = (
+            work(VALUES[case](usual, row), row, "Plain")
+            if case in VALUES
+            else work(usual, row, case)
+        )
+        for name in found.keys() & awkward.keys():
+            for other, ratio in ratios(awkward[name] | {USUAL: plain[name][OURS]}).items():
+                so_far = found[name][other]
+                found[name][other] = (
+                    max(so_far, ratio, 1 / ratio) if other == USUAL else min(so_far, ratio)
+                )
+    return found
+
+
+def marked(ratio: float, is_missed: bool) -> str:
+    text = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
+    return f"**{text}**" if is_missed else text
 
 
 def tables(words: list[str]) -> Iterator[list[list[str]]]:
     np.seterr(all="ignore")
-    usual = normal(SIZE).reshape(-1, COLUMNS)
-    names = [name for name in work(usual, FORMATS["e5m2"], "Plain") if not words or name in words]
+    every = work(normal(SIZE).reshape(-1, COLUMNS), FORMATS["e5m2"], "Plain")
+    names = [name for name in every if not words or any(word in name for word in words)]
     leads, changes = (
-        [["Our speed over the faster peer's", *names]],
-        [["Slowdown or speed-up", *names]],
+        [["Speed over ml_dtypes' / torch's", *names]],
+        [["Change from usual values", *names]],
     )
     for case in (*LAYOUTS, *VALUES):
-        print(case, file=sys.stderr)
-        lead, change = dict.fromkeys(names, np.inf), dict.fromkeys(names, 1.0)
-        for row in FORMATS.values():
-            base = usual if row.signed else np.abs(usual)
-            values = VALUES[case](base, row) if case in VALUES else base
-            plain = work(base, row, "Plain")
-            for name, calls in work(values, row, case if case in LAYOUTS else "Plain").items():
-                if name in names:
-                    *peers, usual_time = ratios(calls | {"usual": plain[name][OURS]})
-                    lead[name] = min(lead[name], *peers)
-                    change[name] = max(change[name], usual_time, 1 / usual_time)
-        leads.append([case, *(f"{n:.1f}" if n >= 1 else f"**{n:.2f}**" for n in lead.values())])
+        found = worst(case, names).values()
+        pairs = [(each["ml_dtypes"], each["torch"]) for each in found]
+        leads.append([case, *(" / ".join(marked(n, n < 1) for n in pair) for pair in pairs)])
         if case in VALUES:
-            changes.append(
-                [case, *(f"{n:.2f}" if n <= 1.5 else f"**{n:.1f}**" for n in change.values())]
-            )
+            changes.append([case, *(marked(each[USUAL], each[USUAL] > 1.5) for each in found)])
     yield from (leads, changes)

@@ -70,9 +70,11 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_decoding:
         uint8_t mantissa_bits
         uint8_t rebias
-        uint8_t nan_code
+        uint8_t special_mask
+        uint8_t first_special
+        uint8_t special_count
         uint8_t lowest[2][16]
-        uint8_t highest[2][16]
+        uint8_t special[2][16]
         const uint16_t *values
 
     ctypedef struct f8_table:

@@ -76,13 +76,15 @@ cdef class Decoding(Parameters):
         self.pointer = &self.fields
         self.fields.mantissa_bits = format.mantissa_bits
         self.fields.rebias = 127 - format.bias
-        self.fields.nan_code = format.nan_code
+        mask, first, count = (0x7F, 0x70, 16) if format.signed_zero else (0xFF, 0x80, 1)
+        self.fields.special_mask, self.fields.first_special = mask, first
+        self.fields.special_count = count
         top_bytes = format.values.astype("<f4").tobytes()
         self.values = np.frombuffer(top_bytes, "<u2")[1::2].tolist()
         self.fields.values = self.values
         for byte in range(2):
             fill(self.fields.lowest[byte], 16, top_bytes[2 + byte::4][:16])
-            fill(self.fields.highest[byte], 16, top_bytes[2 + byte::4][112:128])
+            fill(self.fields.special[byte], 16, top_bytes[2 + byte::4][first:first + count])
 
 
 cdef class Table(Parameters):

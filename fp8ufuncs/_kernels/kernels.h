@@ -64,12 +64,12 @@ typedef struct {
 } f8_stream;
 
 // A format's values as the two bytes of a bfloat16. The lowest 16 magnitudes hold every subnormal
-// and the highest 16 every Inf and NaN; those between are a shift and an addition.
+// and at most 16 more every Inf and NaN; the others are a shift and an addition.
 typedef struct {
     uint8_t mantissa_bits;
-    uint8_t rebias;   // float32's bias less the format's
-    uint8_t nan_code; // a NaN that its magnitude may not give away
-    uint8_t lowest[2][16], highest[2][16];
+    uint8_t rebias;                                     // float32's bias less the format's
+    uint8_t special_mask, first_special, special_count; // of the codes that `special` has
+    uint8_t lowest[2][16], special[2][16];
     const uint16_t *values; // all 256, for the scalar target
 } f8_decoding;
 
@@ -152,6 +152,7 @@ typedef struct {
 typedef struct {
     const f8_encoding *encoding; // if the kernel writes codes
     size_t ahead;                // the bytes from a value to one that will soon be measured
+    size_t sharing;              // as in f8_scaled, if the kernel writes codes
 } f8_division;
 
 typedef struct {

@@ -220,6 +220,13 @@ void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, 
     fesetenv(&saved);
 }
 
+// Items that share scales are whole vectors, which need none of a job's care.
+static unsigned run_sharing(const f8_job *job, char *result) {
+    char *operands[] = {job->operands[0].data, job->operands[1].data, job->operands[2].data,
+                        result};
+    return f8_current_target()->kernels[job->kernel](job->parameters, operands, job->count);
+}
+
 typedef struct {
     f8_job divide, encode; // the first may do the work of both
     bool is_fused;
@@ -235,6 +242,9 @@ static unsigned encode_run(const run *items, void *context) {
     self->divide.operands[1] = items->scales;
     if (self->is_fused) {
         self->divide.operands[2] = items->codes;
+        self->division.sharing = items->sharing;
+        if (items->sharing > 1)
+            return run_sharing(&self->divide, NULL);
         return f8_run(&self->divide);
     }
     f8_stream stream = self->stream;
@@ -269,7 +279,7 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
     context.divide.operands[2] = context.encode.operands[0] =
         (f8_operand){quotients, quotient_width, quotient_width};
     if (!chooses) {
-        visit_all(grid, encode_run, &context, false);
+        visit_all(grid, encode_run, &context, fuses);
         return;
     }
 
@@ -277,6 +287,7 @@ void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses
     walk self;
     band each;
     start_walk(&self, grid, encode_run, &context);
+    self.takes_shared_scales = fuses;
     for (size_t index = 0, count = band_count(grid); index < count; index++) {
         find_band(grid, index, &each);
         size_t width = tile_width(grid, &each);
@@ -309,15 +320,12 @@ static f8_job *job_for(const run *items, reader *self) {
     return &self->job;
 }
 
-// Items that share scales are whole vectors, which need none of a job's care.
 static unsigned run_scaled(const run *items, reader *self, char *result) {
     f8_job *job = &self->job;
     job->parameters = &self->scaled;
     self->scaled.sharing = items->sharing;
-    if (items->sharing > 1) {
-        char *operands[] = {items->codes.data, items->scales.data, job->operands[2].data, result};
-        return f8_current_target()->kernels[job->kernel](&self->scaled, operands, items->count);
-    }
+    if (items->sharing > 1)
+        return run_sharing(job, result);
     if (job->outputs)
         return f8_run(job);
     f8_accumulate(job, result);

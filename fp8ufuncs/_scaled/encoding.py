@@ -60,8 +60,11 @@ class Quantization:
         scales: NDArray[Any] | None = None,
         stream: tuple[int, int] = (0, 0),
     ) -> None:
-        self.tiling = tiling_of(source.shape, block)
         self._source, self._dtype, self._recipe = source, working_dtype(source.dtype), recipe
+        views = (
+            isinstance(source, ArrayItems) and source.gives_views and source.dtype == self._dtype
+        )
+        self.tiling = tiling_of(source.shape, block, views=views)
         self._quantizer, self._stream = quantizer_for(recipe, self._dtype), stream
         if scales is None and not self.tiling.keeps_blocks_whole:
             scales = choose_scales(recipe, self._dtype, measure_all(source, block, recipe))

@@ -46,6 +46,10 @@ class ArrayItems:
         is_plain = flags.c_contiguous and flags.aligned and array.dtype.isnative
         self._flat = array.reshape(-1) if is_plain else None
 
+    @property
+    def gives_views(self) -> bool:
+        return self._flat is not None
+
     def read(self, items: slice) -> NDArray[Any]:
         result = self.room_for(items)
         for box, copy in self._pairs(items, result):

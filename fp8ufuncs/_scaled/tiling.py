@@ -57,9 +57,14 @@ def _merge_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
 
 
 class Tiling:
-    """If it `keeps_blocks_whole`, no two pieces share a scale."""
+    """If it `keeps_blocks_whole`, no two pieces share a scale.
 
-    def __init__(self, shape: Shape, block: Shape, *, merges: bool = True) -> None:
+    Pieces that are `views` take no memory, so they are larger and cost less to manage.
+    """
+
+    def __init__(
+        self, shape: Shape, block: Shape, *, merges: bool = True, views: bool = False
+    ) -> None:
         self.size, self.scale_count = math.prod(shape), math.prod(scales_shape(shape, block))
         block = tuple(map(min, shape, block))
         if not self.size:
@@ -71,7 +76,8 @@ class Tiling:
         first_shared = next((axis for axis, n in enumerate(block) if n > 1), len(shape) - 1)
         smallest_whole = block[first_shared] * math.prod(shape[first_shared + 1 :])
         self.keeps_blocks_whole = smallest_whole <= LARGEST_PIECE
-        budget = max(USUAL_PIECE, smallest_whole * self.keeps_blocks_whole)
+        large = min(self.size // _MOST_THREADS, LARGEST_PIECE)
+        budget = max(USUAL_PIECE, large * views, smallest_whole * self.keeps_blocks_whole)
         self._axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= budget)
         self._step = budget // math.prod(shape[self._axis + 1 :])
         self._only = self._piece((), 0, shape[0]) if 0 < self.size <= budget else None

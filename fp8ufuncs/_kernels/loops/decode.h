@@ -3,11 +3,13 @@
 
 #include "lanes.h"
 
-INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v magnitudes, u8v middle) {
+INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v middle) {
+    u8v magnitudes = codes & 0x7F,
+        special = (codes & decoding->special_mask) ^ decoding->first_special;
     u8v patched = select8(less8(magnitudes, splat8(16)),
                           look_up16(decoding->lowest[byte], magnitudes), middle);
-    return select8(less8(splat8(111), magnitudes), look_up16(decoding->highest[byte], magnitudes),
-                   patched);
+    return select8(less8(special, splat8(decoding->special_count)),
+                   look_up16(decoding->special[byte], special), patched);
 }
 
 INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
@@ -15,16 +17,12 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
     return (top_bytes){(u8v)decoding->values[codes], (u8v)(decoding->values[codes] >> 8)};
 #else
     int bits = decoding->mantissa_bits;
-    u8v magnitudes = codes & 0x7F;
     // The exponent's last bit lands in the low byte, so an odd bias is added before the split.
-    u8v biased = magnitudes + splat8((decoding->rebias & 1) << bits);
+    u8v biased = (codes & 0x7F) + splat8((decoding->rebias & 1) << bits);
     u8v low = shift_left8(biased, 7 - bits);
     u8v high = shift_right8(biased, bits + 1) + splat8(decoding->rebias >> 1);
-
-    mask8 is_nan = equal8(codes, splat8(decoding->nan_code));
-    low = select8(is_nan, splat8(0xC0), patch_ends(decoding, 0, magnitudes, low));
-    high = select8(is_nan, splat8(0x7F), patch_ends(decoding, 1, magnitudes, high));
-    return (top_bytes){low, high | (codes & 0x80)};
+    return (top_bytes){patch_ends(decoding, 0, codes, low),
+                       patch_ends(decoding, 1, codes, high) | (codes & 0x80)};
 #endif
 }
 

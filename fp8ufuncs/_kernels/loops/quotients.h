@@ -3,11 +3,12 @@
 #pragma once
 
 #include "encode.h"
+#include "step_scales.h"
 
 // The quotient of a finite value stays finite, and any quotient keeps the value's sign.
-INLINE u32v quotient_of(read_function *read, const char *values, const char *scales, int quarter) {
+INLINE u32v quotient_of(read_function *read, const char *values, step_scales scales, int quarter) {
     u32v bits = read(values, quarter), size = bits & 0x7FFFFFFF;
-    f32v quotient = as_float(size) / as_float(load32(scales, quarter));
+    f32v quotient = as_float(size) / scale_of_quarter(scales, quarter);
     return min32(as_bits(quotient), max32(size, splat32(0x7F7FFFFF))) | (bits ^ size);
 }
 
@@ -20,12 +21,12 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
         prefetch_step(values + width * i, width, ahead);
         for (int quarter = 0; quarter < PARTS(4); quarter++)
             store32(quotients + 4 * i, quarter,
-                    quotient_of(read, values + width * i, scales + 4 * i, quarter));
+                    quotient_of(read, values + width * i, (step_scales){scales + 4 * i}, quarter));
     }
     return 0;
 }
 
-INLINE u16v folded_quotients(read_function *read, const char *values, const char *scales,
+INLINE u16v folded_quotients(read_function *read, const char *values, step_scales scales,
                              int half) {
     return fold(quotient_of(read, values, scales, 2 * half),
                 quotient_of(read, values, scales, 2 * half + 1));
@@ -33,17 +34,19 @@ INLINE u16v folded_quotients(read_function *read, const char *values, const char
 
 // In one loop, the divider works on a step while the other units round the one before.
 INLINE unsigned quantize_all(const f8_division *division, char *const *operands, size_t count,
-                             read_function *read, size_t width) {
+                             read_function *read, size_t width, bool shared) {
     const f8_encoding encoding = *division->encoding;
-    const char *values = operands[0], *scales = operands[1];
+    const char *values = operands[0];
+    step_scales scales = {operands[1], shared};
     char *codes = operands[2], *end = codes + count;
-    size_t ahead = division->ahead;
+    size_t ahead = division->ahead, sharing = division->sharing, used = 0;
     u8v unused = splat8(0);
-    for (; codes < end; codes += LANES, values += LANES * width, scales += LANES * 4) {
+    for (; codes < end; codes += LANES, values += LANES * width) {
         prefetch_step(values, width, ahead);
         u16v a = folded_quotients(read, values, scales, 0),
              b = folded_quotients(read, values, scales, 1);
         store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &unused)));
+        next_scales(&scales, &used, sharing);
     }
     return 0;
 }
@@ -53,7 +56,9 @@ INLINE unsigned quantize_all(const f8_division *division, char *const *operands,
         return divide_all(parameters, operands, count, read_##type, width);                        \
     }                                                                                              \
     static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
-        return quantize_all(parameters, operands, count, read_##type, width);                      \
+        return ((const f8_division *)parameters)->sharing > 1                                      \
+                   ? quantize_all(parameters, operands, count, read_##type, width, true)           \
+                   : quantize_all(parameters, operands, count, read_##type, width, false);         \
     }
 DEFINE_DIVIDERS(float16, 2)
 DEFINE_DIVIDERS(bfloat16, 2)

@@ -2,29 +2,10 @@
 #pragma once
 
 #include "lines.h"
-
-// The scales of a step: one for each item, unless they share one.
-typedef struct {
-    const char *start;
-    bool shared;
-} step_scales;
-
-INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
-    uint32_t first;
-    memcpy(&first, scales.start, sizeof first);
-    return as_float(scales.shared ? splat32(first) : load32(scales.start, quarter));
-}
+#include "step_scales.h"
 
 INLINE f32v scaled_quarter(top_bytes values, step_scales scales, int quarter) {
     return quarter_of(values, quarter) * scale_of_quarter(scales, quarter);
-}
-
-// `used` counts the items that have had the shared scale.
-INLINE void next_scales(step_scales *scales, size_t *used, size_t sharing) {
-    if (!scales->shared)
-        scales->start += 4 * LANES;
-    else if ((*used += LANES) == sharing)
-        scales->start += 4, *used = 0;
 }
 
 // These give the result in the high half of each lane. They add to `overflows` a top bit for a

@@ -12,24 +12,35 @@
         return magnitudes & sign_mask##n(magnitudes - infinity);                                   \
     }                                                                                              \
                                                                                                    \
-    INLINE uint##n##_t peak_of##n(const char *values, size_t bytes, uint##n##_t infinity) {        \
+    INLINE uint##n##_t highest##n(const char *values, size_t bytes, uint##n##_t infinity,          \
+                                  bool only_finite) {                                              \
         uint##n##_t lanes[sizeof(u##n##v) / (n / 8)], peak = 0;                                    \
-        if (bytes < sizeof lanes) {                                                                \
-            for (size_t at = 0; at < bytes; at += n / 8) {                                         \
-                uint##n##_t magnitude;                                                             \
-                memcpy(&magnitude, values + at, n / 8);                                            \
-                magnitude &= UINT##n##_MAX >> 1;                                                   \
-                peak = magnitude < infinity && magnitude > peak ? magnitude : peak;                \
-            }                                                                                      \
-            return peak;                                                                           \
-        }                                                                                          \
         /* The last vector may overlap the one before, which changes no maximum. */                \
         u##n##v peaks = finite_magnitudes##n(values + bytes - sizeof lanes, splat##n(infinity));   \
-        UNROLLED for (size_t at = 0; at + sizeof lanes < bytes; at += sizeof lanes) peaks =        \
-            max##n(peaks, finite_magnitudes##n(values + at, splat##n(infinity)));                  \
+        for (size_t at = 0; at + sizeof lanes < bytes; at += sizeof lanes)                         \
+            peaks =                                                                                \
+                max##n(peaks, only_finite ? finite_magnitudes##n(values + at, splat##n(infinity))  \
+                                          : load##n(values + at, 0) & (UINT##n##_MAX >> 1));       \
         memcpy(lanes, &peaks, sizeof lanes);                                                       \
         for (size_t i = 0; i < sizeof lanes / (n / 8); i++)                                        \
             peak = lanes[i] > peak ? lanes[i] : peak;                                              \
+        return peak;                                                                               \
+    }                                                                                              \
+                                                                                                   \
+    INLINE uint##n##_t peak_of##n(const char *values, size_t bytes, uint##n##_t infinity) {        \
+        /* Looking for Inf and NaN would double the time of a long block, and most have none. */   \
+        uint##n##_t peak = bytes >= 1024 ? highest##n(values, bytes, infinity, false) : infinity;  \
+        if (peak < infinity)                                                                       \
+            return peak;                                                                           \
+        if (bytes >= sizeof(u##n##v))                                                              \
+            return highest##n(values, bytes, infinity, true);                                      \
+        peak = 0;                                                                                  \
+        for (size_t at = 0; at < bytes; at += n / 8) {                                             \
+            uint##n##_t magnitude;                                                                 \
+            memcpy(&magnitude, values + at, n / 8);                                                \
+            magnitude &= UINT##n##_MAX >> 1;                                                       \
+            peak = magnitude < infinity && magnitude > peak ? magnitude : peak;                    \
+        }                                                                                          \
         return peak;                                                                               \
     }                                                                                              \
                                                                                                    \
@@ -74,8 +85,9 @@ INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
 }
 
 INLINE u32v power_of_two_scales(const f8_scale_rule *rule, u32v peaks) {
-    // Subnormal peaks get an exponent from a multiplication by 2^32. The rest get the same lift.
-    u32v lifted = as_bits(as_float(min32(peaks, splat32(FLOAT32_FRACTION))) * 0x1p32f);
+    // Subnormal peaks get an exponent by becoming 2^32 times as large, and the rest get the same
+    // lift. A multiplication would do, but Intel takes a hundred cycles for one of a subnormal.
+    u32v lifted = as_bits(as_float((peaks & FLOAT32_FRACTION) | 33 << 23) - 0x1p-94f);
     lifted = if_below32(peaks, splat32(1 << 23), lifted, peaks + (32 << 23));
     // Rounding up adds 1 where the peak's fraction is past that of max_value.
     if (rule->upward)

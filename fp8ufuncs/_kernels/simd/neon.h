@@ -31,7 +31,7 @@ INLINE u16v shift_right_each16(u16v v, u16v counts) {
 }
 
 INLINE u8v look_up16(const uint8_t *table, u8v index) {
-    return (u8v)vqtbl1q_u8(vld1q_u8(table), B(index & 15));
+    return (u8v)vqtbl1q_u8(vld1q_u8(table), B(index));
 }
 
 // A lookup past the end of its 64 entries gives zero.

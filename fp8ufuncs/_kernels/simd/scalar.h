@@ -59,7 +59,7 @@ INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return a * b + c; }
 // `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
 INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }
 
-// By the low four bits. An index past 127 gives any value.
+// An index past 15 gives any value.
 INLINE u8v look_up16(const uint8_t *table, u8v index) { return table[index & 15]; }
 INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
 
