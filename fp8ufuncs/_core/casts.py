@@ -3,13 +3,15 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._formats import Format
+from .cast_loops import CopyLoop, EncodingLoop, Float32Loop, RealPartLoop
 from .catalogue import BFLOAT16, BUILTIN_NUMBERS, OURS, THEIRS, Descriptor, format_of
-from .engine import INVALID, OVERFLOW
-from .loops import CopyLoop, KernelLoop, Loop, RealPartLoop
+from .engine import INVALID, OVERFLOW, DefaultModes
+from .loops import KernelLoop, Loop
 from .methods import CastSpec
-from .parameters import Decoding, Encoding, Table
+from .parameters import Decoding, Encoding, Parameters, Table
 from .text_casts import TextCastSpec
 
 _Casting = Literal["safe", "same_kind", "unsafe"]
@@ -65,10 +67,24 @@ def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
     if result_format:
         return _plan_encoding(source, Encoding(result_format))
     assert source_format
-    if source_format.signed and result in _DECODERS:
-        return KernelLoop(_DECODERS[result], Decoding(source_format), [1], [result.itemsize])
-    table = _decoding_table(source_format, result)
-    return KernelLoop(table.kernel, table, [1], [result.itemsize])
+    return _plan_decoding(source_format, result)
+
+
+def _plan_decoding(row: Format, result: Descriptor) -> Loop:
+    parameters: Parameters
+    if row.signed and result in _DECODERS:
+        kernel, parameters = _DECODERS[result], Decoding(row)
+    else:
+        parameters = table = _decoding_table(row, result)
+        kernel = table.kernel
+    if result == np.float32:
+        return Float32Loop(kernel, parameters, _float32_bits(row).tolist())
+    return KernelLoop(kernel, parameters, [1], [result.itemsize])
+
+
+def _float32_bits(row: Format) -> NDArray[np.uint32]:
+    with DefaultModes():  # 2^-127 is subnormal
+        return row.values.astype(np.float32).view(np.uint32)
 
 
 def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
@@ -79,6 +95,8 @@ def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
         return KernelLoop(table.kernel, table, [1], [1])
     real = np.empty(0, source).real.dtype
     kernel, conversion = ENCODERS[f"{real.kind}{real.itemsize}"]
+    if source.kind != "c" and conversion == "as_is":
+        return EncodingLoop(kernel, encoding, [real.itemsize], [1])
     loop_type = RealPartLoop if source.kind == "c" else KernelLoop
     return loop_type(kernel, encoding, [real.itemsize], [1], conversion)
 
@@ -93,10 +111,8 @@ def _decoding_table(row: Format, result: Descriptor) -> Table:
         changed = np.isnan(values) | [a != b for a, b in zip(wanted, clamped, strict=True)]
         return Table(np.array(clamped, result), (changed * INVALID).astype(np.uint8))
     if result in _DECODERS:
-        # From bits: a cast would lose 2^-127, a subnormal, if this thread flushes them to zero.
-        top = np.arange(256, dtype=f"u{result.itemsize}") << 7
-        top[[0, row.nan_code]] |= 0x40
-        return Table(top << 8 * result.itemsize - 16)
+        bits = _float32_bits(row) >> 32 - 8 * result.itemsize
+        return Table(bits.astype(f"u{result.itemsize}"))
     with np.errstate(all="ignore"):
         results = values.astype(result)
     overflows = np.isfinite(values) & np.isinf(results)

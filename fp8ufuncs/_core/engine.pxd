@@ -14,6 +14,7 @@ from .kernels cimport (
 
 
 cdef bint has_vectors() noexcept nogil
+cdef void *scalar_kernel(f8_kernel_id kernel) noexcept
 cdef int run_job(const f8_job *job) except -1 nogil
 cdef uint64_t highest_result(
     f8_kernel_id kernel, const void *parameters, char *items, Py_ssize_t stride, size_t width,

@@ -51,6 +51,8 @@ cdef extern from "runtime.h" nogil:
     ctypedef struct f8_target:
         const char *name
         size_t lanes
+        void *kernels[1]
+    const f8_target f8_scalar
     int f8_available_targets(const f8_target **targets)
     const f8_target *f8_current_target()
     void f8_set_target(const f8_target *target)
@@ -74,6 +76,10 @@ dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
 cdef bint has_vectors() noexcept nogil:
     """Without them, tables beat the kernels that compute."""
     return f8_current_target().lanes > 1
+
+
+cdef void *scalar_kernel(f8_kernel_id kernel) noexcept:
+    return <void *>f8_scalar.kernels[<int>kernel]
 
 
 cdef int run_job(const f8_job *job) except -1 nogil:

@@ -1,9 +1,11 @@
+from typing import final
+
 from typing_extensions import disjoint_base
 
 from .loops import FoldingLoop
 from .rankings import Ranking, WideRanking
 
-@disjoint_base
+@final
 class ExtremeLoop(FoldingLoop):
     def __init__(self, ranking: Ranking) -> None: ...
 

@@ -1,16 +1,22 @@
 """The loops of `maximum` and its kin."""
 
+cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from .engine cimport highest_result
 from .kernels cimport f8_kernel_id
-from .loops cimport FoldingLoop
+from .loops cimport FEWEST_FOR_FOLDING_KERNELS, FoldingLoop
 from .numpy_api cimport npy_intp
 from .rankings cimport Ranking, WideRanking
 
 from . import engine
 
 
+cdef enum:
+    FEWEST_TO_REDUCE_IN_A_JOB = 64
+
+
+@cython.final
 cdef class ExtremeLoop(FoldingLoop):
     cdef Ranking ranking
 
@@ -31,8 +37,23 @@ cdef class ExtremeLoop(FoldingLoop):
         return 0
 
     cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
-        data[2][0] = self.pick(data[0][0], self.ranking.winner(data[1], strides[1], count))
+        if count >= FEWEST_TO_REDUCE_IN_A_JOB:
+            data[2][0] = self.pick(data[0][0], self.ranking.winner(data[1], strides[1], count))
+            return 0
+        cdef npy_intp i
+        cdef unsigned best = self.ranking.ranks[<uint8_t>data[0][0]]
+        for i in range(count):
+            best = max(best, self.ranking.ranks[<uint8_t>data[1][i * strides[1]]])
+        data[2][0] = self.ranking.codes[best]
         return 0
+
+    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
+        # NumPy calls this for each row, so short ones go straight to their loops.
+        if data[0] == data[2] and strides[0] == strides[2] == 0:
+            return self.reduce(data, dimensions[0], strides)
+        if dimensions[0] < FEWEST_FOR_FOLDING_KERNELS:
+            return self.in_sequence(data, dimensions[0], strides)
+        return FoldingLoop.run(self, data, dimensions, strides)
 
 
 cdef class WideExtremeLoop(FoldingLoop):

@@ -29,3 +29,7 @@ cdef class KernelLoop(Loop):
 cdef class FoldingLoop(KernelLoop):
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil
     cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil
+
+
+cdef enum:
+    FEWEST_FOR_FOLDING_KERNELS = 24

@@ -1,19 +1,9 @@
 """Inner loops as objects, which NumPy calls for casts and ufuncs."""
 
-from libc.string cimport memmove, memset
-
 from .engine cimport run_job
-from .kernels cimport F8_AS_IS, F8_MAX_OPERANDS, f8_clobbers, f8_operand, f8_raise_status
-
-import warnings
-
-from numpy.exceptions import ComplexWarning
+from .kernels cimport F8_MAX_OPERANDS, f8_clobbers, f8_raise_status
 
 from . import engine
-
-
-cdef enum:
-    FEWEST_FOR_FOLDING_KERNELS = 24
 
 
 # A loop lives as long as the process, so NumPy's copies of its handle need no care.
@@ -97,34 +87,4 @@ cdef class FoldingLoop(KernelLoop):
         if f8_clobbers(&job.operands[2], &job.operands[0], count):  # each result feeds the next
             return self.in_sequence(data, count, strides)
         f8_raise_status(run_job(&job))
-        return 0
-
-
-cdef class CopyLoop(KernelLoop):
-    """Its kernel, which must change nothing, is left for overlaps that need care."""
-
-    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
-        cdef char *source = data[0]
-        cdef char *result = data[1]
-        cdef npy_intp i, count = dimensions[0]
-        cdef npy_intp source_stride = strides[0], result_stride = strides[1]
-        cdef f8_operand read = f8_operand(source, source_stride, 1, F8_AS_IS)
-        cdef f8_operand written = f8_operand(result, result_stride, 1, F8_AS_IS)
-        if source_stride == result_stride == 1:
-            memmove(result, source, count)
-        elif f8_clobbers(&written, &read, count):
-            KernelLoop.run(self, data, dimensions, strides)
-        elif source_stride == 0 and result_stride == 1:
-            memset(result, source[0], count)
-        else:
-            for i in range(count):
-                result[i * result_stride] = source[i * source_stride]
-        return 0
-
-
-cdef class RealPartLoop(KernelLoop):
-    """A cast that reads the first half of each complex item."""
-
-    cdef int prepare(self) except -1:
-        warnings.warn("Casting complex values to real discards the imaginary part", ComplexWarning)
         return 0

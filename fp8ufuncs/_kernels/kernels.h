@@ -157,7 +157,7 @@ typedef struct {
 
 typedef struct {
     f8_decoding decoding;
-    size_t sharing; // items for each scale: 1, or a multiple of every target's lanes
+    size_t sharing; // items for each scale: 1, 32, or a multiple of 64
 } f8_scaled;
 
 typedef struct {

@@ -143,7 +143,8 @@ static void visit_columns(walk *self, const band *within, size_t begin, size_t e
     }
     const float *scales = grid->scales + within->first_scale;
     size_t length = grid->block[grid->axes - 1];
-    bool shares = self->takes_shared_scales && length % WIDEST_VECTOR == 0;
+    bool shares =
+        self->takes_shared_scales && (length % WIDEST_VECTOR == 0 || length == WIDEST_VECTOR / 2);
     size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;
     for (size_t line = 0; line < within->lines; line++) {
         run items = {.line = line_index(grid, within, line)};

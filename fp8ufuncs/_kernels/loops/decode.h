@@ -41,7 +41,7 @@ INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t
     const char *codes = operands[0];
     char *values = operands[1];
     for (size_t i = 0; i < count; i += LANES) {
-        prefetch_step(values + i * width, width, FETCH_AHEAD);
+        prefetch_step(values + i * width, width);
         store_at_top(values + i * width, decode_step(&decoding, codes + i), width);
     }
     return 0;

@@ -102,7 +102,7 @@ INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *c
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
     for (; codes < end; codes += LANES, values += LANES * width) {
-        prefetch_step(values, width, FETCH_AHEAD);
+        prefetch_step(values, width);
         u16v a = fold_half(values, 0), b = fold_half(values, 1);
         store8(codes, 0, to_memory_order(encode(&encoding, a, b, &status)));
     }

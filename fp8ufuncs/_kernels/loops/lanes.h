@@ -28,9 +28,9 @@ INLINE size_t at_most(size_t count, size_t limit) { return count < limit ? count
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };
 
-INLINE void prefetch_step(const char *step, size_t width, size_t ahead) {
+INLINE void prefetch_step(const char *step, size_t width) {
     for (size_t line = 0; line < LANES * width; line += 64)
-        prefetch(step, ahead + line);
+        prefetch(step, FETCH_AHEAD + line);
 }
 
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }

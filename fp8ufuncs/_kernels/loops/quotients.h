@@ -5,6 +5,14 @@
 #include "encode.h"
 #include "step_scales.h"
 
+// A block too large for the L1 cache has left it since it was measured.
+INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
+    for (size_t line = 0; line < LANES * width; line += 64) {
+        prefetch(step, FETCH_AHEAD / 4 + line);
+        prefetch_for_later(step, ahead + line);
+    }
+}
+
 // The quotient of a finite value stays finite, and any quotient keeps the value's sign.
 INLINE u32v quotient_of(read_function *read, const char *values, step_scales scales, int quarter) {
     u32v bits = read(values, quarter), size = bits & 0x7FFFFFFF;
@@ -18,7 +26,7 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
     char *quotients = operands[2];
     size_t ahead = division->ahead;
     for (size_t i = 0; i < count; i += LANES) {
-        prefetch_step(values + width * i, width, ahead);
+        prefetch_two_steps(values + width * i, width, ahead);
         for (int quarter = 0; quarter < PARTS(4); quarter++)
             store32(quotients + 4 * i, quarter,
                     quotient_of(read, values + width * i, (step_scales){scales + 4 * i}, quarter));
@@ -37,16 +45,16 @@ INLINE unsigned quantize_all(const f8_division *division, char *const *operands,
                              read_function *read, size_t width, bool shared) {
     const f8_encoding encoding = *division->encoding;
     const char *values = operands[0];
-    step_scales scales = {operands[1], shared};
+    step_scales scales = first_scales(operands[1], shared, division->sharing);
     char *codes = operands[2], *end = codes + count;
-    size_t ahead = division->ahead, sharing = division->sharing, used = 0;
+    size_t ahead = division->ahead;
     u8v unused = splat8(0);
     for (; codes < end; codes += LANES, values += LANES * width) {
-        prefetch_step(values, width, ahead);
+        prefetch_two_steps(values, width, ahead);
         u16v a = folded_quotients(read, values, scales, 0),
              b = folded_quotients(read, values, scales, 1);
         store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &unused)));
-        next_scales(&scales, &used, sharing);
+        next_scales(&scales);
     }
     return 0;
 }
@@ -70,7 +78,7 @@ static unsigned divide_float64(const void *parameters, char *const *operands, si
     size_t ahead = ((const f8_division *)parameters)->ahead;
     for (size_t i = 0; i < count; i += LANES)
         for (int part = 0; part < PARTS(8); part++) {
-            prefetch(values + 8 * i, ahead + part * LANES);
+            prefetch_for_later(values + 8 * i, ahead + part * LANES);
             u64v bits = load64(values + 8 * i, part), size = bits & INT64_MAX;
             f64v scale = widen_float32(as_float(load32(scales + 4 * i, part / 2)), part % 2);
             u64v limit = max64(size, splat64(0x7FEFFFFFFFFFFFFF));

@@ -34,11 +34,11 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
                              size_t width, round_function *round, bool shared) {
     const f8_scaled scaled = *(const f8_scaled *)parameters;
     const char *codes = operands[0];
-    step_scales scales = {operands[1], shared};
+    step_scales scales = first_scales(operands[1], shared, scaled.sharing);
     char *products = operands[2];
     u32v overflows = splat32(0);
-    for (size_t i = 0, used = 0; i < count; i += LANES, products += width * LANES) {
-        prefetch_step(products, width, FETCH_AHEAD);
+    for (size_t i = 0; i < count; i += LANES, products += width * LANES) {
+        prefetch_step(products, width);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
         UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
             if (width == 2) {
@@ -53,7 +53,7 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
                 store64(products, part, double_bits(value * scale));
             }
         }
-        next_scales(&scales, &used, scaled.sharing);
+        next_scales(&scales);
     }
     u16v flags = split32(overflows >> 31, overflows >> 31, 0);
     return or_of_lanes(clamp_unsigned(flags, flags)) ? F8_OVERFLOW : 0;
@@ -72,15 +72,15 @@ DEFINE_MULTIPLIER(float64, 8, NULL)
 
 INLINE float dot_all(const f8_scaled scaled, char *const *operands, size_t count, bool shared) {
     const char *codes = operands[0], *vector = operands[2];
-    step_scales scales = {operands[1], shared};
+    step_scales scales = first_scales(operands[1], shared, scaled.sharing);
     f32v sums[4] = {(f32v){0}};
-    for (size_t i = 0, used = 0; i < count; i += LANES) {
+    for (size_t i = 0; i < count; i += LANES) {
         prefetch(codes + i, FETCH_AHEAD);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
         for (int quarter = 0; quarter < QUARTERS; quarter++)
             sums[quarter] = multiply_add(scaled_quarter(values, scales, quarter),
                                          as_float(load32(vector + 4 * i, quarter)), sums[quarter]);
-        next_scales(&scales, &used, scaled.sharing);
+        next_scales(&scales);
     }
     return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }

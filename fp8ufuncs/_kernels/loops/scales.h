@@ -29,7 +29,7 @@
                                                                                                    \
     INLINE uint##n##_t peak_of##n(const char *values, size_t bytes, uint##n##_t infinity) {        \
         /* Looking for Inf and NaN would double the time of a long block, and most have none. */   \
-        uint##n##_t peak = bytes >= 1024 ? highest##n(values, bytes, infinity, false) : infinity;  \
+        uint##n##_t peak = bytes >= 512 ? highest##n(values, bytes, infinity, false) : infinity;   \
         if (peak < infinity)                                                                       \
             return peak;                                                                           \
         if (bytes >= sizeof(u##n##v))                                                              \
@@ -55,6 +55,8 @@
             peaks += sizeof found / (n / 8);                                                       \
         }                                                                                          \
         for (; at < end; at += step, peaks++) {                                                    \
+            for (size_t line = 0; step <= 1024 && line < step; line += 64)                         \
+                prefetch(values + at, FETCH_AHEAD + line);                                         \
             size_t bytes = end - at < step ? end - at : step;                                      \
             uint##n##_t peak = peak_of##n(values + at, bytes, (uint##n##_t)blocks.infinity);       \
             *peaks = peak > *peaks ? peak : *peaks;                                                \

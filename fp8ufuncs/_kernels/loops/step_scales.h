@@ -6,18 +6,25 @@
 typedef struct {
     const char *start;
     bool shared;
+    size_t sharing, used; // items that have one scale, and that have had this one
+    size_t second_half;   // the offset of its scale, which differs in MX blocks of half a step
 } step_scales;
 
-INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
-    uint32_t first;
-    memcpy(&first, scales.start, sizeof first);
-    return as_float(scales.shared ? splat32(first) : load32(scales.start, quarter));
+INLINE step_scales first_scales(const char *start, bool shared, size_t sharing) {
+    return (step_scales){start, shared, sharing, 0, shared && sharing < LANES ? 4 : 0};
 }
 
-// `used` counts the items that have had the shared scale.
-INLINE void next_scales(step_scales *scales, size_t *used, size_t sharing) {
+INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
+    if (!scales.shared)
+        return as_float(load32(scales.start, quarter));
+    uint32_t scale;
+    memcpy(&scale, scales.start + quarter / 2 * scales.second_half, sizeof scale);
+    return as_float(splat32(scale));
+}
+
+INLINE void next_scales(step_scales *scales) {
     if (!scales->shared)
         scales->start += 4 * LANES;
-    else if ((*used += LANES) == sharing)
-        scales->start += 4, *used = 0;
+    else if ((scales->used += LANES) >= scales->sharing)
+        scales->start += 4 + scales->second_half, scales->used = 0;
 }

@@ -93,8 +93,9 @@ INLINE uint16_t load_shared(volatile uint16_t *entry) { return *entry; }
 INLINE void store_shared(volatile uint16_t *entry, uint16_t v) { *entry = v; }
 #endif
 
-// A hint that the bytes this far past `address`, which need not exist, will soon be read.
+// A hint that the bytes this far past `address`, which need not exist, will be used soon, or later.
 INLINE void prefetch(const char *address, size_t ahead) {}
+INLINE void prefetch_for_later(const char *address, size_t ahead) {}
 
 // The first or the second half of the lanes, as float64.
 INLINE f64v widen_float32(f32v v, int half) { return v; }

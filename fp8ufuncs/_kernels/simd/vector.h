@@ -34,6 +34,9 @@ INLINE f64v widen_float32(f32v v, int half) {
 INLINE void prefetch(const char *address, size_t ahead) {
     __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 3);
 }
+INLINE void prefetch_for_later(const char *address, size_t ahead) {
+    __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 2);
+}
 
 // x86 has no byte shifts, and compilers emulate them poorly. Intel shifts by a vector of counts in
 // one step, and by a single count in two: `opaque` keeps compilers from choosing that.
