@@ -7,13 +7,14 @@ CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 FUZZ_SECONDS ?= 600
+PINS ?=
 
 # Runs make in a copy of the working tree, which has an environment and a build of its own.
 make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
 library = $(shell gcc -print-file-name=$(1).so)
 
-.PHONY: demo test test-model test-peers test-emulated test-installs test-clang exhaustive sanitize \
+.PHONY: demo test test-model test-peers test-emulated test-installs test-newest test-clang exhaustive sanitize \
 	fuzz lint format bench bench-quick bench-command bench-cluster compare clean
 
 demo: $(BUILT)
@@ -33,6 +34,9 @@ test-emulated: $(BUILT) $(VENV)/has-test
 
 test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
 	$(BIN)/pytest -v --installs -m installs
+
+test-newest:
+	$(call make_in_copy,newest) PYTHON=python3.13 PINS='numpy==2.5.*' test
 
 test-clang:
 	export CC=clang; $(call make_in_copy,clang) test

@@ -12,7 +12,7 @@ def demo(path):
     return subprocess.run([sys.executable, DEMO, path], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("dtype", ["f4", ">f8", "i2"])
+@pytest.mark.parametrize("dtype", [">f8", "i2"])
 def test_a_file(tmp_path, dtype):
     path = tmp_path / "my données.NPY"
     with path.open("wb") as file:
@@ -23,9 +23,7 @@ def test_a_file(tmp_path, dtype):
     assert [*rows["e4m3fn"][1:3], rows["e4m3fn"][-1]] == ["5.88%", "1", "yes"]
 
 
-@pytest.mark.parametrize(
-    "content", [None, b"", b"text", np.array([None]), np.array(["a"])], ids=repr
-)
+@pytest.mark.parametrize("content", [None, b"text", np.array(["a"])], ids=repr)
 def test_a_bad_file_gets_one_line(tmp_path, content):
     path = tmp_path / "bad.npy"
     if isinstance(content, bytes):

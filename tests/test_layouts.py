@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import fp8ufuncs as f8
 from reference import SPECS, bits
-from support import LENGTHS, assert_codes, assert_values, recorded_flags
+from support import LENGTHS, assert_codes, assert_values, cast, recorded_flags
 
 SPEC = SPECS["e4m3fnuz"]
 WIDE = [np.float16, bfloat16, np.float32, np.float64, np.int16, np.int64, np.longdouble]
@@ -38,6 +38,15 @@ def test_strides_write_their_items_and_nothing_else(target, rng, dtype, step):
         expected[64:-64][::step][:length] = SPEC.decode(q)
         wide[64:-64][::step][:length] = q
         assert_values(wide, expected)
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+def test_short_rows_with_gaps(target, spec, dtype):
+    codes = np.resize(spec.all_codes, (256, 71))
+    values = cast(codes, dtype)
+    for length in (1, 3, 15, 16, 33, 63, 64, 70):
+        assert_codes(cast(codes[:, :length], dtype), values[:, :length])
+        assert_codes(cast(values[:, :length], spec.dtype), cast(values, spec.dtype)[:, :length])
 
 
 @pytest.mark.parametrize("dtype", WIDE)

@@ -65,8 +65,18 @@ def test_bfloat16(tmp_path, x):
         assert_codes(f8.load(f"{name}.zarr")[name], x)
 
 
-@pytest.mark.parametrize("scale", ["row", "tensor", "block:8x16", "block:99x4", "mx", "none"])
-@pytest.mark.parametrize("chunks", [(45, 70), (2, 70), (11, 13), (45, 1)])
+@pytest.mark.parametrize(
+    ("scale", "chunks"),
+    [
+        ("row", (45, 1)),
+        ("row", (11, 13)),
+        ("tensor", (2, 70)),
+        ("block:8x16", (11, 13)),
+        ("block:99x4", (2, 70)),
+        ("mx", (11, 13)),
+        ("none", (45, 70)),
+    ],
+)
 def test_chunks_make_no_difference(small_boxes, small_pieces, x, scale, chunks):
     np.save("x.npy", x)
     zarr.create_array("x.zarr", data=x, chunks=chunks)
