@@ -64,7 +64,8 @@ lint: $(BUILT) $(VENV)/has-lint
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_FILES)
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --allowlist .ci/stubtest-allowlist $(COMPILED_MODULES)
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist $(COMPILED_MODULES)
 
 format: $(VENV)/has-lint
 	$(BIN)/ruff check --fix-only

@@ -1,18 +1,20 @@
 import doctest
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fp8ufuncs as f8
+from command import text
+from files import model_weights, write_model
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if ">>>" in page.read_text("utf-8")
-]
+PAGES = {
+    page.name: page.read_text("utf-8")
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
 
 
 class AnyArrayStyle(doctest.OutputChecker):
@@ -22,10 +24,22 @@ class AnyArrayStyle(doctest.OutputChecker):
         return re.sub(r"[ ']|(?<=\.)0\b", "", want) == re.sub(r"[ ']|(?<=\.)0\b", "", got)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [name for name in PAGES if ">>>" in PAGES[name]])
 def test_examples_print_what_they_show(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = re.sub(r"(?m)^```.*", "", page.read_text("utf-8"))
-    examples = doctest.DocTestParser().get_doctest(text, {"np": np, "f8": f8}, page.name, None, 0)
+    unfenced = re.sub(r"(?m)^```.*", "", PAGES[page])
+    examples = doctest.DocTestParser().get_doctest(unfenced, {"np": np, "f8": f8}, page, None, 0)
     failed, attempted = doctest.DocTestRunner(AnyArrayStyle()).run(examples)
     assert attempted and not failed
+
+
+def test_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("embeddings.npy", np.ones((4, 8)))
+    for name in ("MiniLM", "SmolLM2-135M-Instruct"):
+        write_model(tmp_path / name, model_weights())
+    scripts = re.findall(r"(?s)```sh\n(.*?)```", "".join(PAGES.values()))
+    commands = re.findall(r"(?m)^fp8ufuncs (.*)", "".join(scripts))
+    assert len(commands) >= 5
+    for command in commands:
+        assert text(*shlex.split(command, comments=True))

@@ -45,7 +45,7 @@ def test_short_rows_with_gaps(target, spec, dtype):
     codes = np.resize(spec.all_codes, (256, 71))
     values = cast(codes, dtype)
     for length in (1, 3, 15, 16, 33, 63, 64, 70):
-        assert_codes(cast(codes[:, :length], dtype), values[:, :length])
+        assert_values(cast(codes[:, :length], dtype), values[:, :length])
         assert_codes(cast(values[:, :length], spec.dtype), cast(values, spec.dtype)[:, :length])
 
 

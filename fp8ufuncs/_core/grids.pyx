@@ -21,12 +21,11 @@ from .parameters cimport Decoding
 
 import numpy as np
 
-from .catalogue import WIDE_FLOATS
-from .engine import KERNELS
+from . import catalogue, engine
 
 cdef type ndarray = np.ndarray
-cdef dict type_names = {dtype: dtype.name for dtype in WIDE_FLOATS}
-cdef dict kernel_ids = {name: index for index, name in enumerate(KERNELS)}
+cdef dict type_names = {dtype: dtype.name for dtype in catalogue.WIDE_FLOATS}
+cdef dict kernel_ids = {name: index for index, name in enumerate(engine.KERNELS)}
 
 import_numpy()
 

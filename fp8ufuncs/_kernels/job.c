@@ -5,6 +5,7 @@
 
 #include "parallel.h"
 #include "runtime.h"
+#include "sizes.h"
 
 enum {
     BUFFER_BYTES = 4096,    // for each operand, so that all of them stay in the L1 cache
@@ -13,8 +14,6 @@ enum {
     CACHE_LINE = 64,
     NOT_RUN = -2,
 };
-
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 static size_t kernel_width(const f8_operand *operand) {
     if (operand->conversion == F8_AS_IS)

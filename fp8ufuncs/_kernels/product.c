@@ -3,13 +3,9 @@
 #include "flags.h"
 #include "parallel.h"
 #include "runtime.h"
+#include "sizes.h"
 
-enum {
-    ROWS_AT_ONCE = 4096, // so that their results stay in the L1 cache while columns pass
-    WIDEST_VECTOR = 64,
-};
-
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+enum { ROWS_AT_ONCE = 4096 }; // so that their results stay in the L1 cache while columns pass
 
 static void add_by_rows(const f8_matrix *matrix, const f8_target *target, const float *vector,
                         float *results) {

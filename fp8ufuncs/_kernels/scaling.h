@@ -1,20 +1,9 @@
-// Walks C-order arrays that have a scale for each block, on the calling thread.
+// Works on C-order arrays that have a scale for each block, on the calling thread.
 // Results do not depend on the thread's floating-point modes, and its flags stay as they were.
 #ifndef F8_SCALING_H
 #define F8_SCALING_H
 
-#include "job.h"
-
-enum { F8_MAX_AXES = 64 };
-
-// At least one axis, none of them empty. Scales and peaks are in C order too.
-typedef struct {
-    int axes;
-    size_t shape[F8_MAX_AXES], block[F8_MAX_AXES];
-    char *values, *codes;
-    float *scales;
-    size_t width; // of a value
-} f8_grid;
+#include "walk.h"
 
 typedef struct {
     f8_kernel_id measure, choose, divide;

@@ -143,7 +143,7 @@ INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, s
     uint16_t *remembered = encoding->remembered, folded[FOLDED_AT_ONCE];
     unsigned seen = 0;
     for (size_t run; count; count -= run, values += run * width, codes += run) {
-        run = at_most(count, FOLDED_AT_ONCE);
+        run = smaller(count, FOLDED_AT_ONCE);
         for (size_t i = 0; i < run; i++) // apart, so that compilers vectorise it
             folded[i] = fold_half(values + i * width, 0);
         UNROLLED for (size_t i = 0; i < run; i++) {

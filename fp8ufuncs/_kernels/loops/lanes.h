@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../kernels.h"
+#include "../sizes.h"
 
 // `load16(p, 1)` is the second u16v of the step that starts at p.
 #define DEFINE_ACCESS(bits)                                                                        \
@@ -22,8 +23,6 @@ DEFINE_ACCESS(64)
 
 // How many vectors of this many bytes a lane are distinct in a step.
 #define PARTS(width) (LANES > 1 ? (width) : 1)
-
-INLINE size_t at_most(size_t count, size_t limit) { return count < limit ? count : limit; }
 
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };

@@ -14,7 +14,7 @@ static unsigned count_codes(const void *parameters, char *const *operands, size_
     const uint8_t *codes = (uint8_t *)operands[0];
     uint64_t *totals = (uint64_t *)operands[1];
     while (count >= 4 * 256) {
-        size_t pass = at_most(count, CODES_PER_PASS) / COUNT_TABLES * COUNT_TABLES;
+        size_t pass = smaller(count, CODES_PER_PASS) / COUNT_TABLES * COUNT_TABLES;
         uint32_t counts[COUNT_TABLES][256 + 16] = {{0}}; // padded, to spread over the cache's sets
         for (size_t i = 0; i < pass; i += COUNT_TABLES)
             for (int table = 0; table < COUNT_TABLES; table++)
@@ -67,7 +67,7 @@ INLINE void sum_pass(f8_summation summation, bool has_inf, int bytes, const char
     for (size_t i = 0; i < count;) {
         u16v sums[4] = {splat16(0)};
         u8v counts[F8_FINITE_SUM] = {splat8(0)};
-        for (size_t end = at_most(count, i + STEPS_IN_16_BITS * LANES); i < end; i += LANES) {
+        for (size_t end = smaller(count, i + STEPS_IN_16_BITS * LANES); i < end; i += LANES) {
             prefetch(codes + i, FETCH_AHEAD);
             u8v step = load8(codes + i, 0), exponents = shift_right8(step & 0x7F, summation.shift);
             u8v significands = finite_significands(&summation, has_inf, bytes, step, counts);
@@ -90,7 +90,7 @@ static unsigned sum_exactly(const void *parameters, char *const *operands, size_
     const f8_summation *summation = parameters;
     uint64_t *totals = (uint64_t *)operands[1];
     for (size_t at = 0, pass; at < count; at += pass) {
-        pass = at_most(count - at, STEPS_IN_32_BITS * LANES);
+        pass = smaller(count - at, STEPS_IN_32_BITS * LANES);
         const char *codes = operands[0] + at;
         if (summation->has_inf && summation->four_bytes)
             sum_pass(*summation, true, 4, codes, pass, totals);

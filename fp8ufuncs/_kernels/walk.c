@@ -1,0 +1,136 @@
+#include "walk.h"
+
+#include <string.h>
+
+#include "flags.h"
+#include "runtime.h"
+
+enum { LONGEST_JOINED = 512 }; // of lines that are taken several at a time
+
+static size_t blocks_along(const f8_grid *grid, int axis) {
+    return (grid->shape[axis] - 1) / grid->block[axis] + 1;
+}
+
+size_t f8_band_count(const f8_grid *grid) {
+    size_t count = 1;
+    for (int axis = 0; axis < grid->axes - 1; axis++)
+        count *= blocks_along(grid, axis);
+    return count;
+}
+
+void f8_find_band(const f8_grid *grid, size_t index, f8_band *found) {
+    found->lines = 1;
+    found->first_scale = index * blocks_along(grid, grid->axes - 1);
+    for (int axis = grid->axes - 2; axis >= 0; axis--) {
+        size_t blocks = blocks_along(grid, axis), first = index % blocks * grid->block[axis];
+        found->first[axis] = first;
+        found->lines *= found->extent[axis] = smaller(grid->block[axis], grid->shape[axis] - first);
+        index /= blocks;
+    }
+}
+
+size_t f8_line_index(const f8_grid *grid, const f8_band *within, size_t line) {
+    size_t index = 0, stride = 1;
+    for (int axis = grid->axes - 2; axis > 0; axis--) {
+        index += stride * (within->first[axis] + line % within->extent[axis]);
+        line /= within->extent[axis];
+        stride *= grid->shape[axis];
+    }
+    return grid->axes > 1 ? index + stride * (within->first[0] + line) : 0;
+}
+
+void f8_start_walk(f8_walk *self, const f8_grid *grid,
+                   unsigned (*visit)(const f8_stretch *, void *), void *context) {
+    self->grid = grid, self->visit = visit, self->context = context;
+    self->joins_lines = grid->width > 0; // a product has no values, and a result for each line
+    self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
+    f8_use_default_modes(&self->callers_modes);
+}
+
+unsigned f8_end_walk(f8_walk *self) {
+    unsigned status = self->status | f8_raised_status();
+    fesetenv(&self->callers_modes);
+    return status;
+}
+
+static char *scale_of_each(f8_walk *self, const float *scales, size_t column, size_t count) {
+    size_t length = self->grid->block[self->grid->axes - 1], skipped = column % length;
+    scales += column / length;
+    if (length == 1)
+        return (char *)scales;
+    if (skipped + count <= length)
+        skipped = length - count; // within one block, the place makes no difference
+    if (scales != self->spread_from || skipped != self->spread_skipped ||
+        count != self->spread_count) {
+        char *operands[] = {(char *)scales, self->copies};
+        f8_current_target()->kernels[F8_SPREAD](&(f8_spreading){length, skipped}, operands, count);
+        self->spread_from = scales, self->spread_skipped = skipped, self->spread_count = count;
+    }
+    return self->copies;
+}
+
+size_t f8_lines_at_once(const f8_grid *grid, const f8_band *within, size_t begin, size_t end) {
+    if (grid->axes != 2 || end - begin < grid->shape[1] || grid->shape[1] > LONGEST_JOINED)
+        return 1;
+    return smaller(F8_STRETCH / grid->shape[1], within->lines);
+}
+
+static void visit_stretch(f8_walk *self, f8_stretch *items, char *scales) {
+    const f8_grid *grid = self->grid;
+    size_t index = items->line * grid->shape[grid->axes - 1] + items->column;
+    items->codes = (f8_operand){grid->codes + index, 1, 1};
+    items->scales = (f8_operand){scales, 4, 4};
+    items->values = (f8_operand){grid->values + index * grid->width, grid->width, grid->width};
+    self->status |= self->visit(items, self->context);
+}
+
+static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t joined) {
+    size_t columns = self->grid->shape[1];
+    self->spread_from = NULL;
+    char *first = scale_of_each(self, self->grid->scales + within->first_scale, 0, columns);
+    for (size_t line = 0; line < joined; line++)
+        memmove(self->copies + 4 * line * columns, first, 4 * columns);
+    for (size_t line = 0; line < within->lines; line += joined) {
+        f8_stretch items = {within->first[0] + line, 0,
+                            smaller(joined, within->lines - line) * columns, 1};
+        visit_stretch(self, &items, self->copies);
+    }
+}
+
+void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end) {
+    const f8_grid *grid = self->grid;
+    size_t joined = self->joins_lines ? f8_lines_at_once(grid, within, begin, end) : 1;
+    if (joined > 1) {
+        visit_joined_lines(self, within, joined);
+        return;
+    }
+    const float *scales = grid->scales + within->first_scale;
+    size_t length = grid->block[grid->axes - 1];
+    bool shares =
+        self->takes_shared_scales && (length % WIDEST_VECTOR == 0 || length == WIDEST_VECTOR / 2);
+    size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;
+    for (size_t line = 0; line < within->lines; line++) {
+        f8_stretch items = {.line = f8_line_index(grid, within, line)};
+        for (items.column = begin; items.column < end; items.column += items.count) {
+            items.sharing = shared && items.column == begin ? length : 1;
+            items.count = items.sharing > 1 ? shared : smaller(F8_STRETCH, end - items.column);
+            char *first_scale = items.sharing > 1
+                                    ? (char *)(scales + begin / length)
+                                    : scale_of_each(self, scales, items.column, items.count);
+            visit_stretch(self, &items, first_scale);
+        }
+    }
+}
+
+unsigned f8_visit_all(const f8_grid *grid, unsigned (*visit)(const f8_stretch *, void *),
+                      void *context, bool takes_shared_scales) {
+    f8_walk self;
+    f8_band each;
+    f8_start_walk(&self, grid, visit, context);
+    self.takes_shared_scales = takes_shared_scales;
+    for (size_t index = 0, count = f8_band_count(grid); index < count; index++) {
+        f8_find_band(grid, index, &each);
+        f8_visit_columns(&self, &each, 0, grid->shape[grid->axes - 1]);
+    }
+    return f8_end_walk(&self);
+}
