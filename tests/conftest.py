@@ -23,6 +23,14 @@ OPTIONAL = ("network", "peers", "emulated", "installs", "exhaustive")
 def pytest_addoption(parser):
     for name in OPTIONAL:
         parser.addoption(f"--{name}", action="store_true", help=f"also run the {name} tests")
+    parser.addoption("--one-target", action="store_true", help="test only the fastest target")
+
+
+def pytest_generate_tests(metafunc):
+    if "target" in metafunc.fixturenames:
+        targets = f8.runtime.available_targets()
+        is_one = metafunc.config.getoption("one_target")
+        metafunc.parametrize("target", targets[-1:] if is_one else targets, indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -39,7 +47,7 @@ def restore_runtime():
     f8.runtime.set_num_threads(threads)
 
 
-@pytest.fixture(params=f8.runtime.available_targets())
+@pytest.fixture
 def target(request, restore_runtime):
     f8.runtime.set_target(request.param)
     return request.param

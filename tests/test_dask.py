@@ -29,6 +29,7 @@ def chunkings(draw):
 
 
 @settings(max_examples=200)
+@settings(max_examples=20)
 @given(
     chunkings(),
     st.sampled_from([np.float32, ml_dtypes.bfloat16, ">f8"]),

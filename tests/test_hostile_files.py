@@ -14,9 +14,9 @@ from support import posix, unsanitized
 LIMIT = 100_000_000
 
 
-@pytest.mark.parametrize("target", fuzz.TARGETS)
-def test_mangled_text_works_or_is_refused(tmp_path, target):
-    write, seeds = fuzz.TARGETS[target]
+@pytest.mark.parametrize("parser", fuzz.TARGETS)
+def test_mangled_text_works_or_is_refused(tmp_path, parser):
+    write, seeds = fuzz.TARGETS[parser]
     choices, outcomes = random.Random(0), set()
     for text in [json.dumps(seed).encode() for seed in seeds]:
         assert fuzz.check(write, tmp_path, text)
@@ -24,10 +24,10 @@ def test_mangled_text_works_or_is_refused(tmp_path, target):
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("target", fuzz.TARGETS)
+@pytest.mark.parametrize("parser", fuzz.TARGETS)
 @pytest.mark.parametrize("padding", [0, 200_000])
-def test_the_limit_on_nesting_is_exact_and_ignores_strings(tmp_path, target, padding):
-    write, (seed, *_) = fuzz.TARGETS[target]
+def test_the_limit_on_nesting_is_exact_and_ignores_strings(tmp_path, parser, padding):
+    write, (seed, *_) = fuzz.TARGETS[parser]
 
     def nested(levels):
         value = ["\\", '"' + "[{" * padding, "]" * 99]
@@ -45,20 +45,20 @@ def test_the_limit_on_nesting_is_exact_and_ignores_strings(tmp_path, target, pad
 @posix
 @unsanitized
 @pytest.mark.parametrize(
-    ("target", "size", "cause"),
+    ("parser", "size", "cause"),
     [
         ("header", LIMIT + 1, "too large"),
         ("config", LIMIT + 1, "too large"),
         ("header", LIMIT, "nested"),
     ],
 )
-def test_text_past_a_limit_is_refused_in_little_memory(tmp_path, target, size, cause):
+def test_text_past_a_limit_is_refused_in_little_memory(tmp_path, parser, size, cause):
     import resource
 
     # Parsed, these lists would take more than the cap.
     text = (b"[" + b"[]," * (LIMIT // 3 - 99)).ljust(size, b"[")
     done = subprocess.run(
-        [*COMMAND, "inspect", fuzz.TARGETS[target][0](tmp_path, text)],
+        [*COMMAND, "inspect", fuzz.TARGETS[parser][0](tmp_path, text)],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2),
         capture_output=True,
         text=True,
