@@ -28,8 +28,7 @@ def chunkings(draw):
     return chunks, tuple(draw(st.sampled_from([1, 2, 3, 8, 99])) for _ in chunks)
 
 
-@settings(max_examples=200)
-@settings(max_examples=20)
+@settings(max_examples=80)
 @given(
     chunkings(),
     st.sampled_from([np.float32, ml_dtypes.bfloat16, ">f8"]),

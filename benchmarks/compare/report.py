@@ -72,4 +72,4 @@ def draw(results: list[Result]) -> None:
 def write(section: str, text: str) -> None:
     page = DOCS / "performance.md"
     place = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(place.sub(lambda _: text, page.read_text("utf-8")), "utf-8")
+    page.write_text(place.sub(lambda _: text, page.read_text("utf-8"), count=1), "utf-8")
