@@ -42,7 +42,7 @@ test-clang:
 	export CC=clang; $(call make_in_copy,clang) test
 
 exhaustive: $(BUILT) $(VENV)/has-test
-	$(BIN)/pytest -v --exhaustive -m exhaustive
+	$(BIN)/pytest -v --exhaustive -m exhaustive $(ARGS)
 
 # Python itself frees little at exit, so tests/test_memory.py looks for leaks instead.
 sanitize:

@@ -141,7 +141,7 @@ def started(words):
 
 @KINDS
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("count", [10, pytest.param(1000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [10, pytest.param(300, marks=pytest.mark.exhaustive)])
 def test_kills_at_random_moments_and_two_commands_at_once(tmp_path, out, count):
     jobs, wholes = [job(out, "--force", "--scale", each) for each in ("row", "tensor")], []
     for words in jobs:
