@@ -93,9 +93,9 @@ def assert_loads_as_we_dequantize(loader, original, flags, tmp_path):
     [
         (MINILM, "AutoModel", []),
         (MINILM, "AutoModel", ["--scale", "tensor"]),
+        (MINILM, "AutoModel", ["--scale", "block:128x128"]),
         (MINILM, "AutoModel", FINE),
         (SMOLLM, "AutoModelForCausalLM", []),
-        (SMOLLM, "AutoModelForCausalLM", ["--scale", "block:128x128"]),
     ],
 )
 def test_transformers_loads_real_models(tmp_path, transformers, name, loader, flags):
