@@ -17,16 +17,19 @@ _RUN = 1 << 18
 
 
 def _is_too_deep(text: str) -> bool:
-    unescaped = text.replace("\\\\", "").replace('\\"', "").encode(errors="replace")
+    if "\\" in text:
+        text = text.replace("\\\\", "").replace('\\"', "")
     depth, in_string = 0, False
-    for start in range(0, len(unescaped), _RUN):
-        marks = unescaped[start : start + _RUN].translate(_STEPS, _OTHER_BYTES)
-        if len(steps := np.frombuffer(marks, np.int8)):
+    for start in range(0, len(text), _RUN):
+        marks = text[start : start + _RUN].encode(errors="replace").translate(_STEPS, _OTHER_BYTES)
+        steps = np.frombuffer(marks, np.int8)
+        if in_string or 0 in marks:
             quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
-            depths = np.cumsum(steps * ~quoted, dtype=np.int32)
-            if depth + depths.max() > _DEEPEST:
-                return True
-            depth, in_string = depth + depths[-1], quoted[-1]
+            steps, in_string = steps * ~quoted, in_string ^ bool(marks.count(0) % 2)
+        depths = np.cumsum(steps, dtype=np.int8)  # this passes the limit before it could wrap
+        if depth + int(depths.max(initial=0)) > _DEEPEST:
+            return True
+        depth += int(depths[-1]) if marks else 0
     return False
 
 
