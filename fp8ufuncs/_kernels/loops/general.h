@@ -101,7 +101,7 @@ INLINE u64v finish_float(const f8_result *result, unpacked value, u64v leading, 
     }
     magnitude = with_specials(result, value, magnitude, splat64(0), status);
     u64v takes_sign = nonzero(magnitude | splat64(result->signed_zero)) & value.negative;
-    return magnitude | (takes_sign & 1ull << (8 * result->width - 1));
+    return magnitude | (takes_sign & (uint64_t)1 << (8 * result->width - 1));
 }
 
 typedef struct {
