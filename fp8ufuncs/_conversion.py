@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._core.catalogue import as_array, check_out
+from ._core.catalogue import as_array, as_dtype, check_out
 from ._core.conversions import converter_for
 from ._core.converter import Converter, warn
 from ._core.modes import Overflow, Rounding, random_key
@@ -39,11 +39,12 @@ def convert(
     array = x if type(x) is np.ndarray else as_array(x)
     converter = converter_for(array.dtype, dtype, rounding, overflow)  # type: ignore[arg-type]
     if out is not None:
-        check_out(out, array.shape, np.dtype(dtype))
+        check_out(out, array.shape, as_dtype(dtype))
     if converter is None:
+        dtype = as_dtype(dtype)
         if out is None and isinstance(x, np.ndarray | np.generic) and x.dtype == dtype:
             return x
-        result = _same_bits(array, np.dtype(dtype), out)
+        result = _same_bits(array, dtype, out)
     else:
         key = random_key(rng) if rounding == "stochastic" else 0
         if overflow == "raise":

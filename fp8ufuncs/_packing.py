@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._core.catalogue import required_format
+from ._core.catalogue import as_array, as_dtype, required_format
 
 _WORD = np.dtype("<u4")
 
@@ -16,7 +16,7 @@ def pack(q: ArrayLike) -> NDArray[np.uint32]:
 
     The result is a view of `q` if that axis is contiguous and a multiple of 4 long.
     """
-    array = np.atleast_1d(np.asarray(q))
+    array = np.atleast_1d(as_array(q))
     required_format(array.dtype)
     codes = array.view(np.uint8)
     if missing := -codes.shape[-1] % 4:
@@ -29,7 +29,7 @@ def unpack(words: ArrayLike, dtype: DTypeLike, count: SupportsIndex | None = Non
 
     `words` is uint32, int32 or Python ints. The result is a view if that axis is contiguous.
     """
-    descriptor = np.dtype(dtype)
+    descriptor = as_dtype(dtype)
     required_format(descriptor)
     codes = _with_contiguous_rows(_as_words(words)).view(descriptor)
     if count is None:

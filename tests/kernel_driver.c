@@ -131,7 +131,7 @@ static uint64_t run_scaled_product(const f8_decoding *decoding) {
     return digest_of(0, &result, sizeof result);
 }
 
-// The sums of squares are left out: their last bits depend on the number of lanes.
+// The sums are left out: their last bits depend on the number of lanes.
 static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size_t width) {
     f8_errors errors = {0};
     fill_items(arrays[0], 1, true);
@@ -141,7 +141,7 @@ static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size
                   COUNT,  3,
                   0,      {{arrays[0], 1, 1}, {arrays[1], 4, 4}, {arrays[2], width, width}}};
     f8_accumulate(&job, &errors);
-    errors.signal = errors.noise = 0;
+    errors.total = errors.signal = errors.noise = 0;
     return digest_of(0, &errors, sizeof errors);
 }
 

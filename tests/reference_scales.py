@@ -45,9 +45,11 @@ def quotients(x, scales, block):
         return x.astype(working) / spread(scales, block, x.shape).astype(working)
 
 
-def codes(x, spec, scales, block):
+def codes(x, spec, scales, block, max_value=np.inf):
     scaled = quotients(x, scales, block)
-    return np.where(np.isfinite(widen(x)), spec.round(scaled, saturate=True), spec.round(scaled))
+    limit = spec.values[spec.values <= min(max_value, spec.largest)].max()
+    clipped = np.clip(scaled, -limit, limit)
+    return np.where(np.isfinite(widen(x)), spec.round(clipped), spec.round(scaled))
 
 
 def values(qa):

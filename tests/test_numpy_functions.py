@@ -1,5 +1,7 @@
 """Each NumPy function gives what it gives for the decoded values, raises, or is documented."""
 
+import operator
+import pickle
 import re
 import warnings
 from pathlib import Path
@@ -101,3 +103,12 @@ def test_masked_arrays(spec):
     masked = np.ma.array(np.array([1, 2, 8], spec.dtype), mask=[False, False, True])
     assert masked.max() == 2
     assert_values(masked.filled(np.nan), [1, 2, np.nan])
+
+
+@pytest.mark.parametrize("use", [repr, str, np.ma.filled, operator.attrgetter("fill_value"), len])
+def test_masked_arrays_can_be_unpickled(spec, use):
+    masked = np.ma.array(np.array([1, 2, 8], spec.dtype), mask=[False, False, True])
+    use(masked)
+    again = pickle.loads(pickle.dumps(masked))
+    assert again.dtype == spec.dtype
+    assert_values(again.filled(np.nan), [1, 2, np.nan])

@@ -41,7 +41,7 @@ def check(x, spec, block, scale_dtype=np.float32, **options):
     scales = reference.scales(x, block, largest, scale_dtype, rounding)
     assert (qa.codes.dtype, qa.scales.dtype, qa.block) == (spec.dtype, scale_dtype, block)
     assert_values(qa.scales, scales)
-    assert_codes(qa.codes, reference.codes(x, spec, scales, block))
+    assert_codes(qa.codes, reference.codes(x, spec, scales, block, largest))
     return qa
 
 
@@ -242,3 +242,38 @@ def test_no_full_size_temporary(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * qa.nbytes
+
+
+@signed
+@pytest.mark.parametrize("scale_dtype", SCALE_DTYPES)
+@pytest.mark.parametrize("rounding", [None, "stochastic", "toward_positive"])
+def test_no_code_is_above_max_value(target, rng, spec, scale_dtype, rounding):
+    x = awkward(rng, (40, 64))
+    for max_value in [*rng.uniform(1, spec.largest, 4), spec.grid[-3], spec.grid[1]]:
+        options = {"scale_dtype": scale_dtype, "max_value": max_value, "rounding": rounding}
+        codes = widen(f8.quantize(x * 2.0**-12, spec.dtype, block=8, rng=1, **options).codes)
+        assert_array_equal(np.isfinite(codes), np.isfinite(x))
+        assert 0 < np.abs(codes[np.isfinite(x)]).max() <= max_value
+
+
+def test_max_value_keeps_mx_codes_within_fnuz():
+    qa = f8.quantize(np.float32([250, 1]), E4M3, block=32, scale_dtype=E8M0, max_value=240)
+    assert qa.codes.astype(f8.fp8_e4m3fnuz).tolist() == [240, 1]
+
+
+@pytest.mark.parametrize("scales", [np.uint8([120]), np.int8([64]), [120], np.uint32([127])])
+def test_integers_that_may_be_e8m0_codes_give_a_warning(scales):
+    x = np.full(32, 0.01)
+    with pytest.warns(UserWarning, match=r"\.view\(f8.fp8_e8m0fnu\)") as caught:
+        f8.quantize(x, E4M3, block=32, scale_dtype=E8M0, scales=scales)
+    assert caught[0].filename == __file__
+    assert f8.quantize(x, E4M3, block=32, scales=scales).scales == scales
+
+
+def test_e8m0_scales_as_codes_and_as_powers_of_two():
+    x, dumped = np.full(32, 0.01), np.uint8([120])
+    qa = f8.quantize(x, E4M3, block=32, scale_dtype=E8M0, scales=dumped.view(E8M0))
+    assert (qa.scales.item(), qa[0]) == (2**-7, 1.25 * 2**-7)
+    assert f8.quantize(x, E4M3, block=32, scale_dtype=E8M0, scales=[4]).scales.item() == 4
+    with pytest.raises(TypeError, match=r"\.view\(f8.fp8_e8m0fnu\)"):
+        f8.QuantizedArray(qa.codes, dumped, 32)

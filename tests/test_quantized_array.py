@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import math
+import operator
 import pickle
 
 import ml_dtypes
@@ -208,3 +209,64 @@ def test_error_report_without_error():
     assert f8.error_report(x, x.astype(E4M3)) == f8.ErrorReport(2, math.inf, 0, 0, 0, 0, 0)
     with pytest.raises(ValueError, match=r"\(2,\) and \(1, 2\) differ"):
         f8.error_report(x, f8.quantize([x], E4M3))
+
+
+@pytest.mark.parametrize("x", [[1000, 2000], [np.nan], [np.inf, np.nan]])
+def test_error_report_when_nothing_can_be_compared(x):
+    x = np.float32(x)
+    for quantized in (cast(x, E4M3), np.full_like(x, np.nan)):
+        report = f8.error_report(x, quantized)
+        assert math.isnan(report.snr_db) and report.nonfinite == x.size
+    assert f8.error_report(x[:0], x[:0]).snr_db == math.inf
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_error_report_sees_the_low_bits_of_long_integers(dtype):
+    x = np.array([2**60 + 3, 2**60], dtype)
+    rounded = np.full(2, 2**60, dtype)
+    for other in (rounded, rounded.astype(float), f8.quantize(rounded, E4M3, scales=[2**60])):
+        assert f8.error_report(x, other).max_error == 3
+    assert f8.error_report(rounded, x).max_error == 3
+    assert f8.error_report(x, x).snr_db == math.inf
+
+
+def test_requantizing_powers_of_two_clips_only_on_request():
+    qa = f8.quantize(np.float32([240, 1]), FNUZ, block=32, scale_dtype=f8.fp8_e8m0fnu)
+    assert qa.requantize(E4M3).dequantize().tolist() == [240, 1]
+    assert qa.requantize(E4M3, scale_rounding="floor").dequantize().tolist() == [224, 1]
+    for dtype in (E4M3, FNUZ):
+        with pytest.raises(ValueError, match="only for scale_dtype"):
+            f8.quantize([1], E4M3).requantize(dtype, scale_rounding="ceil")
+
+
+@pytest.mark.parametrize(("value", "factor"), [(1e-3, 1e36), (1e30, 1e-44), (1e30, 1e-38)])
+@pytest.mark.parametrize("shape", [(4,), (4, 3)])
+def test_products_near_the_ends_of_float32(target, value, factor, shape):
+    scales = np.float32([[value / 448], [value * 512]])
+    qa = f8.QuantizedArray(np.repeat([[448], [2**-9]], 4, 1).astype(E4M3), scales, 4)
+    other = np.full(shape, factor, np.float32)
+    assert_allclose(qa @ other, reference.values(qa) @ widen(other), rtol=1e-6)
+
+
+def test_comparisons_are_refused_rather_than_false():
+    qa = f8.quantize([3.5, 7], E4M3)
+    for other in (copy.copy(qa), qa.dequantize(), [3.5, 7], 3.5, np.float32(7)):
+        for compare in (operator.eq, operator.ne, np.array_equal, np.array_equiv):
+            for pair in ((qa, other), (other, qa)):
+                with pytest.raises(TypeError, match="dequantize"):
+                    compare(*pair)
+    with pytest.raises(TypeError, match="dequantize"):
+        np.array_equal(qa, qa)
+    assert qa in {qa} and qa in [None, "weight", qa]
+
+
+def test_numpy_functions_that_need_no_array_still_work():
+    qa = f8.quantize([[3.5, 7]], E4M3)
+    assert (np.shape(qa), np.ndim(qa), np.size(qa)) == ((1, 2), 2, 2)
+    assert (np.flip(qa).tolist(), np.stack(qa).tolist()) == ([[7, 3.5]], [[3.5, 7]])
+
+
+def test_one_item_is_as_true_as_its_value():
+    assert [bool(f8.quantize(x, E4M3)) for x in (0, [0], 2, [[2]])] == [False, False, True, True]
+    with pytest.raises(TypeError):
+        iter(f8.quantize(2, E4M3))

@@ -234,3 +234,25 @@ def test_operators_and_scalars(spec):
     q *= 2
     q /= two
     assert (q**0.5).dtype == spec.dtype and q.tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize("copies", [1, 5])  # short runs are computed, and long ones get a table
+def test_sign_operations_change_only_the_sign_bit(target, spec, copies):
+    if not spec.signed:
+        pytest.skip("it has no sign bit")
+    q = np.tile(spec.all_codes, copies)
+    magnitudes = bits(q) & 0x7F
+    # Without -0, the sign bit is all that tells zero from NaN, and both stay as they are.
+    has_sign = np.signbit(spec.dtype(-0.0)) | (magnitudes != 0)
+    cases = [(-q, ~np.signbit(q)), (+q, np.signbit(q)), (q.conj(), np.signbit(q))]
+    cases += [(abs(q), False), (np.fabs(q), False), (np.copysign(q, -2), True)]
+    cases += [(np.copysign(q, np.full_like(q, sign)), sign < 0) for sign in (1, -1)]
+    cases += [(np.array([-each for each in q]), ~np.signbit(q))]
+    for found, is_negative in cases:
+        expected = np.where(has_sign, magnitudes | np.uint8(0x80) * is_negative, bits(q))
+        assert_codes(found, expected.astype(np.uint8))
+
+
+def test_a_negated_signalling_nan_still_signals():
+    q = np.uint8([0x7D]).view(f8.fp8_e5m2)
+    assert np.isnan(f8.fmaxnum_ieee(-q, np.ones_like(q)))

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._formats import FORMATS, Format
 
@@ -38,6 +38,27 @@ def required_format(dtype: Descriptor | DType) -> Format:
     if row is None:
         raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, not {dtype}")
     return row
+
+
+def dtype_named(name: str) -> Descriptor | None:
+    """An fp8 format or a wider float, in any case, with or without a library's prefix."""
+    name = name.lower().removeprefix("torch.")
+    if row := FORMATS.get(name.removeprefix("fp8_").removeprefix("float8_")):
+        return OURS[row]
+    return next((dtype for dtype in WIDE_FLOATS if dtype.name == name), None)
+
+
+def as_dtype(given: DTypeLike) -> Descriptor:
+    """Takes all that `np.dtype` and `dtype_named` do, and torch's dtypes, by their printed names."""
+    try:
+        return np.dtype(given)
+    except TypeError:
+        name = str(given)
+        if (found := dtype_named(name)) is not None:
+            return found
+        if type(given).__module__ == "torch":
+            return np.dtype(name.removeprefix("torch."))
+        raise
 
 
 def _from_torch(torch: Any, tensor: Any) -> Any:

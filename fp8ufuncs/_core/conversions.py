@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .casts import ENCODERS
-from .catalogue import WIDE_FLOATS, Descriptor, format_of
+from .catalogue import WIDE_FLOATS, Descriptor, as_dtype, format_of
 from .converter import Converter
 from .general import General
 from .modes import Mode, Overflow, Rounding
@@ -21,7 +21,7 @@ def converter_for(
     source: Descriptor, dtype: Any, rounding: Rounding | None, overflow: Overflow
 ) -> Converter | None:
     """None where only the byte order or the library differs, so that the bits are to be kept."""
-    result = np.dtype(dtype)
+    result = as_dtype(dtype)
     _require_number("convert from", source, "biu")
     _require_number("convert to", result, "iu")
     default: Rounding = "toward_zero" if result.kind in "iu" else "nearest_even"

@@ -42,6 +42,7 @@ cdef class Formula:
     """`function` takes a float64 for each fp8 operand, and any other operand as it is.
 
     A NaN result is positive, as CPUs differ, unless the function is one that `keeps_nan_sign`.
+    Such a function changes at most the sign of its first operand, so that NaN's other bits stay.
     """
 
     def __init__(self, WideFunction function, int inputs, operands, *, bint keeps_nan_sign=False):
@@ -111,6 +112,8 @@ cdef class Formula:
                     status |= each_status[i]
                     if isnan(buffers[j][i]) and not self.keeps_nan_sign:
                         codes[i] = self.encoding.fields.special_codes[F8_NAN]
+                    elif isnan(buffers[j][i]) and self.is_code[0]:
+                        codes[i] = codes[i] & 0x80 | data[0][i * strides[0]] & 0x7F
                 items[i * stride] = codes[i]
         return status
 

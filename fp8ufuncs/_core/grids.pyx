@@ -132,12 +132,12 @@ def audit(Decoding decoding not None, piece, codes, scales, values, double limit
     cdef f8_kernel_id kernel = kernel_for("audit", values.dtype)
     cdef f8_audit parameters
     parameters.decoding, parameters.limit = decoding.fields, limit
-    cdef f8_errors found = f8_errors(0, 0, 0, 0, 0, 0)
+    cdef f8_errors found = f8_errors(0, 0, 0, 0, 0, 0, 0)
     describe(&grid, piece, codes, scales, values)
     with nogil:
         c.audit(&grid, kernel, &parameters, &found)
     return (
-        found.signal, found.noise, found.largest_error,
+        found.total, found.signal, found.noise, found.largest_error,
         found.saturated, found.flushed, found.nonfinite,
     )
 

@@ -132,6 +132,7 @@ cdef extern from "job.h" nogil:
         double limit
 
     ctypedef struct f8_errors:
+        double total
         double signal
         double noise
         double largest_error

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# NumPy gives masked arrays of the kind "V" this fill value, and casts it when it unpickles them.
+_MASKED_FILL = b"???"
+
 
 def sticky_float(value: Any) -> float:
     """A float that rounds to every fp8 format as `value` itself does.
@@ -17,10 +20,10 @@ def sticky_float(value: Any) -> float:
     """
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
+    if isinstance(value, bytes):
+        value = math.nan if value == _MASKED_FILL else value.decode()
     if value is None:
         return math.nan
-    if isinstance(value, bytes):
-        value = value.decode()
     if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
         raise ValueError("setting an array element with a sequence.")
 

@@ -167,6 +167,7 @@ typedef struct {
 
 // Items that are not finite, before or after, count only in `nonfinite`.
 typedef struct {
+    double total;         // of the original values
     double signal, noise; // sums of squares
     double largest_error;
     uint64_t saturated, flushed, nonfinite;

@@ -1,13 +1,14 @@
 """Quantized arrays in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._core.catalogue import WIDE_FLOATS, as_array, check_out
+from .._core.catalogue import WIDE_FLOATS, as_array, as_dtype, check_out
 from .._core.engine import DefaultModes
 from .._core.modes import Rounding, random_key
 from .blocks import Shape, check_scales_shape, full_block
@@ -17,8 +18,10 @@ from .errors import Comparison, ErrorReport, Errors
 from .items import FLOAT32, FLOAT64, ArrayItems, native
 from .options import NanPolicy, parse_options
 from .products import product
-from .recipe import Recipe, ScaleRounding, code_format, scale_type
-from .requantizing import keeps_values, recoder, rescaled
+from .recipe import ScaleRounding, code_format, scale_type
+from .requantizing import keeps_values, recoder, requantizing_recipe, rescaled
+
+_NOT_AN_ARRAY = "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
 
 
 class QuantizedArray:
@@ -77,7 +80,7 @@ class QuantizedArray:
         self, dtype: DTypeLike = np.float32, out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """Codes times scales: exact in float64, else in float32 and then rounded to `dtype`."""
-        dtype = np.dtype(dtype)
+        dtype = as_dtype(dtype)
         if native(dtype) not in WIDE_FLOATS:
             raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
         source = self
@@ -93,21 +96,40 @@ class QuantizedArray:
             items_of(source).write_to(ArrayItems(np.asarray(out)))
         return out
 
-    def requantize(self, dtype: DTypeLike) -> "QuantizedArray":
+    def requantize(
+        self, dtype: DTypeLike, *, scale_rounding: ScaleRounding | None = None
+    ) -> "QuantizedArray":
         """In another format, with the same blocks and type of scale.
 
         Where the new format has the same mantissa and no fewer numbers, as from fp8_e4m3fn to
         fp8_e4m3fnuz, every finite value is kept exactly. Otherwise values are rounded again.
+        `scale_rounding` is as in `quantize`, but its default here is "ceil", which never clips.
         """
-        source, target = code_format(self._codes.dtype), code_format(np.dtype(dtype))
+        source, target = code_format(self._codes.dtype), code_format(as_dtype(dtype))
+        recipe = requantizing_recipe(target, self._scales.dtype, scale_rounding)
         if not keeps_values(source, target):
-            recipe = Recipe(target, self._scales.dtype)
             return QuantizedArray(*encode_all(items_of(self), self._block, recipe), self._block)
         codes, _ = recoder(source, target).convert(self._codes)
         return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
 
     def __len__(self) -> int:
         return len(self._codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        """One item is true unless it is zero. Otherwise this says whether there are any rows."""
+        return bool(self.dequantize(FLOAT64) if self.size == 1 else len(self))
+
+    def __eq__(self, other: object) -> bool:
+        """Python's default would answer False for equal values."""
+        holds_numbers = isinstance(other, Number | list | tuple) or hasattr(other, "__array__")
+        if holds_numbers and other is not self:
+            raise TypeError(_NOT_AN_ARRAY)
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __getitem__(self, key: Any) -> Any:
         """What `dequantize()[key]` gives, at the cost of those items alone."""
@@ -129,9 +151,16 @@ class QuantizedArray:
         return product(items_of(self), self._codes, as_array(other))
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise TypeError(
-            "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
-        )
+        raise TypeError(_NOT_AN_ARRAY)
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
+        """NumPy's functions run as usual, but for two that turn any error into the answer False."""
+        if function in (np.array_equal, np.array_equiv):
+            raise TypeError(_NOT_AN_ARRAY)
+        others = [each for each in types if not issubclass(each, QuantizedArray)]
+        return np.empty(0).__array_function__(function, others, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return QuantizedArray, (self._codes, self._scales, self._block)

@@ -9,7 +9,7 @@ from .._core.catalogue import OURS, Descriptor
 from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .items import FLOAT32, ArrayItems, Items, working_dtype
-from .recipe import Recipe, largest_value, quantizer_for
+from .recipe import Recipe, clipper_for, largest_value, quantizer_for
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
@@ -84,6 +84,8 @@ class Quantization:
             scales = np.empty(piece.scales.stop - piece.scales.start, FLOAT32)
         coded, (key, first) = Coded(piece, codes, scales), self._stream
         self._quantizer.quantize(*coded, values, not self._scales, key, first + piece.items.start)
+        if self._recipe.max_value:  # rounding a scale down, or a code up, may pass it
+            clipper_for(self._recipe.format, self._recipe.max_value).convert(codes, codes)
         reach = _largest_scale(scales, self._recipe) * largest_value(self._recipe.format)
         if reach > _LARGEST_FLOAT32:
             _keep_finite(coded)

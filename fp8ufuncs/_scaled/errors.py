@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import grids
-from .._core.catalogue import format_of, required_format
+from .._core.catalogue import Descriptor, format_of, required_format
 from .decoding import Coded, ScaledItems, decoding_of
 from .items import FLOAT64, Items, working_dtype
 from .recipe import largest_value
@@ -23,7 +23,10 @@ class ErrorReport:
 
     size: int
     snr_db: float
-    """10 log10 of the sum of squared values over that of squared errors. Inf if there is none."""
+    """10 log10 of the sum of squared values over that of squared errors.
+
+    It is Inf if there is no error, and NaN if there are items but none of them could be compared.
+    """
     max_error: float
     rms_error: float
     saturated: int
@@ -43,8 +46,21 @@ class Errors(NamedTuple):
     saturated: int = 0
     flushed: int = 0
     nonfinite: int = 0
+    mean: float = 0.0  # of the original values
+    spread: float = 0.0  # the norm of their differences from that mean
+
+    @property
+    def compared(self) -> int:
+        return self.size - self.nonfinite
+
+    @property
+    def hides_variation(self) -> bool:
+        """Whether the RMS error is half the values' standard deviation or more."""
+        return 0 < self.spread <= 2 * self.noise
 
     def joined(self, other: "Errors") -> "Errors":
+        share = other.compared / max(self.compared + other.compared, 1)
+        gap = other.mean - self.mean
         return Errors(
             self.size + other.size,
             math.hypot(self.signal, other.signal),
@@ -53,14 +69,18 @@ class Errors(NamedTuple):
             self.saturated + other.saturated,
             self.flushed + other.flushed,
             self.nonfinite + other.nonfinite,
+            self.mean + gap * share,
+            math.hypot(self.spread, other.spread, gap * math.sqrt(self.compared * share)),
         )
 
     def report(self) -> ErrorReport:
         if self.signal and self.noise:
             snr_db = 20 * (math.log10(self.signal) - math.log10(self.noise))
+        elif self.size and not self.compared:
+            snr_db = math.nan
         else:
             snr_db = -math.inf if self.noise else math.inf
-        rms_error = self.noise / math.sqrt(max(self.size - self.nonfinite, 1))
+        rms_error = self.noise / math.sqrt(max(self.compared, 1))
         counts = self.saturated, self.flushed, self.nonfinite
         return ErrorReport(self.size, snr_db, self.max_error, rms_error, *counts)
 
@@ -69,23 +89,53 @@ def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
     is_double, dtype = values.dtype == FLOAT64, coded.codes.dtype
     # Rounding a scale to float32 may leave its block's peak this far past the largest code.
     limit = largest_value(required_format(dtype)) * (1 + 2 ** (-22 if is_double else -24))
-    signal, noise, *rest = grids.audit(decoding_of(dtype), *coded, values, limit)
+    total, signal, noise, *rest = grids.audit(decoding_of(dtype), *coded, values, limit)
     found = Errors(values.size, math.sqrt(signal), math.sqrt(noise), *rest)  # type: ignore[arg-type]
     if is_double and found.max_error and not 1e-140 < min(found[1:3]) <= max(found[1:3]) < math.inf:
         return errors_of_values(values, coded.restored())._replace(saturated=found.saturated)
-    return found
+    mean = total / max(found.compared, 1)
+    if (deviations := signal - total * mean) >= signal * 1e-10:
+        return found._replace(mean=mean, spread=math.sqrt(deviations))
+    # The values are so nearly constant that the subtraction has lost the digits that matter.
+    bits = values.view(f"u{values.itemsize}")
+    if bits.min() == bits.max():
+        return found._replace(mean=float(values[0]))
+    exact = errors_of_values(values, coded.restored())
+    return found._replace(mean=exact.mean, spread=exact.spread)
 
 
 def errors_of_values(original: NDArray[Any], restored: NDArray[Any]) -> Errors:
     with np.errstate(all="ignore"):
+        size, finite = original.size, np.isfinite(original) & np.isfinite(restored)
+        if nonfinite := size - int(np.count_nonzero(finite)):
+            original, restored = original[finite], restored[finite]
         before, after = original.astype(FLOAT64), restored.astype(FLOAT64)
-        finite = np.isfinite(before) & np.isfinite(after)
-        if nonfinite := original.size - int(np.count_nonzero(finite)):
-            before, after = before[finite], after[finite]
         flushed = int(np.count_nonzero((after == 0) & (before != 0)))
         after -= before
+        if _is_long_integer(original.dtype) or _is_long_integer(restored.dtype):
+            after += _lost_in_float64(restored) - _lost_in_float64(original)
+        mean, spread = _mean_and_spread(before)
         signal, (noise, max_error) = _norm_and_peak(before)[0], _norm_and_peak(after)
-    return Errors(original.size, signal, noise, max_error, 0, flushed, nonfinite)
+    return Errors(size, signal, noise, max_error, 0, flushed, nonfinite, mean, spread)
+
+
+def _is_long_integer(dtype: Descriptor) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
+
+
+def _lost_in_float64(values: NDArray[Any]) -> Any:
+    if not _is_long_integer(values.dtype):
+        return 0
+    low_bits = values & 0x7FF  # without them, any 64-bit integer is exact in float64
+    return (values - low_bits).astype(FLOAT64) - values.astype(FLOAT64) + low_bits
+
+
+def _mean_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
+    if not values.size:
+        return 0.0, 0.0
+    offsets = values - values[0]  # so that a constant's spread is exactly zero
+    offsets -= (shift := offsets.mean())
+    return float(values[0] + shift), _norm_and_peak(offsets)[0]
 
 
 def _norm_and_peak(scratch: NDArray[np.float64]) -> tuple[float, float]:
@@ -111,7 +161,11 @@ class Comparison:
             self.tiling = self._quantized.tiling
 
     def errors(self, piece: Piece) -> Errors:
-        values = self._original.read(piece.items).astype(self._dtype, copy=False)
-        if isinstance(self._quantized, ScaledItems):
-            return errors_of_codes(values, self._quantized.coded(piece))
-        return errors_of_values(values, self._quantized.read(piece.items))
+        values = self._original.read(piece.items)
+        if not isinstance(self._quantized, ScaledItems):
+            return errors_of_values(values, self._quantized.read(piece.items))
+        coded = self._quantized.coded(piece)
+        found = errors_of_codes(values.astype(self._dtype, copy=False), coded)
+        if _is_long_integer(values.dtype) and not found.max_error:  # float64 may have hidden it
+            return errors_of_values(values, coded.restored())
+        return found

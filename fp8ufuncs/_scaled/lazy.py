@@ -59,6 +59,7 @@ def quantize(
     if scales is not None:
         scales = _lazy(scales)
         check_scales_shape(scales.shape, x.shape, block)
+        options.stored_scales(np.empty(0, scales.dtype))  # tells of a wrong type now, and here
     if not x.size:
         no_scales = np.empty(scales_shape(x.shape, block), recipe.scale_dtype)
         return _lazy(np.empty(x.shape, OURS[recipe.format])), _lazy(no_scales)

@@ -1,17 +1,18 @@
 """The arguments of `quantize`, checked."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._core.catalogue import as_array
+from .._core.catalogue import as_array, as_dtype
 from .._core.engine import DefaultModes
 from .._core.modes import Rounding, check_choice
 from .blocks import Shape, block_keeping, full_block
 from .items import native, working_dtype
-from .recipe import Recipe, ScaleRounding, code_format, scale_type
+from .recipe import BYTES_AS_SCALES, E8M0, Recipe, ScaleRounding, code_format, scale_type
 
 NanPolicy: TypeAlias = Literal["propagate", "raise"]
 _NAN_POLICIES = get_args(NanPolicy)
@@ -25,6 +26,14 @@ class Options(NamedTuple):
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
         given, dtype = as_array(scales), self.recipe.scale_dtype
         working_dtype(native(given.dtype))
+        # Kernels dump these scales as bytes. Wider integers are suspect unless all are powers of 2.
+        is_integer = dtype == E8M0 and given.dtype.kind in "iu"
+        if is_integer and (given.itemsize == 1 or np.any(given & (given - 1))):
+            warnings.warn(
+                f"{given.dtype} scales are taken as values, and rounded to powers of two. "
+                + BYTES_AS_SCALES,
+                stacklevel=3,
+            )
         with np.errstate(all="ignore"), DefaultModes():
             stored = given.astype(dtype)
             if not np.all(np.isfinite(stored) & (stored > 0)):
@@ -57,8 +66,8 @@ def parse_options(
         raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
     check_choice("nan_policy", nan_policy, _NAN_POLICIES)
     recipe = Recipe(
-        code_format(np.dtype(dtype)),
-        scale_type(np.dtype(scale_dtype)),
+        code_format(as_dtype(dtype)),
+        scale_type(as_dtype(scale_dtype)),
         scale_rounding,
         None if max_value is None else float(max_value),
         rounding,

@@ -14,6 +14,8 @@ from .tiling import Piece, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
 _LARGEST_SLAB = 1 << 21
+# Codes lie between 2^-17 and 2^16, so their products with these are normal in float32.
+_LEAST_FACTOR, _LARGEST_FACTOR = 2.0**-109, 2.0**110
 
 
 def product(left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]) -> Any:
@@ -26,7 +28,7 @@ def product(left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     shape = codes.shape[:-1] + right.shape[1:]
     if not codes.size or not right.size:
         result = np.zeros(shape, right.dtype)
-    elif right.dtype == FLOAT32 and left.block[-1] >= len(right):
+    elif right.dtype == FLOAT32 and _can_scale_after_summing(left, right):
         result = _with_a_scale_for_each_row(left, codes, right)
     elif right.dtype == FLOAT32 and right.ndim == 1:
         result = _by_kernel(left, np.require(right, requirements=["C", "A"]))
@@ -35,11 +37,27 @@ def product(left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     return result.reshape(shape)[()]
 
 
+def _scales_of(left: ScaledItems) -> NDArray[Any]:
+    scales = left.scales.read(slice(0, left.tiling.scale_count)).astype(FLOAT32, copy=False)
+    return scales.reshape(left.scales.shape)
+
+
+def _can_scale_after_summing(left: ScaledItems, right: NDArray[Any]) -> bool:
+    """Each row must have one scale, and sums of unscaled codes must stay in float32's range."""
+    if left.block[-1] < len(right):
+        return False
+    sizes = np.abs(right)
+    return bool(
+        sizes.max() <= _LARGEST_FACTOR / len(right)
+        and (sizes.min() >= _LEAST_FACTOR or not sizes[sizes < _LEAST_FACTOR].any())
+        and np.isfinite(_scales_of(left)).all()
+    )
+
+
 def _with_a_scale_for_each_row(
     left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]
 ) -> NDArray[Any]:
-    scales = left.scales.read(slice(0, left.tiling.scale_count)).astype(FLOAT32, copy=False)
-    scales = scales.reshape(left.scales.shape)
+    scales = _scales_of(left)
     for axis, (size, length) in enumerate(zip(left.shape, left.block, strict=True)):
         if 1 < length < size:
             scales = scales.take(np.arange(size) // length, axis)
@@ -69,6 +87,6 @@ def _by_slabs(left: ScaledItems, right: NDArray[Any]) -> NDArray[Any]:
     result = np.empty((rows, *right.shape[1:]), right.dtype)
     for first in range(0, rows, step):
         items = slice(first * width, min(first + step, rows) * width)
-        slab = left.read(items, FLOAT64 if right.dtype == FLOAT64 else FLOAT32)
+        slab = left.read(items, FLOAT64 if np.can_cast(FLOAT64, right.dtype) else FLOAT32)
         np.matmul(slab.reshape(-1, width), right, out=result[first : first + step])
     return result

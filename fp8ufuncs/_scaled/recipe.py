@@ -6,11 +6,14 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.catalogue import BFLOAT16, OURS, THEIRS, Descriptor, format_of, required_format
 from .._core.conversions import converter_for
+from .._core.converter import Converter
 from .._core.grids import Quantizer
-from .._core.modes import ROUNDINGS, Rounding, check_choice
+from .._core.modes import ROUNDINGS, Mode, Rounding, check_choice
+from .._core.parameters import Table
 from .._formats import FORMATS, Format
 from .items import FLOAT32, FLOAT64
 
@@ -19,6 +22,7 @@ ScaleRounding: TypeAlias = Literal["floor", "ceil"]
 _POWERS = FORMATS["e8m0fnu"]
 E8M0 = OURS[_POWERS]
 SCALE_DTYPES = (FLOAT32, BFLOAT16, np.dtype(np.float16), E8M0)
+BYTES_AS_SCALES = "If they are e8m0 codes, pass them as uint8 with .view(f8.fp8_e8m0fnu)"
 
 
 def code_format(dtype: Descriptor) -> Format:
@@ -31,7 +35,10 @@ def code_format(dtype: Descriptor) -> Format:
 def scale_type(dtype: Descriptor) -> Descriptor:
     row = format_of(dtype)
     if (found := OURS[row] if row else dtype) not in SCALE_DTYPES:
-        raise TypeError(f"scales must be float32, bfloat16, float16 or fp8_e8m0fnu, not {dtype}")
+        advice = f". {BYTES_AS_SCALES}" if dtype == np.uint8 else ""
+        raise TypeError(
+            f"scales must be float32, bfloat16, float16 or fp8_e8m0fnu, not {dtype}{advice}"
+        )
     return found
 
 
@@ -77,3 +84,19 @@ def quantizer_for(recipe: Recipe, dtype: Descriptor) -> Quantizer:
     rule = {name: int(np.float32(value).view(np.uint32)) for name, value in limits.items()}
     rule |= {"dropped_bits": 23 - info.nmant, "upward": recipe.scale_rounding == "ceil"}
     return Quantizer(dtype, encoder, rule)
+
+
+def recoding(source: Format, codes: NDArray[Any]) -> Converter:
+    """Replaces each code of the format `source` with the one at its place in `codes`."""
+    table, dtype = Table(codes), OURS[source]
+    return Converter(dtype, codes.dtype, Mode(), table.kernel, table, read_as=dtype)
+
+
+@lru_cache(256)
+def clipper_for(row: Format, max_value: float) -> Converter:
+    """Turns each finite code that is past `max_value` into the largest that is not."""
+    codes = np.arange(256, dtype=np.uint8)
+    is_past = np.isfinite(row.values) & (np.abs(row.values) > max_value)
+    largest = np.count_nonzero(row.values[:128] <= max_value) - 1
+    codes[is_past] = codes[is_past] & 0x80 | largest
+    return recoding(row, codes.view(OURS[row]))

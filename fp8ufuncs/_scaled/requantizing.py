@@ -1,4 +1,4 @@
-"""Changes of format that keep every value, because only the exponent's bias differs."""
+"""Changes of format. Some keep every value, because only the exponent's bias differs."""
 
 from functools import cache
 from typing import Any
@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import OURS
+from .._core.catalogue import OURS, Descriptor
 from .._core.conversions import converter_for
 from .._core.converter import Converter
 from .._core.engine import DefaultModes
-from .._core.modes import Mode
-from .._core.parameters import Table
 from .._formats import Format
+from .recipe import E8M0, Recipe, ScaleRounding, recoding
+
+
+def requantizing_recipe(
+    target: Format, scale_dtype: Descriptor, scale_rounding: ScaleRounding | None
+) -> Recipe:
+    """Powers of two are rounded up by default, so that no value that fitted before is clipped."""
+    if scale_rounding is None and scale_dtype == E8M0:
+        scale_rounding = "ceil"
+    return Recipe(target, scale_dtype, scale_rounding)
 
 
 def keeps_values(source: Format, target: Format) -> bool:
@@ -26,8 +34,7 @@ def recoder(source: Format, target: Format) -> Converter:
     values = np.ldexp(source.values, source.bias - target.bias)
     encoder = converter_for(values.dtype, OURS[target], None, "saturate_finite")
     assert encoder
-    table = Table(encoder.convert(values)[0])
-    return Converter(OURS[source], OURS[target], Mode(), table.kernel, table, read_as=OURS[source])
+    return recoding(source, encoder.convert(values)[0])
 
 
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:

@@ -5,7 +5,7 @@
 #include "scaled.h"
 
 typedef struct {
-    f64v signal, noise;
+    f64v total, signal, noise;
     u64v largest_error, saturated, flushed, finite;
 } error_lanes;
 
@@ -15,6 +15,7 @@ INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v 
     u64v finite = below64(error, splat64(0x7FFull << 52));
     size &= finite;
     error &= finite;
+    sums->total += as_double(double_bits(original) & finite);
     sums->signal += as_double(size) * as_double(size);
     sums->noise += as_double(error) * as_double(error);
     sums->largest_error = max64(sums->largest_error, error);
@@ -26,12 +27,13 @@ INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v 
 INLINE void add_error_lanes(f8_errors *totals, error_lanes sums, size_t count) {
     enum { COUNT = sizeof(f64v) / 8 };
     struct {
-        double signal[COUNT], noise[COUNT], largest_error[COUNT];
+        double total[COUNT], signal[COUNT], noise[COUNT], largest_error[COUNT];
         uint64_t saturated[COUNT], flushed[COUNT], finite[COUNT];
     } lanes;
     memcpy(&lanes, &sums, sizeof lanes);
     totals->nonfinite += count;
     for (int i = 0; i < COUNT; i++) {
+        totals->total += lanes.total[i];
         totals->signal += lanes.signal[i];
         totals->noise += lanes.noise[i];
         if (totals->largest_error < lanes.largest_error[i])
