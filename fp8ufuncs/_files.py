@@ -1,6 +1,7 @@
 """Saving and loading. `_io` is imported on first use, as zipfile and its kin are slow to load."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from ._scaled.array import QuantizedArray
 def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | QuantizedArray]) -> None:
     """Write a .safetensors file, in which the scales of a quantized `NAME` are `NAME_scale`.
 
-    The file appears whole or not at all, and replaces any that is there.
+    The file appears whole or not at all, and replaces the data of any that is there.
     """
     from ._io import entries, safetensors, staging
 
@@ -31,9 +32,15 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     """The arrays and `QuantizedArray`s in a file, a Zarr store or a folder, by name and read-only.
 
     Those in .safetensors and .npy files are mapped into memory. Any other is read whole, the first
-    time that it is looked up.
+    time that it is looked up, and it is an error if the file has changed by then.
+    Codes in a layout that is not supported come apart from their scales, with a warning.
     """
-    from ._io.loaded import Loaded
+    from ._io.loaded import loaded_from
+    from ._io.review import Review
     from ._io.sources import open_source
 
-    return Loaded(open_source(Path(path).absolute()).tensors)
+    source = open_source(Path(path).absolute())
+    loaded = loaded_from(source)
+    if warning := Review(source, is_quick=True).warning():
+        warnings.warn(warning, stacklevel=2)
+    return loaded

@@ -1,11 +1,13 @@
 """Makes files and models as other programs would, without our writer."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 TAGS = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "int64": "I64", "uint8": "U8"}
-TAGS |= {"fp8_e4m3fn": "F8_E4M3", "fp8_e8m0fnu": "F8_E8M0"}
+TAGS |= {"fp8_e4m3fn": "F8_E4M3", "fp8_e5m2": "F8_E5M2", "fp8_e8m0fnu": "F8_E8M0"}
+TAGS |= {"int8": "I8", "int32": "I32"}
 LINEAR = [
     f"model.layers.{layer}.{name}.weight"
     for layer in (0, 1)
@@ -68,3 +70,18 @@ def write_model(folder, tensors, config=None, shards=1):
 
 def contents(folder):
     return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
+
+
+def write_virtual(path, parts):
+    """An HDF5 dataset `x` whose rows lie in other files, which are named from its folder."""
+    import h5py
+
+    first = next(iter(parts.values()))
+    layout = h5py.VirtualLayout((len(parts) * len(first), *first.shape[1:]), first.dtype)
+    for index, (name, rows) in enumerate(parts.items()):
+        with h5py.File(Path(path).parent / name, "w") as file:
+            file["x"] = rows
+        source = h5py.VirtualSource(str(name), "x", rows.shape)
+        layout[index * len(rows) : (index + 1) * len(rows)] = source
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("x", layout)

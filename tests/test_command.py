@@ -345,3 +345,14 @@ def test_no_tensor_is_held_whole(scale):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**26 / 3
+
+
+def test_requantize_rounds_powers_of_two_up_unless_told_otherwise():
+    x = np.float32([240, 1])
+    mx = f8.quantize(x, f8.fp8_e4m3fnuz, block=32, scale_dtype=f8.fp8_e8m0fnu)
+    f8.save("mx.safetensors", {"x": mx, "rows": f8.quantize(x, f8.fp8_e4m3fnuz)})
+    words = ["requantize", "mx.safetensors", "r.safetensors", "--force", "--format", "e4m3fn"]
+    for flags, peak in (([], 240), (["--scale-rounding", "floor"], 224)):
+        run(*words, *flags)
+        assert f8.load("r.safetensors")["x"].dequantize().tolist() == [peak, 1]
+    assert "is for e8m0 scales" in refusal(*words, "--scale-rounding", "ceil", "--column", "rows")

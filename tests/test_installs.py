@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,12 @@ def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
     return folder
+
+
+def test_the_source_archive_has_no_tests_that_could_not_run(dist):
+    with tarfile.open(next(dist.glob("*.tar.gz"))) as archive:
+        folders = {name.split("/")[1] for name in archive.getnames() if "/" in name}
+    assert "fp8ufuncs" in folders and "tests" not in folders
 
 
 @pytest.mark.parametrize("kind", ["*.whl", "*.tar.gz", "git"])

@@ -115,7 +115,8 @@ def test_one_array_becomes_a_group_with_codes_and_scales(tmp_path, x):
     run("dequantize", "q.zarr", "back.zarr")
     assert_values(zarr.open_array("back.zarr")[:], expected.dequantize())
     (tmp_path / "q.zarr/codes/c/0/0").unlink()
-    assert run("inspect", "q.zarr")["total"]["nonfinite"] == x.size
+    assert np.isnan(through_tensorstore(tmp_path / "q.zarr/codes")).all()
+    assert "has lost the chunk" in refusal("inspect", "q.zarr")
 
 
 def test_a_group_keeps_its_shape(tmp_path, x):

@@ -3,12 +3,13 @@
 import argparse
 import re
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
-from .._core.catalogue import WIDE_FLOATS
+from .._core.catalogue import WIDE_FLOATS, dtype_named
 from .._formats import FORMATS
 from .._io.layouts import SCALE_SUFFIXES
 from .._scaled.blocks import Shape
+from .._scaled.recipe import ScaleRounding
 from .._version import __version__
 
 _FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
@@ -33,8 +34,10 @@ def _scale(text: str) -> str | Shape:
     return tuple(map(int, text.removeprefix("block:").split("x")))
 
 
-def _format(text: str) -> str:
-    return text.removeprefix("fp8_").removeprefix("float8_")
+def _type_name(text: str) -> str:
+    """As the choices spell it."""
+    dtype = dtype_named(text)
+    return text.lower() if dtype is None else dtype.name.removeprefix("fp8_")
 
 
 def parse(words: list[str] | None) -> argparse.Namespace:
@@ -76,7 +79,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         return added
 
     quantize = writing_command("quantize", "turn floats into fp8 codes and scales")
-    quantize.add_argument("--format", type=_format, choices=_FORMATS, help="default: e4m3fn")
+    quantize.add_argument("--format", type=_type_name, choices=_FORMATS, help="default: e4m3fn")
     quantize.add_argument(
         "--scale",
         type=_scale,
@@ -100,12 +103,24 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     dequantize = writing_command("dequantize", "turn fp8 back into wider floats")
     dequantize.add_argument(
         "--dtype",
+        type=_type_name,
         choices=[*(each.name for each in WIDE_FLOATS), "original"],
         default="float32",
         help="default: float32, which is also what original means where none was recorded",
     )
     requantize = writing_command("requantize", "change the format; e4m3fn to e4m3fnuz is exact")
-    requantize.add_argument("--format", type=_format, choices=_FORMATS, required=True)
+    requantize.add_argument("--format", type=_type_name, choices=_FORMATS, required=True)
+    requantize.add_argument(
+        "--scale-rounding",
+        choices=get_args(ScaleRounding),
+        help="for scales that are powers of two (default: ceil, which clips no value)",
+    )
+    for each in (dequantize, requantize):
+        each.add_argument(
+            "--bare-codes",
+            action="store_true",
+            help="take fp8 codes as values, unless fp8ufuncs itself wrote scales for them",
+        )
 
     inspect = command("inspect", "list the tensors, their ranges and their non-finite values")
     inspect.add_argument("source", metavar="PATH", type=Path, help=_SOURCE)

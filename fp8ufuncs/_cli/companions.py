@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._io.sources import PICKLES, WEIGHTS, Source
 
-_WEIGHT_ENDINGS = (
+WEIGHT_ENDINGS = (
     *PICKLES,
     *(".safetensors", ".index.json", ".h5", ".msgpack", ".ot", ".onnx", ".onnx_data", ".gguf"),
     *(".tflite", ".pb", ".mlmodel", ".keras", ".npz", ".zarr"),
@@ -15,7 +15,7 @@ _WEIGHT_ENDINGS = (
 def copy_companions(source: Source, folder: Path) -> list[Path]:
     """Returns what it skips: other copies of the weights, and the folders that hold those."""
     places = [path.relative_to(source.path) for path in source.other_files]
-    weights = {place for place in places if place.name.lower().endswith(_WEIGHT_ENDINGS)}
+    weights = {place for place in places if place.name.lower().endswith(WEIGHT_ENDINGS)}
     # sentence-transformers keeps small layers of its own in folders such as 2_Dense.
     layers = {place for place in weights if place.match("[0-9]_*/*")}
     weights -= {

@@ -1,7 +1,6 @@
 """What loaders expect of a quantized model. They check little, so a mistake gives wrong numbers."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from .._formats import Format
 from .._io import layouts
 from .._io.json_text import read_json
 from .._io.problems import bad_file
-from .._io.sources import CONFIG, INDEX, WEIGHTS, Source
+from .._io.sources import CONFIG, INDEX, MODEL_KEYS, WEIGHTS, Source
 from .._io.stored import Tensor
 from .._scaled.blocks import Shape
 from . import layers, model_types
@@ -21,9 +20,6 @@ _FNUZ_NOTE = (
     "convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
 )
 _OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
-_MODEL_KEYS = {"model_type", "architectures", "_class_name"}
-_LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation_scale")
-_CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
 _EXPERT = re.compile(r"(.*\.experts)\.[0-9]+\.")
 
 
@@ -39,25 +35,13 @@ def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
     )
 
 
-def activation_scales(tensors: Mapping[str, Tensor], settings: dict[str, Any]) -> set[str]:
-    """The tensors that belong to the quantization, but that no weight claims."""
-    found = set()
-    for name in tensors:
-        layer, _, leaf = name.rpartition(".")
-        if (_LAYER_SCALES.fullmatch(leaf) and f"{layer}.weight" in tensors) or (
-            _CACHE_SCALES.fullmatch(leaf) and settings.get("kv_cache_scheme")
-        ):
-            found.add(name)
-    return found
-
-
 def refuse_model_parts(source: Source) -> None:
     """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
     folders = {
         file.path.parent for file in source.files if file.path.suffix.lower() == ".safetensors"
     }
     for path in source.other_files if source.config is None else ():
-        if path.name == CONFIG and path.parent in folders and read_json(path).keys() & _MODEL_KEYS:
+        if path.name == CONFIG and path.parent in folders and read_json(path).keys() & MODEL_KEYS:
             if (path.parent / WEIGHTS).exists() or (path.parent / INDEX).exists():
                 raise ValueError(f"{source.path}: has a model in {path.parent}: give that folder")
             raise ValueError(f"{path.parent}: is a model, but not transformers'. {_OTHER_WAY}")
@@ -148,19 +132,18 @@ class ModelPlan:
             )
         unquantized = []
         for name, tensor in self.source.tensors.items():
-            if name not in quantized and name.endswith(".weight") and len(tensor.data.shape) == 2:
-                if tensor.data.dtype.itemsize == 1:
-                    raise bad_file(
-                        tensor.data.path,
-                        f"{name!r} is {tensor.data.dtype}, but config.json does not say how it "
-                        "was quantized: start from the original weights",
-                    )
+            is_matrix = name.endswith(".weight") and len(tensor.data.shape) == 2
+            if tensor.holds_codes or (is_matrix and tensor.data.dtype.itemsize == 1):
+                raise bad_file(
+                    tensor.data.path,
+                    f"{name!r} is {tensor.data.dtype}, but config.json does not say how it "
+                    "was quantized: start from the original weights",
+                )
+            if is_matrix and name not in quantized:
                 unquantized.append(name.removesuffix(".weight"))
         self._check_choice(unquantized, quantized)
         names = list(dict.fromkeys(["lm_head", *unquantized]))
         if self.layout == layouts.COMPRESSED_TENSORS:
             changed = [name.removesuffix(".weight") for name in quantized]
             names += [f"re:{each}" for each in layers.patterns_for(unquantized, changed)]
-        return self.config | {
-            "quantization_config": layouts.describe(self.layout, self.scale, names)
-        }
+        return self.config | {layouts.KEY: layouts.describe(self.layout, self.scale, names)}

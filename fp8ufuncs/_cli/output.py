@@ -1,10 +1,11 @@
 """Carries out a command's steps into a file, a folder or a model folder."""
 
+import itertools
 import json
 import math
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from .._io.entries import Chunk, Entry
 from .._io.problems import bad_file
 from .._io.sources import CONFIG, INDEX, WEIGHTS, ZARR, Source
 from .._io.staging import check_vacant, staged
+from .._io.stamps import entries_under
 from .._scaled.errors import Errors
 from .companions import copy_companions
 from .steps import Step, naming
@@ -27,23 +29,35 @@ _READ_ONLY = (".h5", ".hdf5", ".parquet")
 
 def check_destination(destination: Path, sources: list[Source], *, force: bool) -> None:
     """By identity, so that links and other spellings of a path count too."""
-    if destination.exists():
-        inputs = [path for each in sources for path in each.paths]
-        places = {place for path in inputs for place in _with_parents(path)}
-        if any(place.exists() and place.samefile(destination) for place in places):
-            raise ValueError(f"{destination}: is or holds the source, which is never overwritten")
-        if any(place.samefile(destination) for place in _with_parents(Path.cwd())):
-            raise ValueError(f"{destination}: holds the current folder, so it cannot be replaced")
+    sources = [each.whole for each in sources]
     stores = [file.path.resolve() for each in sources for file in each.files if file.path.is_dir()]
-    if any(map(destination.resolve().is_relative_to, stores)):
+    if destination.exists():
+        links = (
+            Path(each) for store in stores for each in entries_under(store) if each.is_symlink()
+        )
+        if _is_on_the_way(destination, itertools.chain(links, *(each.paths for each in sources))):
+            raise ValueError(f"{destination}: is or holds the source, which is never overwritten")
+        if _is_on_the_way(destination, [Path.cwd()]):
+            raise ValueError(f"{destination}: holds the current folder, so it cannot be replaced")
+    if any(map(Path(os.path.realpath(destination)).is_relative_to, stores)):
         raise ValueError(f"{destination}: is inside the source, which is never overwritten")
     if not force:
         check_vacant(destination)
 
 
-def _with_parents(path: Path) -> list[Path]:
-    target, folder = Path(os.path.realpath(path)), path.parent.resolve()
-    return [target, *target.parents, folder, *folder.parents]
+def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
+    """Whether it is one of `paths`, or holds one of them or any link that leads to one."""
+    seen, waiting = set(), [path.absolute() for path in paths]
+    while waiting:
+        if (place := waiting.pop()) in seen:
+            continue
+        seen.add(place)
+        if place.exists() and place.samefile(destination):
+            return True
+        waiting.append(Path(os.path.realpath(place)) if place.name == ".." else place.parent)
+        if place.is_symlink():
+            waiting.append(Path(os.path.realpath(place.parent), place.readlink()))
+    return False
 
 
 def holds_scales(destination: Path) -> bool:

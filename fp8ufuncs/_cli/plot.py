@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._extras import needing
 from .._io.staging import staged
 from .._scaled.errors import ErrorReport
-from .summary import plain
+from .summary import plain, worst_first
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_ROWS, _LONGEST_NAME = 400, 60
@@ -45,7 +45,7 @@ class Plot:
 
         rows, notes = self._rows, []
         if len(rows) > _MOST_ROWS:
-            rows = sorted(rows, key=lambda row: row[2].snr_db)[:_MOST_ROWS]
+            rows = sorted(rows, key=lambda row: worst_first(row[2]))[:_MOST_ROWS]
             notes.append(f"The plot shows the {_MOST_ROWS} least accurate tensors.")
         figure = Figure(figsize=(12, 1.8 + 0.3 * len(rows)), layout="constrained")
         values, errors = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
@@ -79,12 +79,14 @@ def _draw_values(axes: Any, histograms: list[NDArray[np.intp]]) -> None:
     axes.set_title("Log counts: original (grey) and quantized (blue)")
 
 
+def _error_label(report: ErrorReport) -> str:
+    parts = [f"{report.snr_db:.1f} dB, max {report.max_error:.2g}"] if report.max_error else []
+    parts += [f"{report.nonfinite:,} non-finite"] if report.nonfinite else []
+    return ", ".join(parts) or "exact"
+
+
 def _draw_errors(axes: Any, reports: list[ErrorReport]) -> None:
     lengths = [each.snr_db if np.isfinite(each.snr_db) else 0 for each in reports]
-    labels = [
-        f"{each.snr_db:.1f} dB, max {each.max_error:.2g}" if each.max_error else "exact"
-        for each in reports
-    ]
     bars = axes.barh(range(len(reports)), lengths, color=_AFTER)
-    axes.bar_label(bars, labels, padding=3, fontsize="small")
+    axes.bar_label(bars, list(map(_error_label, reports)), padding=3, fontsize="small")
     axes.set(title="Error", xlabel="signal-to-noise ratio in dB; more is better", xmargin=0.7)

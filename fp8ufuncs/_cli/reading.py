@@ -2,19 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.catalogue import WIDE_FLOATS, format_of
-from .._io.sources import Source, open_source
+from .._io.review import Review
+from .._io.sources import PARQUET, Source, open_source
 from .._io.stored import Tensor
 from .._scaled.errors import Comparison, Errors
 from .._scaled.items import FLOAT32, FLOAT64, Items
 from .._scaled.tiling import Piece, tiling_of
+from .companions import WEIGHT_ENDINGS
 from .output import check_destination
 from .plot import Plot, histogram
-from .selection import refuse_loose_scales, with_columns
+from .selection import left_out_notes, skipped_names, with_columns
 from .steps import naming
 from .summary import Row, Summary, progress
 
@@ -24,13 +26,23 @@ def _is_real(tensor: Tensor) -> bool:
     return dtype in WIDE_FLOATS or dtype.kind in "biu" or format_of(dtype) is not None
 
 
+def _unread_notes(source: Source) -> list[str]:
+    endings = (*WEIGHT_ENDINGS, ".npy", ".hdf5", PARQUET)
+    unread = [path for path in source.other_files if path.name.lower().endswith(endings)]
+    notes = [f"Not read in {source.path}: {skipped_names(source, unread)}."] if unread else []
+    return notes + left_out_notes(source)
+
+
 def inspect(arguments: Namespace) -> Summary:
-    summary = Summary("inspected")
-    tensors = with_columns(open_source(arguments.source), arguments.column).tensors
+    summary, unscanned = Summary("inspected"), []
+    source = with_columns(open_source(arguments.source), arguments.column)
+    summary.notes, tensors = Review(source).notes() + _unread_notes(source), source.tensors
     with progress(sum(tensor.data.nbytes for tensor in tensors.values())) as bar:
         for name, tensor in tensors.items():
             data, absmax, nonfinite = tensor.data, None, 0
-            if _is_real(tensor) and data.nbytes:
+            if not (_is_real(tensor) or data.dtype.kind in "fc"):
+                unscanned.append(name)
+            elif data.nbytes:
                 with tensor.opened() as items:
                     absmax, nonfinite = _scan(items, data.dtype.itemsize, bar.update)
             summary.rows[name] = Row(
@@ -38,9 +50,11 @@ def inspect(arguments: Namespace) -> Summary:
                 data.shape,
                 tensor.scaling,
                 tensor.nbytes,
-                absmax=absmax,
+                absmax=absmax if _is_real(tensor) else None,
                 nonfinite=nonfinite,
             )
+    if unscanned:
+        summary.notes.append(f"Not scanned, as they are not plain numbers: {', '.join(unscanned)}.")
     return summary
 
 
@@ -50,8 +64,9 @@ def _scan(items: Items, width: int, advance: Callable[[int], object]) -> tuple[f
 
     def scan(piece: Piece) -> tuple[int, float, int]:
         with np.errstate(all="ignore"):
-            sizes = np.abs(items.read(piece.items).astype(wide, copy=False))
-        finite = np.isfinite(sizes)
+            values = items.read(piece.items)
+            sizes = np.abs(values.real.astype(wide, copy=False))
+            finite = np.isfinite(sizes if np.can_cast(values.dtype, wide) else values)
         if nonfinite := sizes.size - int(np.count_nonzero(finite)):
             sizes[~finite] = 0
         return sizes.size, float(sizes.max()), nonfinite
@@ -65,24 +80,31 @@ def _scan(items: Items, width: int, advance: Callable[[int], object]) -> tuple[f
 
 def compare(arguments: Namespace) -> Summary:
     original = with_columns(open_source(arguments.source), arguments.column)
-    quantized = open_source(arguments.quantized)
+    quantized = _with_same_columns(open_source(arguments.quantized), original)
     plot = None
     if arguments.plot:
         check_destination(arguments.plot, [original, quantized], force=arguments.force)
         plot = Plot(arguments.plot)
     summary = Summary("compared")
-    pairs = _pairs(original, quantized, summary.notes)
+    for each in (original, quantized):
+        summary.notes += Review(each).check(judges_magnitudes=False) + _unread_notes(each)
+    pairs, spoiled, skipped = _pairs(original, quantized, summary.notes), [], []
     with progress(sum(before.data.nbytes for before, _ in pairs.values())) as bar:
         for name, (before, after) in pairs.items():
-            errors, reason = None, "not real numbers"
+            errors = None
             if _is_real(before) and _is_real(after):
                 with naming(after.data.path, name):
-                    errors, counts = _compare(before, after, bar.update, draws=plot is not None)
-                    is_same = before.data.dtype == after.data.dtype and not errors.max_error
-                    is_same = is_same and (not errors.nonfinite or _are_equal(before, after))
-                reason = "unchanged" if is_same else ""
+                    found = _compare(before, after, bar.update, draws=plot is not None)
+                errors = found.errors
+                spoiled += [name] if found.in_nonfinite else []
+                differs = errors.max_error or found.in_nonfinite or found.in_signs
+                reason = "" if differs or before.data.dtype != after.data.dtype else "unchanged"
                 if plot and not reason:
-                    plot.add(name, counts, errors.report())
+                    plot.add(name, found.histograms, errors.report())
+            else:
+                kinds = {each.data.dtype.kind for each in (before, after) if not _is_real(each)}
+                reason = "wider than float64" if kinds == {"f"} else "not real numbers"
+                skipped.append(name)
             summary.rows[name] = Row(
                 after.data.dtype,
                 after.data.shape,
@@ -92,17 +114,29 @@ def compare(arguments: Namespace) -> Summary:
                 reason or None,
                 errors,
             )
+    summary.add_warnings()
+    if spoiled:
+        summary.notes.append(f"The two sides differ in NaN or Inf in {', '.join(spoiled)}.")
+    if skipped:
+        summary.notes.append(f"Not compared, because of their types: {', '.join(skipped)}.")
     if plot:
         summary.notes += plot.save(force=arguments.force)
     return summary
+
+
+def _with_same_columns(quantized: Source, original: Source) -> Source:
+    """If --column picked from the original, nothing else in the other side may stop the command."""
+    wanted = {name for file in original.files for name in file.tensors}
+    offered = {name for file in quantized.files for name in file.tensors | file.on_request}
+    shared = sorted(wanted & offered) if original.picked_from and quantized.config is None else []
+    # In one file made from a folder, names start with a path, and so are not among these.
+    return with_columns(quantized, shared if original.tensors.keys() == wanted else [])
 
 
 def _pairs(
     original: Source, quantized: Source, notes: list[str]
 ) -> dict[str, tuple[Tensor, Tensor]]:
     befores, afters = original.tensors, quantized.tensors
-    refuse_loose_scales(befores)
-    refuse_loose_scales(afters)
     is_bare = original.files[0].is_bare or quantized.files[0].is_bare
     if is_bare and len(befores) == len(afters) == 1:  # such a tensor is named after its file
         afters = dict(zip(befores, afters.values(), strict=True))
@@ -115,30 +149,44 @@ def _pairs(
     return pairs
 
 
-def _are_equal(before: Tensor, after: Tensor) -> bool:
-    with before.opened() as a, after.opened() as b, np.errstate(invalid="ignore"):
-        pieces = tiling_of(a.shape, (1,) * len(a.shape))
-        return all(
-            np.array_equal(a.read(each.items), b.read(each.items), equal_nan=True)
-            for each in pieces
+class _Differences(NamedTuple):
+    """What two tensors differ in. Errors alone miss NaN, Inf and the sign of zero."""
+
+    errors: Errors = Errors()
+    in_nonfinite: bool = False
+    in_signs: bool = False
+    histograms: Any = 0
+
+    def joined(self, other: "_Differences") -> "_Differences":
+        return _Differences(
+            self.errors.joined(other.errors),
+            self.in_nonfinite or other.in_nonfinite,
+            self.in_signs or other.in_signs,
+            self.histograms + other.histograms,
         )
 
 
 def _compare(
     before: Tensor, after: Tensor, advance: Callable[[int], object], *, draws: bool
-) -> tuple[Errors, Any]:
+) -> _Differences:
     """With `draws`, the histograms of both too."""
     with before.opened() as original, after.opened() as quantized:
         comparison = Comparison(original, quantized)
 
-        def work(piece: Piece) -> tuple[Errors, Any]:
-            sides = (original, quantized) if draws else ()
-            return comparison.errors(piece), np.array(
-                [histogram(each.read(piece.items)) for each in sides]
-            )
+        def work(piece: Piece) -> _Differences:
+            errors = comparison.errors(piece)
+            if errors.max_error and not errors.nonfinite and not draws:
+                return _Differences(errors)
+            a, b = original.read(piece.items), quantized.read(piece.items)
+            with np.errstate(all="ignore"):
+                is_special = ~(np.isfinite(a) & np.isfinite(b))
+                is_same = np.array_equal(a[is_special], b[is_special], equal_nan=True)
+                in_signs = np.any((np.signbit(a) != np.signbit(b)) & ~is_special)
+            histograms = np.array([histogram(a), histogram(b)]) if draws else 0
+            return _Differences(errors, not is_same, bool(in_signs), histograms)
 
-        total, counts = Errors(), 0
-        for errors, more in comparison.tiling.map(work):
-            total, counts = total.joined(errors), counts + more
-            advance(errors.size * before.data.dtype.itemsize)
-    return total, counts
+        total = _Differences()
+        for found in comparison.tiling.map(work):
+            total = total.joined(found)
+            advance(found.errors.size * before.data.dtype.itemsize)
+    return total

@@ -21,8 +21,8 @@ from .._scaled.decoding import Coded, ScaledItems
 from .._scaled.encoding import Quantization
 from .._scaled.errors import Errors, errors_of_codes
 from .._scaled.items import FLOAT32, Items, working_dtype
-from .._scaled.recipe import Recipe
-from .._scaled.requantizing import keeps_values, recoder, rescaled
+from .._scaled.recipe import E8M0, Recipe, ScaleRounding
+from .._scaled.requantizing import keeps_values, recoder, requantizing_recipe, rescaled
 from .._scaled.tiling import Piece
 
 _Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
@@ -64,13 +64,19 @@ def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
     return Step(tensor, dtype, None, partial(_dequantize, dtype))
 
 
-def requantizing(tensor: Tensor, target: Format, *, may_add_scale: bool) -> Step:
+def requantizing(
+    tensor: Tensor, target: Format, scale_rounding: ScaleRounding | None, new_suffix: str | None
+) -> Step:
+    """With a `new_suffix` for its name, codes that have no scale get one."""
     scaling, source = tensor.scaling, required_format(tensor.data.dtype)
-    if not scaling and may_add_scale:
-        scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32)
+    if not scaling and new_suffix:
+        scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32, suffix=new_suffix)
     if scaling and keeps_values(source, target):
         return Step(tensor, OURS[target], scaling, partial(_recode, source, target))
-    recipe = Recipe(target, scaling.dtype if scaling else FLOAT32)
+    scale_dtype = scaling.dtype if scaling else FLOAT32
+    recipe = requantizing_recipe(
+        target, scale_dtype, scale_rounding if scale_dtype == E8M0 else None
+    )
     return quantizing(tensor, recipe, scaling)
 
 

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from .._core.catalogue import Descriptor
 from .._io.stored import Scaling
 from .._scaled.blocks import Shape
-from .._scaled.errors import Errors
+from .._scaled.errors import ErrorReport, Errors
 
 _MOST_ROWS = 10  # after a command that writes
 _ERROR_HEADINGS = ["SNR dB", "max error", "saturated", "flushed", "non-finite"]
@@ -56,8 +56,22 @@ def _table(lines: list[list[str]], text_columns: int) -> list[str]:
     ]
 
 
+def worst_first(report: ErrorReport) -> float:
+    """A key for sorting, which NaN would upset."""
+    return -math.inf if math.isnan(report.snr_db) else report.snr_db
+
+
+def _error_line(report: ErrorReport) -> str:
+    if report.max_error:
+        figures = f"SNR {report.snr_db:.1f} dB, max {report.max_error:.3g}"
+        return f"Error: {figures}, RMS {report.rms_error:.3g}."
+    if math.isnan(report.snr_db):
+        return "Error: unknown, as no value could be compared."
+    return "Error: zero in the values that stayed finite." if report.nonfinite else "Error: none."
+
+
 def _error_fields(errors: Errors) -> dict[str, Any]:
-    """JSON has no Inf."""
+    """JSON has no Inf and no NaN."""
     fields = dataclasses.asdict(errors.report())
     return {key: value if math.isfinite(value) else None for key, value in fields.items()}
 
@@ -92,6 +106,22 @@ class Summary:
     notes: list[str] = field(default_factory=list)
     rows: dict[str, Row] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
+
+    def add_warnings(self) -> None:
+        """Names the tensors whose loss the total could hide."""
+        found = {
+            name: row.errors for name, row in self.rows.items() if row.errors and not row.reason
+        }
+        if names := [name for name, errors in found.items() if errors.hides_variation]:
+            self.notes.append(
+                f"The RMS error is at least half the standard deviation in {', '.join(names)}. "
+                "Such data does not suit fp8: quantize leaves it alone with --exclude."
+            )
+        if names := [name for name, errors in found.items() if errors.size and not errors.compared]:
+            self.notes.append(
+                f"Nothing could be compared in {', '.join(names)}: "
+                "each value is NaN or Inf, before or after."
+            )
 
     def _total_errors(self) -> Errors:
         found = [row.errors for row in self.rows.values() if row.errors and not row.reason]
@@ -149,7 +179,7 @@ class Summary:
         changed = {name: row for name, row in self.rows.items() if not row.reason}
         names, lines = list(changed), []
         if self.action != "compared" and len(names) > _MOST_ROWS:
-            names.sort(key=lambda name: (changed[name].errors or Errors()).report().snr_db)
+            names.sort(key=lambda name: worst_first((changed[name].errors or Errors()).report()))
             del names[_MOST_ROWS:]
             lines.append(f"The {_MOST_ROWS} least accurate tensors (--json has all):")
         if names:
@@ -170,9 +200,7 @@ class Summary:
             f"in {seconds:.2f} s, {_bytes(before / seconds)}/s."
         )
         if changed:
-            error = f"SNR {report.snr_db:.1f} dB, max {report.max_error:.3g}, "
-            error += f"RMS {report.rms_error:.3g}"
-            lines.append(f"Error: {error if report.max_error else 'none'}.")
+            lines.append(_error_line(report))
             lines.append(
                 f"Of {_count(report.size, 'value')}: {report.saturated:,} saturated, "
                 f"{report.flushed:,} flushed to zero, {report.nonfinite:,} non-finite."

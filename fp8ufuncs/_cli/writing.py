@@ -1,5 +1,6 @@
 """quantize, dequantize and requantize: each plans a step for every tensor, then writes."""
 
+import itertools
 import math
 from argparse import Namespace
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 
 from .._core.catalogue import OURS
 from .._formats import FORMATS
-from .._io.layouts import COMPRESSED_TENSORS, FINE_GRAINED, SCALE_SUFFIXES
+from .._io.codes import is_activation_scale
+from .._io.layouts import BARE_CODES, COMPRESSED_TENSORS, FINE_GRAINED, KEY, SCALE_SUFFIXES
+from .._io.review import Review
 from .._io.sources import Source, open_source
 from .._io.stored import Scaling, Tensor
 from .._scaled.blocks import Shape, block_keeping, full_block, scales_shape
@@ -18,25 +21,39 @@ from . import models, steps
 from .output import Output, holds_scales
 from .selection import (
     Patterns,
-    holds_codes,
-    loose_scales,
+    left_out_notes,
     matches,
     reason_not_to_quantize,
-    refuse_loose_scales,
+    skipped_names,
     with_columns,
 )
 from .steps import Step
 from .summary import Row, Summary, progress, some_of
 
 _MX_BLOCK, _FINE_BLOCK = (32,), (128, 128)
+_FORMAT_NOTES = {
+    "e4m3": "e4m3 is the rare IEEE-style format, which has Inf and whose largest value is 240. "
+    "For what most papers and vendors call E4M3, use --format e4m3fn."
+}
 
 
-def _open(arguments: Namespace) -> tuple[Source, Output]:
+def _open(arguments: Namespace, *, follows_config: bool = True) -> tuple[Source, Output]:
     paths = arguments.source, arguments.destination
     if arguments.scheduler:  # its workers have other current folders
         paths = arguments.source.absolute(), arguments.destination.absolute()
-    source = with_columns(open_source(paths[0]), arguments.column, needs_choice=True)
+    source = open_source(paths[0], follows_config=follows_config)
+    source = with_columns(source, arguments.column, needs_choice=True)
     return source, Output(source, paths[1], force=arguments.force, scheduler=arguments.scheduler)
+
+
+def _open_codes(arguments: Namespace) -> tuple[Source, Output, list[str]]:
+    """For the commands that take codes for what they stand for. It returns notes too."""
+    source, output = _open(arguments, follows_config=not arguments.bare_codes)
+    return source, output, [] if arguments.bare_codes else Review(source).check(BARE_CODES)
+
+
+def _format_notes(arguments: Namespace) -> list[str]:
+    return [_FORMAT_NOTES[arguments.format]] if arguments.format in _FORMAT_NOTES else []
 
 
 def quantize(arguments: Namespace) -> Summary:
@@ -45,23 +62,24 @@ def quantize(arguments: Namespace) -> Summary:
         raise ValueError(f"{arguments.destination}: a model needs a folder, for its config.json")
     if source.config is None and arguments.layout:
         raise ValueError(f"{source.path}: --layout is for a model folder, with a config.json")
-    if source.config and source.config.get("quantization_config") is not None:
-        return _pass_through(arguments, source, output)
-
     models.refuse_model_parts(source)
+    (review := Review(source)).check_for_quantizing()
+    if source.config and source.config.get(KEY) is not None:
+        return _pass_through(arguments, source, output)
 
     layout = arguments.layout or COMPRESSED_TENSORS
     patterns = Patterns(arguments.include, arguments.exclude)
     scale = _scale_of(arguments)
     recipe = Recipe(FORMATS[arguments.format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
-    model, notes = None, []
+    model, notes = None, _format_notes(arguments)
     if source.config is not None:
-        notes = models.check_format(source.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
+        notes += models.check_format(source.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
         model = models.ModelPlan(source, source.config, layout, scale, patterns)
 
-    plan, loose = {}, loose_scales(source.tensors)
+    plan = {}
+    scales = {source.full_name(f, n) for f in source.files for n in f.tensors if n in review.scales}
     for name, tensor in source.tensors.items():
-        reason = "already quantized" if name in loose else reason_not_to_quantize(tensor)
+        reason = reason_not_to_quantize(tensor) or ("already quantized" if name in scales else None)
         reason = reason or (model.reason_to_keep(name, tensor) if model else None)
         if reason := reason or patterns.reason_to_keep(name):
             plan[name] = steps.keeping(tensor, reason)
@@ -78,7 +96,7 @@ def quantize(arguments: Namespace) -> Summary:
         plan[name] = steps.quantizing(tensor, recipe, scaling)
 
     notes += _check_patterns(source, patterns, plan)
-    formats = {step.dtype for step in plan.values() if holds_codes(step.tensor)}
+    formats = {step.dtype for step in plan.values() if step.tensor.holds_codes}
     if arguments.format and formats - {OURS[recipe.format]}:
         notes.append("Some tensors were already in another fp8 format: requantize changes those.")
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
@@ -133,11 +151,10 @@ def _pass_through(arguments: Namespace, source: Source, output: Output) -> Summa
 
 
 def dequantize(arguments: Namespace) -> Summary:
-    source, output = _open(arguments)
-    refuse_loose_scales(source.tensors)
+    source, output, notes = _open_codes(arguments)
 
     def step(tensor: Tensor) -> Step:
-        if not holds_codes(tensor):
+        if not tensor.holds_codes:
             return steps.keeping(tensor, "not quantized")
         if arguments.dtype != "original":
             return steps.dequantizing(tensor, np.dtype(arguments.dtype))
@@ -145,36 +162,58 @@ def dequantize(arguments: Namespace) -> Summary:
         return steps.dequantizing(tensor, FLOAT32 if original is None else original)
 
     config = None if source.config is None else dict(source.config)
-    settings = config.pop("quantization_config", None) if config else None
-    dropped = models.activation_scales(source.tensors, settings) if settings else set()
-    plan = {name: step(tensor) for name, tensor in source.tensors.items() if name not in dropped}
-    notes = []
+    settings, tensors, dropped = config.pop(KEY, None) if config else None, source.tensors, set()
+    if settings and not arguments.bare_codes:
+        dropped = {name for name in tensors if is_activation_scale(name, tensors, settings)}
+    plan = {name: step(tensor) for name, tensor in tensors.items() if name not in dropped}
     if dropped:
-        notes.append(f"Dropped {len(dropped)} scale(s) of activations: a plain model has none.")
-    if unscaled := sum(not (each.reason or each.tensor.scaling) for each in plan.values()):
-        notes.append(f"Found no scales for {unscaled} tensor(s), so took their codes as values.")
+        notes.append(
+            f"Dropped {len(dropped)} scale(s) of activations, as a plain model has none: "
+            f"{some_of(sorted(dropped))}."
+        )
+    if unscaled := [
+        name for name, each in plan.items() if not (each.reason or each.tensor.scaling)
+    ]:
+        verb = "Used" if arguments.bare_codes else "Found"
+        notes.append(
+            f"{verb} no scales for {len(unscaled)} tensor(s), so took their codes as values: "
+            f"{some_of(unscaled)}."
+        )
     return _carry_out("dequantized", source, output, plan, config, notes)
 
 
 def requantize(arguments: Namespace) -> Summary:
-    source, output = _open(arguments)
-    target = FORMATS[arguments.format]
-    refuse_loose_scales(source.tensors)
-    if not any(map(holds_codes, source.tensors.values())):
-        raise ValueError(f"{source.path}: has no fp8 tensor: use quantize")
-    notes = (
-        [] if source.config is None else models.check_format(source.path, target, allows_fnuz=True)
-    )
+    source, output, notes = _open_codes(arguments)
+    target, tensors = FORMATS[arguments.format], source.tensors
+    if not any(each.holds_codes for each in tensors.values()):
+        among = " among those picked" if arguments.column else ""
+        raise ValueError(f"{source.path}: has no fp8 tensor{among}: use quantize")
+    rounding = arguments.scale_rounding
+    if rounding and not any(
+        each.scaling and each.scaling.dtype == E8M0 for each in tensors.values()
+    ):
+        raise ValueError(f"{source.path}: --scale-rounding is for e8m0 scales, and it has none")
+    notes += _format_notes(arguments)
+    if source.config is not None:
+        notes += models.check_format(source.path, target, allows_fnuz=True)
+    names = {name for file in source.files for name in file.tensors}
     may_add_scale = holds_scales(arguments.destination) and source.config is None
 
-    def step(tensor: Tensor) -> Step:
-        if not holds_codes(tensor):
+    def step(name: str, tensor: Tensor) -> Step:
+        if not tensor.holds_codes:
             return steps.keeping(tensor, "not quantized")
         if tensor.data.dtype == OURS[target]:
             return steps.keeping(tensor, f"already {target.suffix}")
-        return steps.requantizing(tensor, target, may_add_scale=may_add_scale)
+        # With --bare-codes, a scale that was passed over may have the usual name.
+        suffixes = ("_scale" + "_" * count for count in itertools.count())
+        suffix = next(each for each in suffixes if name + each not in names)
+        return steps.requantizing(tensor, target, rounding, suffix if may_add_scale else None)
 
-    plan = {name: step(tensor) for name, tensor in source.tensors.items()}
+    plan = {
+        source.full_name(file, name): step(name, tensor)
+        for file in source.files
+        for name, tensor in file.tensors.items()
+    }
     return _carry_out("requantized", source, output, plan, source.config, notes)
 
 
@@ -189,10 +228,9 @@ def _carry_out(
     summary = Summary(action, notes)
     with progress(sum(step.tensor.data.nbytes for step in plan.values())) as bar:
         errors = output.write(plan, config, bar.update)
-    if skipped := {path.relative_to(source.path).parts[0] for path in output.skipped_files}:
-        notes.append(f"Not copied: {some_of(sorted(skipped))}.")
-    if left_out := {name for file in source.files for name in file.left_out}:
-        notes.append(f"Columns and datasets left out: {some_of(sorted(left_out))}.")
+    if output.skipped_files:
+        notes.append(f"Not copied: {skipped_names(source, output.skipped_files)}.")
+    notes += left_out_notes(source)
     for name, step in plan.items():
         shape, scaling = step.tensor.data.shape, step.scaling
         size = math.prod(shape) * step.dtype.itemsize
@@ -208,4 +246,5 @@ def _carry_out(
             step.reason,
             None if step.reason else errors[name],
         )
+    summary.add_warnings()
     return summary

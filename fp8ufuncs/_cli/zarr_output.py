@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .._io import zarr_stores
 from .._io.boxes import Box, all_boxes, box_shape, extent, scales_box
 from .._io.chunked import part_of
+from .._io.stamps import unchanged
 from .._scaled.blocks import Shape, scales_shape
 from .._scaled.encoding import choose_scales, measure_all
 from .._scaled.errors import Errors
@@ -44,7 +45,7 @@ def write_store(
     whole = [job for job in jobs if not (workers.client and job.is_worth_sharing)]
     results = workers.run([Task(job.run_alone, job.step.tensor.data.nbytes) for job in whole])
     errors = {job.name: found for job, found in zip(whole, results, strict=True)}
-    errors |= {job.name: job.run(job.open_and_read, workers) for job in shared}
+    errors |= {job.name: job.run_shared(workers) for job in shared}
     if workers.client:
         for path in store.rglob("*.partial"):  # Zarr's own, left by a worker that was killed
             if path.is_file():
@@ -65,15 +66,20 @@ class _Job:
         data = self.step.tensor.data
         return isinstance(data, zarr_stores.ZarrArray) and self.chunks != data.shape
 
-    def open_and_read(self, box: Box) -> Items:
-        with self.step.tensor.opened(self.store.parent) as items:
-            return part_of(items, box)
+    def run_shared(self, workers: Workers) -> Errors:
+        with unchanged(self.step.tensor.stamps):
+            return self._run(self._open_and_read, workers)
 
     def run_alone(self, advance: Advance) -> Errors:
-        with self.step.tensor.opened(self.store.parent) as items:
-            return self.run(partial(part_of, items), Workers(advance))
+        tensor = self.step.tensor
+        with unchanged(tensor.stamps), tensor.opened_for_boxes(self.store.parent) as items:
+            return self._run(partial(part_of, items), Workers(advance))
 
-    def run(self, read: _Reader, workers: Workers) -> Errors:
+    def _open_and_read(self, box: Box) -> Items:
+        with self.step.tensor.opened_for_boxes(self.store.parent) as items:
+            return part_of(items, box)
+
+    def _run(self, read: _Reader, workers: Workers) -> Errors:
         data = self.step.tensor.data
         boxes = list(all_boxes(data.shape, self.chunks))
         with naming(data.path, self.name):

@@ -49,7 +49,7 @@ def dtype_named(name: str) -> Descriptor | None:
 
 
 def as_dtype(given: DTypeLike) -> Descriptor:
-    """Takes all that `np.dtype` and `dtype_named` do, and torch's dtypes, by their printed names."""
+    """Takes all that `np.dtype` and `dtype_named` do, and torch's dtypes by their names."""
     try:
         return np.dtype(given)
     except TypeError:

@@ -8,23 +8,59 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.catalogue import Descriptor
 from .._scaled.blocks import Shape
 
 Box: TypeAlias = tuple[slice, ...]
 
 USUAL_BOX, LARGEST_BOX = 1 << 22, 1 << 24  # items
+_SHORT_ROW = 4096  # items, which one read gets about as fast as it gets a single one
 
 
 def extent(box: Box) -> Shape:
     return tuple(each.stop - each.start for each in box)
 
 
+def whole_box(shape: Shape) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
 def all_boxes(shape: Shape, step: Shape) -> Iterator[Box]:
+    return _cut(whole_box(shape), step)
+
+
+def _cut(box: Box, step: Shape) -> Iterator[Box]:
+    """At each multiple of `step`."""
     ranges = [
-        [slice(start, min(start + length, size)) for start in range(0, size, length)]
-        for size, length in zip(shape, step, strict=True)
+        [
+            slice(max(start, each.start), min(start + length, each.stop))
+            for start in range(each.start - each.start % length, each.stop, length)
+        ]
+        for each, length in zip(box, step, strict=True)
     ]
     return itertools.product(*ranges)
+
+
+def assembled(
+    read: Callable[[Box], NDArray[Any]], box: Box, step: Shape, dtype: Descriptor
+) -> NDArray[Any]:
+    """Reads a box in parts, none of which crosses a multiple of `step`."""
+    parts = list(_cut(box, step))
+    if len(parts) == 1:
+        return np.asarray(read(box), dtype)
+    out = np.empty(extent(box), dtype)
+    for part in parts:
+        pairs = zip(part, box, strict=True)
+        out[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)] = read(part)
+    return out
+
+
+def grown(unit: Shape, shape: Shape, most_items: int) -> Shape:
+    """Whole units up to `most_items`, added along the last axes first until they cover `shape`."""
+    box = list(unit)
+    for axis in reversed(range(len(shape))):
+        box[axis] *= max(min(-(-shape[axis] // unit[axis]), most_items // math.prod(box)), 1)
+    return tuple(box)
 
 
 def scales_box(box: Box, block: Shape) -> Box:
@@ -52,10 +88,14 @@ def box_shape(shape: Shape, chunks: Shape | None, block: Shape | None = None) ->
     return tuple(box)
 
 
+def _last_cut_axis(shape: Shape, box: Box) -> int:
+    return max((i for i, size in enumerate(extent(box)) if size < shape[i]), default=0)
+
+
 def runs_of(shape: Shape, box: Box) -> list[slice]:
     """The consecutive items of a box in a C-order array."""
     sizes = extent(box)
-    axis = max((i for i, size in enumerate(shape) if sizes[i] < size), default=0)
+    axis = _last_cut_axis(shape, box)
     starts = np.zeros(1, np.int64)
     for i, each in enumerate(box[: axis + 1]):
         indexes = each.start + np.arange(sizes[i] if i < axis else 1)
@@ -64,6 +104,17 @@ def runs_of(shape: Shape, box: Box) -> list[slice]:
     return [slice(start, start + length) for start in starts.tolist()]
 
 
-def read_runs(read: Callable[[slice], NDArray[Any]], shape: Shape, box: Box) -> NDArray[Any]:
+def read_runs(
+    read: Callable[[slice], NDArray[Any]], shape: Shape, box: Box, dtype: Descriptor
+) -> NDArray[Any]:
+    axis = _last_cut_axis(shape, box)
+    if axis and (row := math.prod(shape[axis:])) <= _SHORT_ROW:
+
+        def from_whole_rows(part: Box) -> NDArray[Any]:
+            rows = read_runs(read, shape, (*part[:axis], *whole_box(shape[axis:])), dtype)
+            return rows[(*[slice(None)] * axis, *part[axis:])]
+
+        step = (*grown((1,) * axis, shape[:axis], USUAL_BOX // row), *shape[axis:])
+        return assembled(from_whole_rows, box, step, dtype)
     runs = list(map(read, runs_of(shape, box)))
     return (runs[0] if len(runs) == 1 else np.concatenate(runs)).reshape(extent(box))

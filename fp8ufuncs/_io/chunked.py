@@ -3,47 +3,95 @@
 import math
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._scaled.blocks import Shape
 from .._scaled.decoding import ScaledItems
-from .._scaled.items import ArrayItems, Items
+from .._scaled.items import ArrayItems, Items, native
+from .._scaled.tiling import boxes as boxes_in_range
 from . import boxes
 from .boxes import Box
 from .problems import damage
-from .raw import spool
+from .stamps import changed
 from .stored import Stored
+
+MOST_CHUNKS = 1024  # in one read, as HDF5 and Zarr keep kilobytes of state for each
+
+
+@dataclass(frozen=True)
+class Chunked(Stored):
+    @abstractmethod
+    def _array(self) -> AbstractContextManager[tuple[str, Any]]:
+        """Its name for messages, and the library's array."""
+
+    @contextmanager
+    def opened_for_boxes(self, scratch: Path | None) -> Iterator["ChunkedItems"]:
+        with self._array() as (name, array):
+            if (tuple(array.shape), native(array.dtype)) != (self.shape, self.dtype):
+                raise changed(self.path)
+            yield ChunkedItems(self, name, array)
+
+    @contextmanager
+    def opened(self, scratch: Path | None) -> Iterator[Items]:
+        with self.opened_for_boxes(scratch) as items:
+            if items.has_small_slabs:
+                yield items
+                return
+            # The copy is made here and not on a thread of the pool, which no signal would stop.
+            with tempfile.TemporaryFile(dir=scratch) as file:
+                items.unpack_to(file)
+                yield items
+
+    def _read_whole(self) -> NDArray[Any]:
+        with self.opened_for_boxes(None) as items:
+            whole, step = boxes.whole_box(self.shape), boxes.box_shape(self.shape, self.chunks)
+            return boxes.assembled(items.read_box, whole, step, self.dtype)
 
 
 class ChunkedItems:
     """Ranges come from a slab of whole chunks or, where that would be too large, from a copy."""
 
-    def __init__(self, stored: Stored, name: str, array: Any, spare_file: IO[bytes]) -> None:
+    def __init__(self, stored: Stored, name: str, array: Any) -> None:
         self.shape, self.dtype = stored.shape, stored.dtype
-        self._stored, self._name, self._array, self._spare_file = stored, name, array, spare_file
+        self._stored, self._name, self._array = stored, name, array
         whole_rows = (1, *(max(size, 1) for size in self.shape[1:]))[: len(self.shape)]
-        self._slab_shape = boxes.box_shape(self.shape, stored.chunks, whole_rows)
-        self._copy: Items | None = None
+        self._step = boxes.box_shape(self.shape, stored.chunks, whole_rows)
+        self._slab_size = math.prod(self._step)
+        self.has_small_slabs = not math.prod(self.shape) or (
+            self._step[1:] == self.shape[1:] and self._slab_size <= boxes.LARGEST_BOX
+        )
+        self._read_slab: Callable[[int], NDArray[Any]] = self._rows
         self._lock = threading.Lock()
         self._slabs: dict[int, NDArray[Any]] = {}
 
     def read_box(self, box: Box) -> NDArray[Any]:
         with damage(self._stored.path, f"{self._name!r} cannot be read"):
-            return np.asarray(self._array[box], self.dtype)
+            if not (chunks := self._stored.chunks):
+                return np.asarray(self._array[box], self.dtype)
+            step = boxes.grown(chunks, boxes.extent(box), MOST_CHUNKS * math.prod(chunks))
+            return boxes.assembled(self._array.__getitem__, box, step, self.dtype)
+
+    def unpack_to(self, file: IO[bytes]) -> None:
+        """Copies one box after another, so that writes are long whatever the chunks are."""
+        starts = {}
+        for box in boxes.all_boxes(self.shape, self._step):
+            starts[_corner(box)] = file.tell()
+            file.write(np.ascontiguousarray(self.read_box(box)).view(np.uint8).data)
+        self._slab_size = boxes.USUAL_BOX
+        self._read_slab = partial(self._gather, file, starts)
 
     def read(self, items: slice) -> NDArray[Any]:
+        size = self._slab_size
         with self._lock:
-            if self._slab_shape[1:] != self.shape[1:]:
-                self._copy = self._copy or spool(
-                    self._stored, self._slab_shape, self.read_box, self._spare_file
-                )
-                return self._copy.read(items)
-            size = math.prod(self._slab_shape)
             parts = [
                 self._slab(index)[max(items.start - index * size, 0) : items.stop - index * size]
                 for index in range(items.start // size, (items.stop - 1) // size + 1)
@@ -54,15 +102,37 @@ class ChunkedItems:
         if index not in self._slabs:
             # Threads may still want the one before.
             self._slabs = {at: slab for at, slab in self._slabs.items() if abs(at - index) == 1}
-            rows = tuple(slice(index * n, (index + 1) * n) for n in self._slab_shape[:1])
-            self._slabs[index] = self.read_box(rows).ravel()
+            self._slabs[index] = self._read_slab(index)
         return self._slabs[index]
 
+    def _rows(self, index: int) -> NDArray[Any]:
+        box = boxes.whole_box(self.shape)
+        rows = [slice(index * n, min((index + 1) * n, self.shape[0])) for n in self._step[:1]]
+        return self.read_box((*rows, *box[1:])).ravel()
 
-@contextmanager
-def chunked_items(stored: Stored, name: str, array: Any, scratch: Path | None) -> Iterator[Items]:
-    with tempfile.TemporaryFile(dir=scratch) as spare_file:
-        yield ChunkedItems(stored, name, array, spare_file)
+    def _gather(self, file: IO[bytes], starts: dict[Shape, int], index: int) -> NDArray[Any]:
+        """A range in C order meets each box of the copy in a few runs at most."""
+
+        def read_run(part: Box) -> NDArray[Any]:
+            corner, offset = [], 0
+            for each, length, size in zip(part, self._step, self.shape, strict=True):
+                corner.append(start := each.start - each.start % length)
+                offset = offset * min(length, size - start) + each.start - start
+            file.seek(starts[tuple(corner)] + offset * self.dtype.itemsize)
+            data = file.read(math.prod(boxes.extent(part)) * self.dtype.itemsize)
+            return np.frombuffer(data, self.dtype).reshape(boxes.extent(part))
+
+        start, runs = index * self._slab_size, []
+        stop = min(start + self._slab_size, math.prod(self.shape))
+        for outer, first, last in boxes_in_range(self.shape, start, stop):
+            inner = boxes.whole_box(self.shape[len(outer) + 1 :])
+            box = (*(slice(at, at + 1) for at in outer), slice(first, last), *inner)
+            runs.append(boxes.assembled(read_run, box, self._step, self.dtype).ravel())
+        return np.concatenate(runs)
+
+
+def _corner(box: Box) -> Shape:
+    return tuple(each.start for each in box)
 
 
 def part_of(items: Items, box: Box) -> Items:
@@ -72,4 +142,4 @@ def part_of(items: Items, box: Box) -> Items:
         return ScaledItems(part_of(items.codes, box), scales, items.block)
     if isinstance(items, ChunkedItems):
         return ArrayItems(items.read_box(box))
-    return ArrayItems(boxes.read_runs(items.read, items.shape, box))
+    return ArrayItems(boxes.read_runs(items.read, items.shape, box, items.dtype))

@@ -1,17 +1,21 @@
 """HDF5 datasets, each a tensor that is named by its path."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._extras import needing
-from .._scaled.items import Items
-from .chunked import chunked_items
-from .problems import damage, open_data
-from .stored import Stored, Tensor, TensorFile, checked_shape
+from .chunked import Chunked
+from .hdf5_parts import Parts, VirtualArray, linked_file
+from .problems import bad_file, damage, open_data
+from .stamps import Stamp, changed, stamp_of
+from .stored import Tensor, TensorFile, checked_shape, or_unreadable
 
 with needing("hdf5"):
     import h5py
@@ -20,35 +24,77 @@ _DAMAGED = "is truncated, or cannot be read as HDF5"
 
 
 @dataclass(frozen=True)
-class _Dataset(Stored):
+class _Dataset(Chunked):
     name: str = ""
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[Items]:
+    def _array(self) -> Iterator[tuple[str, Any]]:
         with damage(self.path, _DAMAGED):
             file = h5py.File(self.path)
-        with file, chunked_items(self, self.name, file[self.name], scratch) as items:
-            yield items
+        with file:
+            with damage(self.path, f"{self.name!r} cannot be read"):
+                parts = Parts(dataset := file[self.name], self.path)
+            _refuse_missing(self.path, self.name, parts)
+            # From another current folder, the same relative names may lead to other files.
+            if self.stamps and list(parts.files) != [stamp.path for stamp in self.stamps[1:]]:
+                raise changed(self.path)
+            if not dataset.is_virtual:
+                yield self.name, dataset
+                return
+            array = VirtualArray(self.path, self.name, dataset, parts)
+        yield self.name, array
+
+
+def _refuse_missing(path: Path, name: str, parts: Parts) -> None:
+    if parts.faults:
+        raise bad_file(path, f"{name!r} keeps data in {parts.faults[0]}")
 
 
 def read(path: Path) -> TensorFile:
+    stamp, found = stamp_of(path), TensorFile(path, {})
     open_data(path).close()
-    tensors, left_out = {}, []
     with damage(path, _DAMAGED), h5py.File(path) as file:
-        links: dict[str, object] = {}
-        file.visititems_links(links.__setitem__)
-        for name, link in links.items():
-            node = None if isinstance(link, h5py.ExternalLink) else file.get(name)
-            if (
-                isinstance(node, h5py.Dataset)
-                and node.shape is not None
-                and node.dtype.kind in "biufc"
-            ):
-                dtype, shape = (
-                    np.dtype(node.dtype.str),
-                    checked_shape(path, name, node.shape, node.dtype),
-                )
-                tensors[name] = Tensor(_Dataset(path, dtype, shape, name, chunks=node.chunks))
-            elif not isinstance(node, h5py.Group):
-                left_out.append(name)
-    return TensorFile(path, tensors, left_out=left_out)
+        for name, node in _members(file, "", {hash(file["/"])}, set()):
+            if isinstance(node, Path):
+                found.linked.append(node)
+            elif isinstance(node, h5py.Dataset):
+                found.linked.extend((parts := Parts(node, path)).files)
+                if node.shape is not None and node.dtype.kind in "biufc":
+                    tensor = partial(_tensor, stamp, name, node, parts)
+                    found.tensors[name] = or_unreadable(path, tensor)
+                    continue
+            found.left_out.append(name)
+    return found
+
+
+def _tensor(stamp: Stamp, name: str, dataset: Any, parts: Parts) -> Tensor:
+    _refuse_missing(stamp.path, name, parts)
+    dtype, stamps = np.dtype(dataset.dtype.str), (stamp, *map(stamp_of, parts.files))
+    shape = checked_shape(stamp.path, name, dataset.shape, dtype)
+    return Tensor(_Dataset(stamp.path, dtype, shape, name, chunks=dataset.chunks, stamps=stamps))
+
+
+def _members(
+    group: Any, prefix: str, above: set[int], seen: set[int], *, is_repeat: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Each name with its dataset, with the file of an external link, or else with None.
+
+    A group with a second name is read under that too. Second names within such a repeat are not
+    followed, since a small file could then hold billions of names. Nor are circles.
+    """
+    for key in sorted(group, key=os.fsencode):
+        name = prefix + os.fsdecode(key)
+        link = group.get(key, getlink=True) if isinstance(key, str) else None
+        if link is None or isinstance(link, h5py.ExternalLink):
+            yield name, link and linked_file(group, link.filename, "HDF5_EXT_PREFIX")
+        elif not isinstance(node := group.get(key), h5py.Group):
+            yield name, node
+        elif (identity := hash(node)) in above:
+            yield name, None
+        elif isinstance(link, h5py.HardLink) and identity not in seen:
+            seen.add(identity)
+            yield from _members(node, f"{name}/", {*above, identity}, seen, is_repeat=is_repeat)
+        elif is_repeat:
+            yield name, None
+        else:
+            yield from _members(node, f"{name}/", {*above, identity}, set(), is_repeat=True)

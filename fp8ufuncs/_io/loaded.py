@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.array import QuantizedArray
+from .mapping import mapped
 from .raw import Raw
-from .stored import Stored, Tensor
+from .sources import Source
+from .stamps import unchanged
+from .stored import Stored, Tensor, Unreadable
 
-
-def _can_be_mapped(stored: Stored) -> TypeGuard[Raw]:
-    return isinstance(stored, Raw) and stored.member is None
+_MOST_MAPS = 16_384  # Linux allows a process 65,530 in all
 
 
 class Loaded(Mapping[str, Any]):
@@ -22,14 +23,20 @@ class Loaded(Mapping[str, Any]):
         self._maps: dict[Path, NDArray[np.uint8]] = {}
         # Mapped at once, so that the arrays outlive a file that is then replaced.
         self._arrays = {
-            name: self._load(each) for name, each in tensors.items() if _can_be_mapped(each.data)
+            name: self._load(each) for name, each in tensors.items() if self._can_map(each.data)
         }
 
+    def _can_map(self, stored: Stored) -> TypeGuard[Raw]:
+        has_room = len(self._maps) < _MOST_MAPS or stored.path in self._maps
+        return isinstance(stored, Raw) and stored.member is None and has_room
+
     def _array(self, stored: Stored) -> NDArray[Any]:
-        if not _can_be_mapped(stored):
+        if not self._can_map(stored):
             return stored.whole()
         if stored.path not in self._maps:
-            self._maps[stored.path] = np.memmap(stored.path, mode="r")
+            with unchanged(stored.stamps):
+                data = mapped(stored.path)
+            self._maps[stored.path] = data
         return stored.view(self._maps[stored.path])
 
     def _load(self, tensor: Tensor) -> NDArray[Any] | QuantizedArray:
@@ -54,3 +61,12 @@ class Loaded(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<tensors {list(self._tensors)}>"
+
+
+def loaded_from(source: Source) -> Loaded:
+    """A tensor's fault is raised when it would be read, or at once if its file has nothing else."""
+    for file in source.files:
+        is_mapped = file.path.suffix.lower() == ".safetensors"
+        if is_mapped or all(isinstance(each.data, Unreadable) for each in file.tensors.values()):
+            file.check_readable()
+    return Loaded(source.tensors)

@@ -23,7 +23,8 @@ def check_version(path: Path, notes: Any) -> None:
 
 def describe(scaling: Scaling) -> dict[str, Any]:
     original = {} if scaling.original is None else {"dtype": scaling.original.name}
-    return {"block": scaling.block, **original}
+    # Any block past an axis's length means the same, and a reader takes only what an index holds.
+    return {"block": [min(length, 2**63 - 1) for length in scaling.block], **original}
 
 
 def block_and_original(

@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -12,11 +13,14 @@ from numpy.lib import format as npy
 
 from .._core.catalogue import BFLOAT16, format_of
 from .entries import Entry
+from .pickles import starts_a_pickle
 from .problems import bad_file, check_length, damage, open_data, size_of
-from .raw import Raw
-from .stored import Tensor, TensorFile, checked_shape
+from .raw import Raw, ZipEntry
+from .stamps import Stamp, stamp_of
+from .stored import Tensor, TensorFile, checked_shape, or_unreadable
 
 _LARGEST_HEADER = 10_000  # NumPy's own limit
+_DAMAGED = "is truncated, or cannot be read as .npz"
 _LOST_TYPE = (
     "NumPy saves ml_dtypes' types without their names: "
     "save it again as float32, or with fp8ufuncs.save"
@@ -24,32 +28,36 @@ _LOST_TYPE = (
 
 
 def read_npy(path: Path) -> TensorFile:
-    with open_data(path) as file:
-        return TensorFile(
-            path, {path.stem: _tensor(path, path.stem, file, size_of(file))}, is_bare=True
-        )
+    def read() -> Tensor:
+        stamp = stamp_of(path)
+        with open_data(path) as file:
+            return _tensor(stamp, path.stem, file, size_of(file))
+
+    return TensorFile(path, {path.stem: or_unreadable(path, read)}, is_bare=True)
 
 
 def read_npz(path: Path) -> TensorFile:
-    tensors = {}
-    with (
-        open_data(path) as file,
-        damage(path, "is truncated, or cannot be read as .npz"),
-        zipfile.ZipFile(file) as archive,
-    ):
+    def read(name: str, info: zipfile.ZipInfo) -> Tensor:
+        with damage(path, _DAMAGED), archive.open(info) as member:
+            return _tensor(stamp, name, member, info.file_size, info)
+
+    stamp, tensors = stamp_of(path), {}
+    with open_data(path) as file, damage(path, _DAMAGED), zipfile.ZipFile(file) as archive:
         for info in archive.infolist():
             name = info.filename.removesuffix(".npy")
             if name in tensors:
                 raise bad_file(path, f"holds {name!r} twice")
-            with archive.open(info) as member:
-                tensors[name] = _tensor(path, name, member, info.file_size, info.filename)
+            tensors[name] = or_unreadable(path, partial(read, name, info))
     return TensorFile(path, tensors)
 
 
-def _tensor(path: Path, name: str, file: IO[bytes], size: int, member: str | None = None) -> Tensor:
+def _tensor(
+    stamp: Stamp, name: str, file: IO[bytes], size: int, info: zipfile.ZipInfo | None = None
+) -> Tensor:
+    path, member = stamp.path, info.filename if info else None
     what = "" if member is None else f"{member!r} "
     start = file.read(_LARGEST_HEADER + 12)
-    if start.startswith(b"\x80"):
+    if starts_a_pickle(start):
         raise bad_file(path, f"{what}is a pickle, and those are never opened")
     if not start.startswith(npy.MAGIC_PREFIX[:size]):
         raise bad_file(path, f"{what}is not in the .npy format")
@@ -73,7 +81,8 @@ def _tensor(path: Path, name: str, file: IO[bytes], size: int, member: str | Non
     if dtype.type is np.void and dtype.names is None:
         raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
     shape = checked_shape(path, name, shape, dtype)
-    stored = Raw(path, dtype, shape, header.tell(), fortran_order, member)
+    entry = ZipEntry(*(getattr(info, key) for key in ZipEntry._fields)) if info else None
+    stored = Raw(path, dtype, shape, header.tell(), fortran_order, member, entry, stamps=(stamp,))
     check_length(path, stored.offset + stored.nbytes, size, what)
     return Tensor(stored)
 
@@ -95,5 +104,8 @@ def write_npy(file: IO[bytes], entry: Entry) -> None:
 def write_npz(file: IO[bytes], entries: Mapping[str, Entry]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, entry in entries.items():
+            # zipfile would cut a name short at a NUL, and its length has 16 bits.
+            if zipfile.ZipInfo(name).filename != name or len(name.encode()) > 65_000:
+                raise ValueError(f".npz cannot have a tensor called {name!r}: use .safetensors")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 write_npy(member, entry)

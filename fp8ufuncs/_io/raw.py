@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 import shutil
+import struct
 import tempfile
 import threading
 import zipfile
@@ -10,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +26,30 @@ from .stored import Stored
 _BOX_BYTES = 1 << 24
 
 
+class ZipEntry(NamedTuple):
+    """The fields of a ZipInfo with which a member is read without the archive's directory."""
+
+    header_offset: int
+    compress_type: int
+    compress_size: int
+    file_size: int
+    CRC: int
+
+    def opened(self, file: IO[bytes], name: str) -> IO[bytes]:
+        info = zipfile.ZipInfo(name)
+        for key, value in self._asdict().items():
+            setattr(info, key, value)
+        file.seek(self.header_offset + 26)  # to the lengths of the name and of the extra field
+        file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+        return cast(IO[bytes], zipfile.ZipExtFile(file, "r", info))
+
+
 @dataclass(frozen=True)
 class Raw(Stored):
     offset: int = 0
     fortran_order: bool = False
     member: str | None = None  # of a zip file; the offset is then within that
+    entry: ZipEntry | None = None  # which older pickles of loaded tensors lack
 
     @contextmanager
     def opened(self, scratch: Path | None) -> Iterator[Items]:
@@ -43,7 +64,7 @@ class Raw(Stored):
             if self.fortran_order and self.nbytes and sum(size > 1 for size in self.shape) > 1:
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
                 step = _box_long_at_both_ends(self.shape, _BOX_BYTES // self.dtype.itemsize)
-                items = spool(self, step, items.read_fortran_box, copy)
+                items = _spool(self, step, items.read_fortran_box, copy)
             yield items
 
     def view(self, data: Any) -> NDArray[Any]:
@@ -51,9 +72,9 @@ class Raw(Stored):
         order: Any = "F" if self.fortran_order else "C"
         return np.ndarray(self.shape, self.file_dtype, data, self.offset, order=order)
 
-    def whole(self) -> NDArray[Any]:
+    def _read_whole(self) -> NDArray[Any]:
         if self.member is None:
-            return super().whole()
+            return super()._read_whole()
         with self._open_member() as member:
             data = member.read()
         check_length(self.path, self.offset + self.nbytes, len(data), f"{self.member!r} ")
@@ -64,10 +85,13 @@ class Raw(Stored):
         assert self.member is not None
         with (
             damage(self.path, f"{self.member!r} is damaged"),
-            zipfile.ZipFile(self.path) as archive,
-            archive.open(self.member) as member,
+            self.path.open("rb") as file,
         ):
-            yield member
+            if self.entry:
+                yield self.entry.opened(file, self.member)
+            else:
+                with zipfile.ZipFile(file) as archive:
+                    yield archive.open(self.member)
 
 
 class FileItems:
@@ -86,10 +110,10 @@ class FileItems:
         return data.view(self._stored.file_dtype).astype(self.dtype, copy=False)
 
     def read_fortran_box(self, box: Box) -> NDArray[Any]:
-        return read_runs(self.read, self.shape[::-1], box[::-1]).T
+        return read_runs(self.read, self.shape[::-1], box[::-1], self.dtype).T
 
 
-def spool(
+def _spool(
     stored: Stored, step: Shape, read_box: Callable[[Box], NDArray[Any]], file: IO[bytes]
 ) -> FileItems:
     """Copies a tensor to `file` in C order, in boxes of the shape `step`."""

@@ -18,7 +18,8 @@ from .entries import Entry, little_endian
 from .json_text import LARGEST, json_object
 from .problems import are_counts, bad_file, check_length, open_data, size_of
 from .raw import Raw
-from .stored import Tensor, TensorFile, checked_shape, paired
+from .stamps import Stamp, stamp_of
+from .stored import Tensor, TensorFile, checked_shape, paired, unreadable
 
 _METADATA = "__metadata__"
 
@@ -34,10 +35,12 @@ _DTYPES: dict[str, Descriptor] = {
     "F8_E4M3FNUZ": OURS[FORMATS["e4m3fnuz"]],
     "F8_E5M2FNUZ": OURS[FORMATS["e5m2fnuz"]],
 }
+_BYTE = _DTYPES["U8"]
 _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
 
 
 def read(path: Path) -> TensorFile:
+    stamp = stamp_of(path)
     with open_data(path) as file:
         size, length = size_of(file), int.from_bytes(file.read(8), "little")
         if length > LARGEST and size >= 8:
@@ -53,7 +56,7 @@ def read(path: Path) -> TensorFile:
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
         raise bad_file(path, f"{_METADATA} must map strings to strings")
-    stored = {name: _stored(path, name, fields, 8 + length) for name, fields in header.items()}
+    stored = {name: _stored(stamp, name, fields, 8 + length) for name, fields in header.items()}
     end = 8 + length
     for name, each in sorted(stored.items(), key=lambda item: (item[1].offset, item[1].nbytes)):
         if each.offset != end:
@@ -63,6 +66,12 @@ def read(path: Path) -> TensorFile:
     check_length(path, end, size)
 
     tensors = {name: Tensor(each) for name, each in stored.items()}
+    for name, fields in header.items():
+        if (tag := fields["dtype"]) not in _DTYPES:
+            error = bad_file(path, f"tensor {name!r} has the unsupported dtype {tag!r}")
+            tensors[name] = unreadable(
+                path, error, checked_shape(path, name, fields["shape"], _BYTE)
+            )
     if notes.KEY in metadata:
         _apply_notes(path, tensors, metadata.pop(notes.KEY))
     return TensorFile(path, tensors, metadata)
@@ -75,17 +84,19 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _stored(path: Path, name: str, fields: Any, data_start: int) -> Raw:
+def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
+    path = stamp.path
     match fields:
         case {"dtype": str(tag), "shape": shape, "data_offsets": [start, stop]} if are_counts(
             [start, stop]
         ):
-            if tag not in _DTYPES:
-                raise bad_file(path, f"tensor {name!r} has the unsupported dtype {tag!r}")
+            if tag not in _DTYPES:  # only its place counts, so that the other tensors can be read
+                return Raw(path, _BYTE, (max(stop - start, 0),), data_start + start)
         case _:
             raise bad_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
     dtype = _DTYPES[tag] if np.little_endian else _DTYPES[tag].newbyteorder("<")
-    stored = Raw(path, dtype, checked_shape(path, name, shape, dtype), data_start + start)
+    shape = checked_shape(path, name, shape, dtype)
+    stored = Raw(path, dtype, shape, data_start + start, stamps=(stamp,))
     if stop - start != stored.nbytes:
         raise bad_file(
             path,
@@ -110,14 +121,14 @@ def _apply_notes(path: Path, tensors: dict[str, Tensor], text: str) -> None:
             if not row or data.dtype != np.uint8:
                 raise bad_file(path, f"{notes.WHAT} gives {name!r} a format that does not fit it")
             data = replace(data, file_dtype=OURS[row])
-            tensors[name] = Tensor(data)
+            tensors[name] = Tensor(data, is_ours=True)
         if "block" in note:
             block, original = notes.block_and_original(path, name, note, data.shape)
             suffix = str(note.get("scale_suffix", "_scale"))
             if not suffix or name + suffix not in tensors:
                 raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
             scales = tensors.pop(name + suffix).data
-            tensors[name] = paired(name, data, scales, block, suffix, original)
+            tensors[name] = paired(name, data, scales, block, suffix, original, is_ours=True)
 
 
 def layout_of(entries: Mapping[str, Entry]) -> dict[str, tuple[Descriptor, Shape]]:

@@ -1,7 +1,7 @@
 """Finds the tensors in a file, a folder of files or a model folder."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
@@ -9,7 +9,8 @@ from typing import Any
 
 from . import safetensors
 from .json_text import read_json
-from .layouts import pair_scales
+from .layouts import KEY, pair_scales
+from .pickles import holds_a_pickle
 from .problems import bad_file
 from .stored import Tensor, TensorFile
 
@@ -26,6 +27,7 @@ _READERS = {
 }
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
+MODEL_KEYS = {"model_type", "architectures", "_class_name"}  # a model's config has one of these
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Source:
     descriptions: list[Path] = field(default_factory=list)  # the config and the index
     other_files: list[Path] = field(default_factory=list)
     has_index: bool = False
+    picked_from: "Source | None" = None  # if these are only some of its tensors
+
+    @property
+    def whole(self) -> "Source":
+        return self.picked_from or self
 
     @property
     def is_folder(self) -> bool:
@@ -43,7 +50,8 @@ class Source:
 
     @property
     def paths(self) -> list[Path]:
-        return [*(file.path for file in self.files), *self.descriptions, *self.other_files]
+        files = (path for file in self.files for path in (file.path, *file.linked))
+        return [*files, *self.descriptions, *self.other_files]
 
     @cached_property
     def _name_counts(self) -> Counter[str]:
@@ -79,12 +87,16 @@ def _read(path: Path) -> TensorFile:
     return found
 
 
-def open_source(path: Path) -> Source:
+def open_source(path: Path, *, follows_config: bool = True) -> Source:
+    """Faults of single tensors are left for `check_readable`, as those may not be wanted."""
     path.stat()
     if path.is_dir() and not _is_store(path):
-        return _open_folder(path)
+        return _open_folder(path, follows_config=follows_config)
     if _kind(path) in PICKLES:
-        raise bad_file(path, "is a pickle, and those are never opened: save it as .safetensors")
+        cause = "is a pickle, and those are never opened"
+        if not holds_a_pickle(path):
+            cause = f"no {path.suffix} file is read, as raw data gives no dtype and no shape"
+        raise bad_file(path, f"{cause}: save it as .safetensors or .npy")
     if _kind(path) not in _READERS:
         raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(_READERS)}")
     return Source(path, [_read(path)])
@@ -101,7 +113,7 @@ def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     return found
 
 
-def _open_folder(folder: Path) -> Source:
+def _open_folder(folder: Path, *, follows_config: bool) -> Source:
     paths = _visible_files(folder)
     at_top = {path.name.lower(): path for path in paths if path.parent == folder}
     tensor_paths = [path for path in paths if _kind(path) in _READERS]
@@ -110,15 +122,16 @@ def _open_folder(folder: Path) -> Source:
     if CONFIG in at_top and has_weights:
         config = read_json(at_top[CONFIG])
         files = [safetensors.read(at_top[WEIGHTS])] if WEIGHTS in at_top else _shards(at_top[INDEX])
-        if (settings := config.get("quantization_config")) is not None:
+        if follows_config and (settings := config.get(KEY)) is not None:
             files = _with_scales_paired(files, at_top[CONFIG], settings)
     elif INDEX in at_top:
         config, files = None, _shards(at_top[INDEX])
     elif CONFIG in at_top and any(name.startswith(("model-", "pytorch_model")) for name in at_top):
+        has_pickles = any(name.endswith(PICKLES) for name in at_top)
+        advice = "Pickled weights are never opened: save" if has_pickles else "Fetch it, or save"
         raise bad_file(
             folder,
-            f"has neither {WEIGHTS} nor {INDEX}. Pickled weights are never opened: "
-            "save the model again with save_pretrained",
+            f"has neither {WEIGHTS} nor {INDEX}. {advice} the model again with save_pretrained",
         )
     elif tensor_paths:
         config, files = None, list(map(_read, tensor_paths))
@@ -156,12 +169,10 @@ def _shards(index: Path) -> list[TensorFile]:
 def _with_scales_paired(files: list[TensorFile], config: Path, settings: Any) -> list[TensorFile]:
     """Scales may lie in another shard than their codes."""
     tensors = {name: tensor for file in files for name, tensor in file.tensors.items()}
+    for file in files:
+        file.check_readable()
     pair_scales(config, settings, tensors)
     return [
-        TensorFile(
-            file.path,
-            {name: tensors[name] for name in file.tensors if name in tensors},
-            file.metadata,
-        )
+        replace(file, tensors={name: tensors[name] for name in file.tensors if name in tensors})
         for file in files
     ]

@@ -1,10 +1,12 @@
-"""Output that appears whole or not at all."""
+"""Output that appears whole or not at all, and changes nothing of its destination but the data."""
 
 import errno
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 
@@ -16,6 +18,7 @@ def check_vacant(destination: Path) -> None:
 
 def _add(new: Path, destination: Path) -> None:
     """Of two commands that end at once, one fails: neither of these calls replaces any data."""
+    _inherit_access(new, destination)
     try:
         if new.is_file():
             destination.hardlink_to(new)
@@ -28,28 +31,75 @@ def _add(new: Path, destination: Path) -> None:
 
 def _replace(new: Path, destination: Path) -> None:
     old = new.with_name("old")
+    if is_taken := os.path.lexists(destination):
+        # A power cut must not lose both. The old data goes only once the new is on the disk.
+        for path in (*(new.rglob("*") if new.is_dir() else ()), new):
+            _sync(path)
+        _inherit_access(new, destination)
     try:
-        if new.is_dir() and os.path.lexists(destination):
+        if new.is_dir() and is_taken:
             destination.rename(old)
         new.replace(destination)
     finally:
         if os.path.lexists(old) and new.exists():
             old.rename(destination)
+    if is_taken:
+        _sync(destination.parent)
+
+
+def _sync(path: Path) -> None:
+    is_folder = path.is_dir()
+    # Windows and some file systems cannot sync a folder.
+    with suppress(OSError) if is_folder else nullcontext():
+        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _inherit_access(new: Path, old: Path) -> None:
+    """Gives `new`, and all in it, the owner, mode and extended attributes of its namesake."""
+    if not old.exists():
+        return
+    for member in new.iterdir() if new.is_dir() and old.is_dir() else ():
+        _inherit_access(member, old / member.name)
+    before = old.stat()
+    if os.name == "posix":
+        for owner in ((-1, before.st_gid), (before.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, *owner)
+    mode = stat.S_IMODE(before.st_mode)
+    if new.is_dir() != old.is_dir():  # a folder needs the bit that makes a file a program
+        mode = mode | mode >> 2 & 0o111 if new.is_dir() else mode & 0o666
+    if new.stat().st_gid != before.st_gid:  # another group gets no more than everyone does
+        mode &= ~0o070 | mode << 3
+    with suppress(OSError):  # some file systems have no modes
+        shutil.copystat(old, new)
+    os.utime(new)
+    if stat.S_IMODE(new.stat().st_mode) != mode:
+        new.chmod(mode)
 
 
 @contextmanager
 def staged(destination: Path, *, replaces: bool) -> Iterator[Path]:
-    """A path at which to make a file or a folder, which becomes `destination` on success."""
-    parent = destination.parent
-    if not parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
-    with suppress(FileNotFoundError):
-        if not destination.stat().st_mode & 0o222:  # a rename would take no notice
+    """A path at which to make a file or a folder, which becomes `destination` on success.
+
+    If that is a symbolic link, the link stays and its target is written.
+    """
+    target = Path(os.path.realpath(destination)) if destination.is_symlink() else destination
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "no such folder", str(target.parent))
+    with suppress(FileNotFoundError):  # a rename would take no notice of either of these
+        mode = destination.stat().st_mode
+        if not mode & 0o222:
             raise PermissionError(errno.EACCES, "is read-only", str(destination))
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            raise OSError(errno.EINVAL, "is not a regular file or a folder", str(destination))
     try:
-        with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", parent) as folder:
+        with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", target.parent) as folder:
             yield (new := Path(folder, "new"))
-            (_replace if replaces else _add)(new, destination)
+            (_replace if replaces else _add)(new, target)
     except OSError as error:
         # A failed write names no file, and the hidden folder's name would mean nothing.
         if error.errno and (error.filename is None or ".fp8ufuncs-" in str(error.filename)):

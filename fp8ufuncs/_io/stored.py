@@ -3,22 +3,23 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import Descriptor
+from .._core.catalogue import Descriptor, format_of
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import Items, native
-from .._scaled.recipe import code_format, scale_type
+from .._scaled.recipe import BYTES_AS_SCALES, code_format, scale_type
 from .._scaled.tiling import tiling_of
-from .problems import are_counts, bad_file
+from .problems import FileFormatError, are_counts, bad_file
+from .stamps import Stamp, unchanged
 
 _MOST_AXES = 64
 
@@ -39,6 +40,7 @@ class Stored(ABC):
     file_dtype: Descriptor
     shape: Shape
     chunks: Shape | None = field(default=None, kw_only=True)  # the boxes that are cheap to read
+    stamps: tuple[Stamp, ...] = field(default=(), kw_only=True)  # of all that holds its data
 
     @property
     def dtype(self) -> Descriptor:
@@ -52,14 +54,33 @@ class Stored(ABC):
     def opened(self, scratch: Path | None) -> AbstractContextManager[Items]:
         """Data that cannot be read by ranges is first copied to a nameless file in `scratch`."""
 
+    def opened_for_boxes(self, scratch: Path | None) -> AbstractContextManager[Items]:
+        """For `part_of` alone, which may need no copy."""
+        return self.opened(scratch)
+
     def whole(self) -> NDArray[Any]:
         """In memory, and read-only."""
+        with unchanged(self.stamps):
+            array = self._read_whole()
+        array.flags.writeable = False
+        return array
+
+    def _read_whole(self) -> NDArray[Any]:
         array = np.empty(math.prod(self.shape), self.dtype)
         with self.opened(None) as items:
             for piece in tiling_of(array.shape, (1,)):
                 array[piece.items] = items.read(piece.items)
-        array.flags.writeable = False
         return array.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Unreadable(Stored):
+    """Stands for a tensor with a fault, which stops only those who want that tensor."""
+
+    message: str = ""
+
+    def opened(self, scratch: Path | None) -> NoReturn:
+        raise FileFormatError(self.message)
 
 
 @dataclass(frozen=True)
@@ -78,19 +99,53 @@ class Tensor:
     data: Stored
     scales: Stored | None = None
     scaling: Scaling | None = None
+    is_ours: bool = False  # our own metadata describes it
 
     @property
     def nbytes(self) -> int:
         return self.data.nbytes + (self.scales.nbytes if self.scales else 0)
 
+    @property
+    def stamps(self) -> tuple[Stamp, ...]:
+        return (*self.data.stamps, *(self.scales.stamps if self.scales else ()))
+
+    @property
+    def holds_codes(self) -> bool:
+        row = format_of(self.data.dtype)
+        return bool(row and row.signed)
+
+    def check_readable(self) -> None:
+        if isinstance(self.data, Unreadable):
+            raise FileFormatError(self.data.message)
+
     @contextmanager
     def opened(self, scratch: Path | None = None) -> Iterator[Items]:
-        with self.data.opened(scratch) as data:
+        with unchanged(self.stamps), self._joined(lambda each: each.opened(scratch)) as items:
+            yield items
+
+    def opened_for_boxes(self, scratch: Path) -> AbstractContextManager[Items]:
+        """The caller checks the stamps, once for all its boxes."""
+        return self._joined(lambda each: each.opened_for_boxes(scratch))
+
+    @contextmanager
+    def _joined(self, opened: Callable[[Stored], AbstractContextManager[Items]]) -> Iterator[Items]:
+        with opened(self.data) as data:
             if self.scales and self.scaling:
-                with self.scales.opened(scratch) as scales:
+                with opened(self.scales) as scales:
                     yield ScaledItems(data, scales, self.scaling.block)
             else:
                 yield data
+
+
+def unreadable(path: Path, fault: FileFormatError, shape: Shape = ()) -> Tensor:
+    return Tensor(Unreadable(path, np.dtype(np.uint8), shape, str(fault)))
+
+
+def or_unreadable(path: Path, read: Callable[[], Tensor]) -> Tensor:
+    try:
+        return read()
+    except FileFormatError as fault:
+        return unreadable(path, fault)
 
 
 def scales_fit(data: Stored, scales: Stored, block: Shape) -> bool:
@@ -103,13 +158,21 @@ def scales_fit(data: Stored, scales: Stored, block: Shape) -> bool:
 
 
 def paired(
-    name: str, data: Stored, scales: Stored, block: Shape, suffix: str, original: Descriptor | None
+    name: str,
+    data: Stored,
+    scales: Stored,
+    block: Shape,
+    suffix: str,
+    original: Descriptor | None,
+    *,
+    is_ours: bool,
 ) -> Tensor:
     try:
         code_format(data.dtype)
         scale_type(scales.dtype)
     except TypeError as error:
-        raise bad_file(data.path, f"quantized tensor {name!r}: {error}") from None
+        cause = str(error).removesuffix(f". {BYTES_AS_SCALES}")  # that advice is for arrays
+        raise bad_file(data.path, f"quantized tensor {name!r}: {cause}") from None
     if not scales_fit(data, scales, block):
         raise bad_file(
             scales.path,
@@ -118,7 +181,7 @@ def paired(
         )
     block = full_block(data.shape, block)
     scaling = Scaling(block, scales.dtype, original, suffix, scales.shape)
-    return Tensor(data, replace(scales, shape=scales_shape(data.shape, block)), scaling)
+    return Tensor(data, replace(scales, shape=scales_shape(data.shape, block)), scaling, is_ours)
 
 
 @dataclass(frozen=True)
@@ -128,3 +191,12 @@ class TensorFile:
     metadata: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # what it has besides arrays of numbers
     is_bare: bool = False  # it is one tensor, rather than a collection
+    on_request: dict[str, Tensor] = field(default_factory=dict)  # left out unless they are named
+    linked: list[Path] = field(default_factory=list)  # the other files that it points to
+    fault: str | None = None  # why it gives nothing unless a tensor is named
+
+    def check_readable(self) -> None:
+        if self.fault:
+            raise bad_file(self.path, self.fault)
+        for tensor in self.tensors.values():
+            tensor.check_readable()

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,11 +13,11 @@ import numpy as np
 from .._core.catalogue import BFLOAT16, Descriptor, format_of
 from .._extras import needing
 from .._scaled.blocks import Shape, scales_shape
-from .._scaled.items import Items
 from . import notes, zarr_types
-from .chunked import chunked_items
-from .problems import bad_file, damage
-from .stored import Scaling, Stored, Tensor, TensorFile, checked_shape, paired
+from .chunked import Chunked
+from .problems import FileFormatError, bad_file, damage
+from .stamps import stamp_of
+from .stored import Scaling, Tensor, TensorFile, checked_shape, or_unreadable, paired, unreadable
 
 with needing("zarr"):
     import zarr
@@ -26,6 +27,7 @@ zarr_types.register()
 
 CODES, SCALES = "codes", "scales"
 _DAMAGED = "cannot be read as Zarr"
+_MARK = {notes.KEY: {"version": notes.VERSION}}  # on an array, it says that no chunk was left out
 
 
 def open_array(store: Path, place: str, *, writes: bool = False) -> Any:
@@ -36,15 +38,14 @@ def open_array(store: Path, place: str, *, writes: bool = False) -> Any:
 
 
 @dataclass(frozen=True)
-class ZarrArray(Stored):
+class ZarrArray(Chunked):
     place: str = ""
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[Items]:
+    def _array(self) -> Iterator[tuple[str, Any]]:
         with damage(self.path, _DAMAGED), warnings.catch_warnings(action="ignore"):
             array = open_array(self.path, self.place)
-        with chunked_items(self, self.place or self.path.stem, array, scratch) as items:
-            yield items
+        yield self.place or self.path.stem, array
 
 
 def _is_number(dtype: Descriptor) -> bool:
@@ -52,45 +53,84 @@ def _is_number(dtype: Descriptor) -> bool:
 
 
 def read(path: Path) -> TensorFile:
-    # The warnings are of stray files, and of codecs that are not yet in the specification.
+    # The warnings are of codecs that are not yet in the specification.
     with damage(path, _DAMAGED), warnings.catch_warnings(action="ignore"):
         root: Any = zarr.open(LocalStore(path, read_only=True), mode="r")
         is_tensor = isinstance(root, zarr.Array) or notes.KEY in root.attrs
         found = TensorFile(path, {}, is_bare=is_tensor)
-        if not is_tensor:
-            root = zarr.open_group(root.store, mode="r", use_consolidated=False)
-        _add(found, root)
+        if is_tensor:
+            notes.check_version(path, note := root.attrs.get(notes.KEY, _MARK[notes.KEY]))
+            nodes = {str(note.get("name", path.stem)): root}
+        else:
+            nodes = dict(
+                _members(path, zarr.open_group(root.store, mode="r", use_consolidated=False))
+            )
+        is_unmarked = any(map(_is_from_before_marks, nodes.values()))
+        for name, node in nodes.items():
+            if isinstance(node, FileFormatError):
+                found.tensors[name] = unreadable(path, node)
+            elif node is None or (isinstance(node, zarr.Array) and not _is_number(node.dtype)):
+                found.left_out.append(name)
+            else:
+                tensor = partial(_tensor, path, name, node, is_unmarked=is_unmarked)
+                found.tensors[name] = or_unreadable(path, tensor)
     return found
 
 
-def _add(file: TensorFile, node: Any) -> None:
-    path, note = file.path, node.attrs.get(notes.KEY)
-    if note is not None:
+def _members(path: Path, group: Any) -> Iterator[tuple[str, Any]]:
+    """Each array and quantized tensor, or its fault. A folder that is no node gives None."""
+    for folder in sorted((path / group.path).iterdir()):
+        if folder.is_file():
+            continue
+        name = folder.relative_to(path).as_posix()
+        try:
+            with damage(path, f"{name!r} {_DAMAGED}"):
+                node = group.get(folder.name)
+        except FileFormatError as fault:
+            node = fault
+        if isinstance(node, zarr.Group) and notes.KEY not in node.attrs:
+            yield from _members(path, node)
+        elif node is not None or not folder.name.startswith("."):
+            yield name, node
+
+
+def _is_from_before_marks(node: Any) -> bool:
+    """Whether it shows that we wrote the store, at a time when plain arrays got no attribute."""
+    codes = None
+    with suppress(Exception):  # a damaged tensor is reported where it is read
+        codes = node[CODES] if isinstance(node, zarr.Group) else None
+    return codes is not None and notes.KEY not in codes.attrs
+
+
+def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
+    if (note := node.attrs.get(notes.KEY)) is not None:
         notes.check_version(path, note)
-    name = node.path or str((note or {}).get("name", path.stem))
     if isinstance(node, zarr.Array):
-        if _is_number(node.dtype):
-            file.tensors[name] = Tensor(_stored(path, name, node))
-        else:
-            file.left_out.append(name)
-    elif note is not None:
-        if not all(isinstance(node.get(part), zarr.Array) for part in (CODES, SCALES)):
-            raise bad_file(path, f"quantized tensor {name!r} lacks its {CODES} or its {SCALES}")
-        codes, scales = _stored(path, name, node[CODES]), _stored(path, name, node[SCALES])
-        block, original = notes.block_and_original(path, name, note, codes.shape)
-        if scales.shape != scales_shape(codes.shape, block):
-            raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
-        file.tensors[name] = paired(name, codes, scales, block, "_scale", original)
-    else:
-        for _, member in sorted(node.members(), key=lambda pair: pair[0]):
-            _add(file, member)
+        is_ours = note is not None or (is_unmarked and not node.compressors)
+        return Tensor(_stored(path, name, node, has_every_chunk=is_ours))
+    with damage(path, f"{name!r} {_DAMAGED}"):
+        arrays = [node.get(part) for part in (CODES, SCALES)]
+    if not all(isinstance(each, zarr.Array) for each in arrays):
+        raise bad_file(path, f"quantized tensor {name!r} lacks its {CODES} or its {SCALES}")
+    codes, scales = (_stored(path, name, each, has_every_chunk=True) for each in arrays)
+    block, original = notes.block_and_original(path, name, note, codes.shape)
+    if scales.shape != scales_shape(codes.shape, block):
+        raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
+    return paired(name, codes, scales, block, "_scale", original, is_ours=True)
 
 
-def _stored(path: Path, name: str, array: Any) -> ZarrArray:
-    shape = checked_shape(path, name, array.shape, array.dtype)
-    return ZarrArray(
-        path, array.dtype, shape, array.path, chunks=tuple(max(n, 1) for n in array.chunks)
-    )
+def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> ZarrArray:
+    """Zarr reads a chunk that is not there as fill values, which in others' stores is meant."""
+    shape, folder = checked_shape(path, name, array.shape, array.dtype), path / array.path
+    try:
+        stamp = stamp_of(folder)
+        if has_every_chunk:
+            for index in np.ndindex(scales_shape(shape, array.shards or array.chunks)):
+                (folder / array.metadata.encode_chunk_key(index)).stat()
+    except FileNotFoundError as error:
+        raise bad_file(path, f"{name!r} has lost the chunk {error.filename}") from None
+    chunks = tuple(max(n, 1) for n in array.chunks)
+    return ZarrArray(path, array.dtype, shape, array.path, chunks=chunks, stamps=(stamp,))
 
 
 def check_names(names: list[str]) -> None:
@@ -123,7 +163,7 @@ def create_tensor(
         raise TypeError(f"tensor {name!r} is {dtype}, not numbers: pick others with --column")
     note = {"version": notes.VERSION, **({} if place else {"name": name})}
     if not scaling:
-        _create_array(store, place, dtype, shape, chunks, None if place else {notes.KEY: note})
+        _create_array(store, place, dtype, shape, chunks, {notes.KEY: note})
         return [place]
     note |= notes.describe(scaling)
     zarr.create_group(LocalStore(store), path=place, attributes={notes.KEY: note})
@@ -137,9 +177,9 @@ def create_tensor(
 
 
 def _create_array(
-    store: Path, place: str, dtype: Descriptor, shape: Shape, chunks: Shape, attributes: Any = None
+    store: Path, place: str, dtype: Descriptor, shape: Shape, chunks: Shape, attributes: Any = _MARK
 ) -> None:
-    # Every chunk is written, so one that a copy has lost reads as NaN rather than as zeros.
+    # Every chunk is written, so other readers see one that was lost as NaN rather than as zeros.
     fill_value = None if dtype.kind in "biuc" else np.nan
     zarr.create_array(
         LocalStore(store),

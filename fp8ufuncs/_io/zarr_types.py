@@ -41,7 +41,8 @@ class _SmallFloat(ZDType[Any, Any], HasItemSize):
 
     @classmethod
     def _from_json_v3(cls, data: Any) -> Self:
-        if data not in (cls._zarr_v3_name, {"name": cls._zarr_v3_name}):
+        fields = data if isinstance(data, dict) else {"name": data}
+        if fields.get("name") != cls._zarr_v3_name or fields.get("configuration"):
             raise DataTypeValidationError(f"{data} is not {cls._zarr_v3_name}")
         return cls()
 

@@ -1,0 +1,124 @@
+"""Finds codes that others wrote, and their companions: tensors that may change what they mean.
+
+Only names and types count. New layouts keep appearing, so no list of scales' names is relied on.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .._core.catalogue import Descriptor
+from .layouts import SCALE_SUFFIXES
+from .stored import Tensor, TensorFile
+
+_LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation_scale")
+_CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
+_LOOSE_SCALES = ("scale", "scale_weight", "input_scale", "scale_input", "activation_scale")
+# What the known layouts call a scale. Such a tensor is a companion whatever its type.
+_SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act)?|zero_point)", re.DOTALL)
+_LAYER = re.compile(r"(.*[./]|)[^./]*weight", re.DOTALL)
+
+
+class Member(NamedTuple):
+    """A tensor, with the name that it has within its file."""
+
+    name: str
+    tensor: Tensor
+    file: TensorFile
+
+    @property
+    def layer(self) -> str | None:
+        """All that comes before the last part of the name that holds "weight"."""
+        return match[1] if "weight" in self.name and (match := _LAYER.match(self.name)) else None
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.tensor.holds_codes and len(self.tensor.data.shape) > 1
+
+    @property
+    def is_integer_weight(self) -> bool:
+        data = self.tensor.data
+        is_matrix = data.dtype.kind in "iu" and len(data.shape) > 1
+        return is_matrix and "weight" in self.name and not _SCALE_NAME.fullmatch(self.name)
+
+    @property
+    def is_packed(self) -> bool:
+        """Types narrower than a byte are stored so."""
+        return self.is_integer_weight and self.tensor.data.dtype.itemsize == 1
+
+
+def is_activation_scale(name: str, tensors: Mapping[str, Any], settings: dict[str, Any]) -> bool:
+    """Whether it belongs to a known layout, though no weight needs it."""
+    layer, _, leaf = name.rpartition(".")
+    return bool(
+        (_LAYER_SCALES.fullmatch(leaf) and f"{layer}.weight" in tensors)
+        or (_CACHE_SCALES.fullmatch(leaf) and settings.get("kv_cache_scheme"))
+    )
+
+
+def is_cache_scale(member: Member) -> bool:
+    data = member.tensor.data
+    leaf = member.name.rpartition(".")[2]
+    return bool(_CACHE_SCALES.fullmatch(leaf)) and data.nbytes == data.dtype.itemsize
+
+
+def is_named_as_scale(name: str) -> bool:
+    return bool(_SCALE_NAME.fullmatch(name))
+
+
+def usual_scale_names(name: str) -> list[str]:
+    """A tensor with one of these names all but certainly scales the fp8 tensor `name`."""
+    names = [name + suffix for suffix in SCALE_SUFFIXES.values()]
+    if name.endswith(".weight"):
+        names += [name.removesuffix("weight") + each for each in _LOOSE_SCALES]
+    return names
+
+
+class Companions:
+    """Those of some `codes`, among all the `members` of a source. It takes linear time."""
+
+    def __init__(self, codes: list[Member], members: list[Member]) -> None:
+        # Each of these maps a name or a layer, and the type of its codes, to their companions.
+        self._by_name: dict[str, dict[Descriptor, list[str]]] = defaultdict(dict)
+        self._by_layer: dict[str, dict[Descriptor, list[str]]] = defaultdict(dict)
+        for each in codes:
+            self._by_name[each.name][each.tensor.data.dtype] = []
+            if (layer := each.layer) is not None:
+                self._by_layer[layer][each.tensor.data.dtype] = []
+        self._weighted = {name[:-6] for name, _, _ in members if name.endswith("weight")}
+        self._lengths = {*map(len, (*self._by_name, *self._by_layer, *self._weighted))}
+        self.names: set[str] = set()
+        for name, tensor, _ in members if codes else ():
+            if name.endswith("bias"):
+                continue
+            for groups in self._groups_around(name):
+                for dtype, found in groups.items():
+                    # Whole files are often cast, so other tensors of the codes' format are values.
+                    is_cast = tensor.holds_codes and tensor.data.dtype == dtype
+                    if not is_cast or is_named_as_scale(name):
+                        found.append(name)
+                        self.names.add(name)
+
+    def _groups_around(self, name: str) -> Iterable[dict[Descriptor, list[str]]]:
+        marks = [match.start() for match in re.finditer("[._/]", name)]
+        starts = (name[:at] for at in marks if at in self._lengths)
+        yield from (self._by_name[start] for start in starts if start in self._by_name)
+        if (layer := self.layer_above(name)) is not None:
+            yield self._by_layer[layer]
+
+    def layer_above(self, name: str) -> str | None:
+        """The layer of codes that `name` lies under, unless a sublayer with a weight is nearer."""
+        ends = [0, *(match.end() for match in re.finditer("[./]", name))]
+        for layer in (name[:end] for end in reversed(ends) if end in self._lengths):
+            if layer in self._by_layer:
+                return layer
+            if layer in self._weighted:
+                break
+        return None
+
+    def of(self, codes: Member) -> Iterator[str]:
+        dtype, layer = codes.tensor.data.dtype, codes.layer
+        yield from self._by_name[codes.name][dtype]
+        if layer is not None:
+            yield from (name for name in self._by_layer[layer][dtype] if name != codes.name)

@@ -1,0 +1,117 @@
+"""Finds what says how weights are quantized, in any layout: keys, side files and marker tensors."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .codes import Companions
+from .json_text import read_json
+from .problems import FileFormatError
+from .sources import CONFIG, INDEX, MODEL_KEYS
+from .stored import TensorFile
+
+_MISTRAL_CONFIG = "params.json"
+_SIDE_FILES = (".json", ".yaml", ".yml", ".toml")
+_SHARD = re.compile(r".*-[0-9]+-of-[0-9]+\.safetensors", re.IGNORECASE | re.DOTALL)
+_QUANT = re.compile(r"(?<![a-z])(quant(o|i[sz](e|ed|ation))?|qconfig|qmap)(?![a-z])")
+_OTHER_KEYS = ("compression_config", "fp8_config")
+_CREDITS = ("quantized_by", "quantised_by")
+_USUAL_KEYS = re.compile(r"quant(ization)?(_config)?|compression_config")
+_TENSOR_SUBCLASS = re.compile(r'"_type":\s*"\w+Tensor"')
+
+
+def _speaks_of_quantizing(name: str) -> bool:
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return words in _OTHER_KEYS or (bool(_QUANT.search(words)) and not words.endswith(_CREDITS))
+
+
+def _says_something(value: Any) -> bool:
+    """Numbers and flags, such as an autoencoder's `use_quant_conv`, describe no layout."""
+    is_nothing = isinstance(value, str) and value.lower() in ("none", "false")
+    return isinstance(value, dict | list | str) and bool(value) and not is_nothing
+
+
+def settings_in(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each key about quantizing, at any depth, with its value."""
+    for key, value in config.items():
+        if _speaks_of_quantizing(key):
+            if _says_something(value):
+                yield prefix + key, value
+        elif isinstance(value, dict):
+            yield from settings_in(value, f"{prefix}{key}.")
+
+
+def is_usual_key(key: str) -> bool:
+    """Such a key is a description even where no tensor looks like codes."""
+    return bool(_USUAL_KEYS.fullmatch(key.rpartition(".")[2]))
+
+
+def descriptions_in(file: TensorFile, companions: Companions) -> Iterator[str]:
+    for key, text in file.metadata.items():
+        is_about_codes = companions.layer_above(key) or _TENSOR_SUBCLASS.search(text)
+        if is_about_codes or (_speaks_of_quantizing(key) and _says_something(text)):
+            yield f"the metadata key {key!r}"
+    for name, tensor in file.tensors.items():
+        is_text = tensor.data.dtype == "uint8" and len(tensor.data.shape) < 2
+        leaf = name.rpartition(".")[2]
+        if leaf == "scaled_fp8" or (is_text and _speaks_of_quantizing(leaf)):
+            yield f"the tensor {name!r}"
+
+
+def is_named_as_shard(path: Path) -> bool:
+    return bool(_SHARD.fullmatch(path.name))
+
+
+def _json_or_nothing(path: Path) -> dict[str, Any]:
+    """A neighbour that cannot be read is no part of the source, and so no fault."""
+    with suppress(OSError, FileFormatError):
+        return read_json(path)
+    return {}
+
+
+class Folder:
+    """What lies beside a file of tensors. Unless it `is_listed`, only usual names are tried."""
+
+    def __init__(self, path: Path, *, is_listed: bool) -> None:
+        self._paths = [path / name for name in (CONFIG, _MISTRAL_CONFIG, INDEX)]
+        with suppress(OSError):
+            if is_listed:
+                self._paths = sorted(each for each in path.iterdir() if each.name[0] != ".")
+
+    @cached_property
+    def _configs(self) -> dict[str, dict[str, Any]]:
+        paths = [path for path in self._paths if path.name.lower() in (CONFIG, _MISTRAL_CONFIG)]
+        return {path.name: _json_or_nothing(path) for path in paths}
+
+    @cached_property
+    def descriptions(self) -> list[str]:
+        found = [
+            f"the key {key!r} of {name}"
+            for name, config in self._configs.items()
+            for key, _ in settings_in(config)
+        ]
+        for path in self._paths:
+            if path.suffix.lower() in _SIDE_FILES and _speaks_of_quantizing(path.stem):
+                keys = _json_or_nothing(path).keys() if path.suffix.lower() == ".json" else {"any"}
+                if keys and keys != {"tensors", "total"}:  # those are a summary of ours
+                    found.append(f"the file {path.name}")
+        return found
+
+    @cached_property
+    def shards(self) -> dict[str, str]:
+        """The files that an index lists, each with that index."""
+        found: dict[str, str] = {}
+        for path in self._paths:
+            if path.name.lower().endswith(".index.json"):
+                places = _json_or_nothing(path).get("weight_map")
+                names = map(str, places.values()) if isinstance(places, dict) else ()
+                found |= dict.fromkeys(names, path.name)
+        return found
+
+    def has_model_of(self, path: Path) -> bool:
+        is_mistral = path.name.startswith("consolidated") and self._configs.get(_MISTRAL_CONFIG)
+        has_config = any(config.keys() & MODEL_KEYS for config in self._configs.values())
+        return path.suffix.lower() == ".safetensors" and bool(is_mistral or has_config)

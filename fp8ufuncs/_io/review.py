@@ -1,0 +1,259 @@
+"""Right or refused: the one place that decides whether a source's codes can be taken as read.
+
+docs/models.md gives the rules. They see the whole source, and spare what our own metadata
+describes. They object only on behalf of tensors that were picked.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.absmax import larger_magnitude
+from .._scaled.tiling import tiling_of
+from . import descriptions
+from .codes import (
+    Companions,
+    Member,
+    is_activation_scale,
+    is_cache_scale,
+    is_named_as_scale,
+    usual_scale_names,
+)
+from .descriptions import Folder, is_named_as_shard
+from .layouts import KEY, OTHER_LIBRARY, unknown_settings
+from .problems import FileFormatError, bad_file
+from .sources import CONFIG, Source
+from .stored import TensorFile
+
+# Scaling fills a format's range, while weights that were only cast stay far below this.
+_SCALED_MAGNITUDE = 64
+_OF_MEANING = re.compile(r"(method|algo|format|fmt|axis|layout|order)\w*$")
+_GIVE_FOLDER = "For one file of a model, give its folder"
+_PAIR = "Pair them with fp8ufuncs.QuantizedArray or, for a model, give its folder"
+
+
+class _Doubt(NamedTuple):
+    path: Path
+    cause: str
+    advice: str
+    is_firm: bool = True  # if not, small codes with no description dispel it
+
+
+class Review:
+    """With `is_quick`, a file that does not look like a model costs no listing of its folder."""
+
+    def __init__(self, source: Source, *, is_quick: bool = False) -> None:
+        self._source, self._is_quick = source, is_quick
+        self._settings: Any = (source.config or {}).get(KEY)  # if any, it is of a known layout
+        self._members = [
+            Member(name, tensor, file)
+            for file in source.whole.files
+            for name, tensor in file.tensors.items()
+        ]
+        self._names = {each.name: each for each in self._members}
+        self._picked = {name for file in source.files for name in file.tensors}
+        self._foreign = [each for each in self._members if not each.tensor.is_ours]
+        self._fp8 = [each for each in self._foreign if each.is_fp8]
+        self._unscaled = [each for each in self._fp8 if not each.tensor.scaling]
+        self._packed = [each for each in self._foreign if each.is_packed]
+        # Wider integers can be packed codes too, but outside a layer they are likely to be data.
+        self._codes = self._fp8 + [
+            each
+            for each in self._foreign
+            if each.is_packed or (each.is_integer_weight and each.layer)
+        ]
+        self._companions = Companions(self._codes, self._members)
+        self._folder_at = cache(self._look_into)
+
+    def check(self, way_out: str = "", *, judges_magnitudes: bool = True) -> list[str]:
+        """Refuses codes that may not be what they seem. Returns notes of any lesser doubts."""
+        doubts = self._doubts
+        if not doubts:
+            return []
+        is_firm = any(each.is_firm for each in doubts) or self._is_described
+        if is_firm or (judges_magnitudes and self._codes_look_scaled()):
+            raise _refusal(doubts, way_out)
+        if not judges_magnitudes:
+            return self.notes()
+        return [
+            f"{_sentence(doubts)} No code reaches {_SCALED_MAGNITUDE}, so the codes were taken as "
+            "values that were cast without scales."
+        ]
+
+    def notes(self) -> list[str]:
+        """For those who show codes as they are, and so refuse nothing."""
+        if not self._doubts:
+            return []
+        return [f"{_sentence(self._doubts)} So the values may not be the real ones."]
+
+    def warning(self) -> str | None:
+        """For those who give codes as they are where they cannot pair them with their scales."""
+        unpaired = [each.name for each in self._codes if not each.tensor.scaling]
+        if unpaired and self._is_described and self._doubts:
+            return f"{_sentence(self._doubts)} Codes such as {unpaired[0]!r} are given unscaled."
+        if any(_OF_MEANING.search(key) for key, _ in unknown_settings(self._settings or {})):
+            return next(iter(self.notes()), None)
+        return None
+
+    def check_for_quantizing(self) -> None:
+        """A described source is copied whole or not at all, and a copy gets our metadata."""
+        if self._is_described and self._doubts:
+            raise _refusal(self._doubts, "Its weights are already quantized")
+
+    @cached_property
+    def scales(self) -> set[str]:
+        """The names of tensors that belong to a quantization, and so must keep their values."""
+        found = self._companions.names | {scales for scales, _ in self._usual_pairs()}
+        for each in self._members:
+            # In a shard, the codes that a scale belongs to may be in another file.
+            is_stray = is_named_as_scale(each.name) and self._is_described_shard(each.file)
+            if is_stray or is_cache_scale(each):
+                found.add(each.name)
+        return found
+
+    @cached_property
+    def _doubts(self) -> list[_Doubt]:
+        """The first that each rule raises."""
+        rules = [
+            self._packed_codes(),
+            self._unread_descriptions(),
+            self._unexplained_companions(),
+            self._parts_of_models(),
+        ]
+        return [doubt for rule in rules if (doubt := next(rule, None))]
+
+    def _packed_codes(self) -> Iterator[_Doubt]:
+        for codes in self._packed:
+            for other in self._companions.of(codes):
+                is_converted = other in self._picked and self._names[other].tensor.holds_codes
+                if codes.name in self._picked or is_converted:
+                    cause = (
+                        f"{codes.name!r} is {codes.tensor.data.dtype} and has {other!r} beside it, "
+                        "so it seems to hold packed or integer codes, which are not supported"
+                    )
+                    yield _Doubt(codes.file.path, cause, OTHER_LIBRARY)
+
+    def _unread_descriptions(self) -> Iterator[_Doubt]:
+        source, files = self._source, self._files_with_codes
+        is_all_ours = not files and len(self._foreign) < len(self._members)
+        if source.config is not None and not is_all_ours:
+            for key, value in unknown_settings(self._settings or {}):
+                cause = f"its {KEY} has the unknown setting {key!r}: {value!r:.80}"
+                advice = f"{OTHER_LIBRARY}. If that does not affect the weights, remove it"
+                yield _Doubt(source.path / CONFIG, cause, advice)
+            for key, value in descriptions.settings_in(source.config):
+                is_weighed = descriptions.is_usual_key(key) or (files and self._settings is None)
+                if is_weighed and value != self._settings:
+                    yield _unread(source.path, f"the key {key!r} of {CONFIG}")
+        if self._settings is not None:  # where a folder has several descriptions, this one wins
+            return
+        if source.whole is not source and not any(
+            each.name in self._picked for each in self._members if self._may_be_quantized(each)
+        ):
+            return
+        for file in files:
+            for each in descriptions.descriptions_in(file, self._companions):
+                yield _unread(file.path, each)
+            if source.is_folder and not file.is_bare:
+                yield from (_unread(file.path, each) for each in self._beside(file).descriptions)
+
+    def _unexplained_companions(self) -> Iterator[_Doubt]:
+        for scales, codes in self._usual_pairs():
+            if codes.name in self._picked:
+                cause = f"{scales!r} seems to scale {codes.name!r}"
+                if self._is_described:
+                    yield _Doubt(codes.file.path, cause, OTHER_LIBRARY)
+                else:
+                    yield _Doubt(codes.file.path, f"{cause}, but nothing says how", _PAIR)
+        for codes in self._fp8:
+            for other in self._companions.of(codes) if codes.name in self._picked else ():
+                if not (self._settings and is_activation_scale(other, self._names, self._settings)):
+                    cause = f"{other!r} may change what the codes in {codes.name!r} mean"
+                    yield _Doubt(codes.file.path, cause, OTHER_LIBRARY, is_firm=False)
+
+    def _parts_of_models(self) -> Iterator[_Doubt]:
+        """A model's scales may be in a file that was not read."""
+        source = self._source
+        for codes in self._unscaled if source.is_folder else self._codes:
+            if codes.name not in self._picked or codes.file.is_bare:
+                continue
+            name, path, folder = codes.name, codes.file.path, self._beside(codes.file)
+            is_shard = codes.is_fp8 and self._is_shard(codes.file)
+            if source.is_folder:
+                if is_shard or source.config is not None or folder.has_model_of(path):
+                    cause = f"{name!r} is an fp8 weight of a model, but is paired with no scales"
+                    yield _Doubt(path, cause, OTHER_LIBRARY, is_firm=False)
+            elif is_shard:
+                cause = f"{name!r} is paired with no scales, and this is one shard of a model"
+                yield _Doubt(path, cause, _GIVE_FOLDER, is_firm=False)
+            elif folder.descriptions:
+                cause = f"{name!r} is paired with no scales, despite {folder.descriptions[0]}"
+                yield _Doubt(path, cause, _GIVE_FOLDER)
+
+    def _usual_pairs(self) -> Iterator[tuple[str, Member]]:
+        for each in self._members:
+            if each.tensor.holds_codes and not each.tensor.scaling:
+                names = usual_scale_names(each.name)
+                yield from ((name, each) for name in names if name in self._names)
+
+    def _may_be_quantized(self, member: Member) -> bool:
+        data, is_checkpoint = member.tensor.data, member.file.path.suffix.lower() == ".safetensors"
+        is_bytes = is_checkpoint and data.dtype.kind in "iu" and data.dtype.itemsize == 1
+        is_narrow = member.is_fp8 or member.is_integer_weight or (is_bytes and len(data.shape) > 1)
+        return not member.tensor.is_ours and (is_narrow or member.name in self._companions.names)
+
+    @cached_property
+    def _files_with_codes(self) -> list[TensorFile]:
+        """All of them if any has codes, since a marker may lie in another file than its codes."""
+        return self._source.whole.files if any(map(self._may_be_quantized, self._foreign)) else []
+
+    @cached_property
+    def _is_described(self) -> bool:
+        if self._settings is not None or any(self._unread_descriptions()):
+            return True
+        return any(
+            self._beside(each.file).descriptions for each in self._codes if not each.file.is_bare
+        )
+
+    def _is_shard(self, file: TensorFile) -> bool:
+        return is_named_as_shard(file.path) or file.path.name in self._beside(file).shards
+
+    def _is_described_shard(self, file: TensorFile) -> bool:
+        return self._is_shard(file) and bool(self._beside(file).descriptions)
+
+    def _beside(self, file: TensorFile) -> Folder:
+        return self._folder_at(file.path.parent)
+
+    def _look_into(self, path: Path) -> Folder:
+        has_layers = any(each.layer is not None for each in self._codes)
+        return Folder(path, is_listed=not self._is_quick or self._source.is_folder or has_layers)
+
+    def _codes_look_scaled(self) -> bool:
+        for each in self._unscaled:
+            with each.tensor.opened() as items:
+                for piece in tiling_of(items.shape, (1,) * len(items.shape)):
+                    peak = larger_magnitude(False).reduce(items.read(piece.items))
+                    if np.abs(peak) >= _SCALED_MAGNITUDE:
+                        return True
+        return False
+
+
+def _unread(path: Path, description: str) -> _Doubt:
+    return _Doubt(path, f"{description} describes a layout that is not supported", OTHER_LIBRARY)
+
+
+def _causes(doubts: list[_Doubt]) -> str:
+    return "; ".join(each.cause for each in doubts)
+
+
+def _sentence(doubts: list[_Doubt]) -> str:
+    return f"In {doubts[0].path}, {_causes(doubts)}."
+
+
+def _refusal(doubts: list[_Doubt], last_words: str) -> FileFormatError:
+    advice = dict.fromkeys(each.advice for each in doubts)
+    return bad_file(doubts[0].path, ". ".join(filter(None, [_causes(doubts), *advice, last_words])))

@@ -1,0 +1,73 @@
+"""Tells whether a file, or the files under a folder, are still as they were when opened."""
+
+import os
+import platform
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from .problems import FileFormatError, bad_file
+
+
+class Stamp(NamedTuple):
+    path: Path
+    host: str
+    contents: int  # a digest of each file's name, size and time
+    inodes: int
+
+    def check(self) -> None:
+        now = stamp_of(self.path)
+        # On shared storage, a worker on another machine may see other inode numbers.
+        if now.contents != self.contents or (now.host == self.host and now.inodes != self.inodes):
+            raise changed(self.path)
+
+
+@contextmanager
+def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
+    """Around a read. Where that fails because of a change, the change is what is reported."""
+
+    def check() -> None:
+        for stamp in stamps:
+            stamp.check()
+
+    check()
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
+
+
+def changed(path: Path) -> FileFormatError:
+    return bad_file(path, "has changed since it was opened: open it again")
+
+
+def stamp_of(path: Path) -> Stamp:
+    contents = inodes = 0
+    for name in filter(_is_file_or_lost, entries_under(path)) if path.is_dir() else [path]:
+        found = os.stat(name)  # noqa: PTH116
+        contents += zlib.crc32(f"{os.fspath(name)!a} {found.st_size} {found.st_mtime_ns}".encode())
+        inodes += found.st_ino
+    return Stamp(path, platform.node(), contents, inodes)
+
+
+def _is_file_or_lost(entry: os.DirEntry[str]) -> bool:
+    return not entry.is_dir()
+
+
+def entries_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[os.DirEntry[str]]:
+    """All that is not hidden, at any depth. It follows links, but not in circles."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            yield entry
+            if not entry.is_dir():
+                continue
+            if not entry.is_symlink():
+                yield from entries_under(Path(entry), above)
+            elif (target := Path(entry).resolve()) not in above:
+                yield from entries_under(Path(entry), (*above, target))
