@@ -79,8 +79,9 @@ bench: $(BUILT) $(VENV)/has-bench
 bench-quick:
 	FP8UFUNCS_BENCH_SAMPLE=1 $(MAKE) bench ARGS=--quick
 
-bench-command: $(BUILT)
+bench-command: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.command
+	$(BIN)/python -m benchmarks.sources
 
 bench-cluster: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.cluster

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._scaled.blocks import Shape
+from .._scaled.blocks import Shape, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import ArrayItems, Items, native
 from .._scaled.tiling import boxes as boxes_in_range
@@ -25,6 +25,7 @@ from .stamps import changed
 from .stored import Stored
 
 MOST_CHUNKS = 1024  # in one read, as HDF5 and Zarr keep kilobytes of state for each
+_SHORTEST_READ = 4096  # items
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,16 @@ class ChunkedItems:
 
     def unpack_to(self, file: IO[bytes]) -> None:
         """Copies one box after another, so that writes are long whatever the chunks are."""
-        starts = {}
+        chunks, starts = self._stored.chunks or (1,) * len(self.shape), {}
+        self._step = boxes.grown(chunks, self.shape, boxes.USUAL_BOX // 4)
         for box in boxes.all_boxes(self.shape, self._step):
             starts[_corner(box)] = file.tell()
             file.write(np.ascontiguousarray(self.read_box(box)).view(np.uint8).data)
-        self._slab_size = boxes.USUAL_BOX
+        # Small slabs stay in the cache, but each takes a read from every box across the array.
+        across = math.prod(scales_shape(self.shape, self._step)[1:])
+        size = min(max(_SHORTEST_READ * across, boxes.USUAL_BOX // 8), boxes.USUAL_BOX)
+        row = math.prod(self.shape[1:])
+        self._slab_size = size - size % row if row < size else size
         self._read_slab = partial(self._gather, file, starts)
 
     def read(self, items: slice) -> NDArray[Any]:
@@ -128,7 +134,7 @@ class ChunkedItems:
             inner = boxes.whole_box(self.shape[len(outer) + 1 :])
             box = (*(slice(at, at + 1) for at in outer), slice(first, last), *inner)
             runs.append(boxes.assembled(read_run, box, self._step, self.dtype).ravel())
-        return np.concatenate(runs)
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)
 
 
 def _corner(box: Box) -> Shape:

@@ -33,16 +33,21 @@ class _Dataset(Chunked):
             file = h5py.File(self.path)
         with file:
             with damage(self.path, f"{self.name!r} cannot be read"):
-                parts = Parts(dataset := file[self.name], self.path)
-            _refuse_missing(self.path, self.name, parts)
-            # From another current folder, the same relative names may lead to other files.
-            if self.stamps and list(parts.files) != [stamp.path for stamp in self.stamps[1:]]:
-                raise changed(self.path)
-            if not dataset.is_virtual:
+                dataset = file[self.name]
+                is_virtual = dataset.is_virtual
+                parts = self._checked_parts(dataset) if is_virtual or self.stamps[1:] else None
+            if not (parts and is_virtual):
                 yield self.name, dataset
                 return
             array = VirtualArray(self.path, self.name, dataset, parts)
         yield self.name, array
+
+    def _checked_parts(self, dataset: Any) -> Parts:
+        _refuse_missing(self.path, self.name, parts := Parts(dataset, self.path))
+        # From another current folder, the same relative names may lead to other files.
+        if self.stamps and list(parts.files) != [stamp.path for stamp in self.stamps[1:]]:
+            raise changed(self.path)
+        return parts
 
 
 def _refuse_missing(path: Path, name: str, parts: Parts) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import platform
+import stat
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -47,15 +48,13 @@ def changed(path: Path) -> FileFormatError:
 
 def stamp_of(path: Path) -> Stamp:
     contents = inodes = 0
-    for name in filter(_is_file_or_lost, entries_under(path)) if path.is_dir() else [path]:
-        found = os.stat(name)  # noqa: PTH116
-        contents += zlib.crc32(f"{os.fspath(name)!a} {found.st_size} {found.st_mtime_ns}".encode())
+    files: Iterable[tuple[str, os.stat_result]] = [("", top := path.stat())]
+    if stat.S_ISDIR(top.st_mode):
+        files = ((each.path, each.stat()) for each in entries_under(path) if not each.is_dir())
+    for name, found in files:
+        contents += zlib.crc32(f"{name!a} {found.st_size} {found.st_mtime_ns}".encode())
         inodes += found.st_ino
     return Stamp(path, platform.node(), contents, inodes)
-
-
-def _is_file_or_lost(entry: os.DirEntry[str]) -> bool:
-    return not entry.is_dir()
 
 
 def entries_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[os.DirEntry[str]]:
