@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 import fp8ufuncs as f8
 from command import refusal, run
 from files import write_safetensors
+from fp8ufuncs._cli import zarr_output
 from fp8ufuncs._io import boxes, chunked, hdf5_parts, parquet, raw
 
 DTYPES = ["f2", "<f4", ">f4", "f8", "i1", ">u2", "i8", "?"]
@@ -32,6 +33,7 @@ def small_steps(tmp_path, monkeypatch, small_boxes, small_pieces):
     monkeypatch.setattr(hdf5_parts, "_MOST_OPEN_PARTS", 2)
     monkeypatch.setattr(parquet, "_BATCH", 40)
     monkeypatch.setattr(raw, "_BOX_BYTES", 256)
+    monkeypatch.setattr(zarr_output, "_MOST_ITEMS", 500)
     monkeypatch.setattr(boxes, "_SHORT_ROW", 12)
 
 
@@ -231,3 +233,12 @@ def test_parquet_tensors(x, data):
     expected = pq.read_table("in.parquet")["x"].combine_chunks().to_numpy_ndarray()
     assert_array_equal(expected, x.transpose(0, *np.add(axes, 1)))
     assert_read("in.parquet", {"x": expected}, "--column", "x", outs=["out.safetensors"])
+
+
+def test_long_columns_become_rows_in_a_zarr_store(rng):
+    x = rng.standard_normal((300, 9), np.float32)
+    zarr.create_array("x.zarr", data=x, chunks=(300, 1))
+    run("quantize", "x.zarr", "q.zarr")
+    assert zarr.open_array("q.zarr/codes").chunks == (22, 9)
+    expected = f8.quantize(x, f8.fp8_e4m3fn, axis=0)
+    assert_array_equal(f8.load("q.zarr")["x"].dequantize(), expected.dequantize())

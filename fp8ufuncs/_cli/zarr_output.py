@@ -22,6 +22,7 @@ from .steps import Step, naming
 from .workers import Advance, Task, Workers
 
 _Reader = Callable[[Box], Items]
+_MOST_ITEMS = 1 << 24  # in memory at once
 
 
 def write_store(
@@ -34,12 +35,15 @@ def write_store(
     jobs = []
     for name, step in steps.items():
         data, scaling = step.tensor.data, step.scaling or step.tensor.scaling
-        chunks = box_shape(data.shape, data.chunks, scaling.block if scaling else None)
+        block = scaling.block if scaling else None
+        chunks = box_shape(data.shape, data.chunks, block)
+        if is_rechunked := bool(data.chunks) and _needs_much_memory(data.shape, chunks, block):
+            chunks = box_shape(data.shape, None, block)
         place = "" if is_bare else name
         places = zarr_stores.create_tensor(
             store, place, name, step.dtype, data.shape, chunks, step.scaling
         )
-        jobs.append(_Job(store, places, name, step, chunks))
+        jobs.append(_Job(store, places, name, step, chunks, is_rechunked))
 
     shared = [job for job in jobs if workers.client and job.is_worth_sharing]
     whole = [job for job in jobs if not (workers.client and job.is_worth_sharing)]
@@ -53,6 +57,16 @@ def write_store(
     return errors
 
 
+def _needs_much_memory(shape: Shape, chunks: Shape, block: Shape | None) -> bool:
+    """A chunk is held whole, and so are all the scales if chunks cut their blocks."""
+    block = block or (1,) * len(shape)
+    cuts_blocks = any(
+        n < size and n % each for size, n, each in zip(shape, chunks, block, strict=True)
+    )
+    scale_count = math.prod(scales_shape(shape, block)) if cuts_blocks else 0
+    return max(math.prod(chunks), 4 * scale_count) > _MOST_ITEMS
+
+
 @dataclass(frozen=True)
 class _Job:
     store: Path
@@ -60,11 +74,13 @@ class _Job:
     name: str
     step: Step
     chunks: Shape
+    is_rechunked: bool  # if so, the source is read through a copy, and by one worker
 
     @property
     def is_worth_sharing(self) -> bool:
         data = self.step.tensor.data
-        return isinstance(data, zarr_stores.ZarrArray) and self.chunks != data.shape
+        is_zarr = isinstance(data, zarr_stores.ZarrArray)
+        return is_zarr and self.chunks != data.shape and not self.is_rechunked
 
     def run_shared(self, workers: Workers) -> Errors:
         with unchanged(self.step.tensor.stamps):
@@ -72,7 +88,8 @@ class _Job:
 
     def run_alone(self, advance: Advance) -> Errors:
         tensor = self.step.tensor
-        with unchanged(tensor.stamps), tensor.opened_for_boxes(self.store.parent) as items:
+        opened = tensor.opened if self.is_rechunked else tensor.opened_for_boxes
+        with unchanged(tensor.stamps), opened(self.store.parent) as items:
             return self._run(partial(part_of, items), Workers(advance))
 
     def _open_and_read(self, box: Box) -> Items:

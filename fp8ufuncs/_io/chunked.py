@@ -71,7 +71,7 @@ class ChunkedItems:
             self._step[1:] == self.shape[1:] and self._slab_size <= boxes.LARGEST_BOX
         )
         self._read_slab: Callable[[int], NDArray[Any]] = self._rows
-        self._lock = threading.Lock()
+        self.is_unpacked, self._lock = False, threading.Lock()
         self._slabs: dict[int, NDArray[Any]] = {}
 
     def read_box(self, box: Box) -> NDArray[Any]:
@@ -93,7 +93,7 @@ class ChunkedItems:
         size = min(max(_SHORTEST_READ * across, boxes.USUAL_BOX // 8), boxes.USUAL_BOX)
         row = math.prod(self.shape[1:])
         self._slab_size = size - size % row if row < size else size
-        self._read_slab = partial(self._gather, file, starts)
+        self._read_slab, self.is_unpacked = partial(self._gather, file, starts), True
 
     def read(self, items: slice) -> NDArray[Any]:
         size = self._slab_size
@@ -146,6 +146,6 @@ def part_of(items: Items, box: Box) -> Items:
     if isinstance(items, ScaledItems):
         scales = part_of(items.scales, boxes.scales_box(box, items.block))
         return ScaledItems(part_of(items.codes, box), scales, items.block)
-    if isinstance(items, ChunkedItems):
+    if isinstance(items, ChunkedItems) and not items.is_unpacked:
         return ArrayItems(items.read_box(box))
     return ArrayItems(boxes.read_runs(items.read, items.shape, box, items.dtype))

@@ -114,8 +114,9 @@ def errors_of_values(original: NDArray[Any], restored: NDArray[Any]) -> Errors:
         after -= before
         if _is_long_integer(original.dtype) or _is_long_integer(restored.dtype):
             after += _lost_in_float64(restored) - _lost_in_float64(original)
-        mean, spread = _mean_and_spread(before)
-        signal, (noise, max_error) = _norm_and_peak(before)[0], _norm_and_peak(after)
+        noise, max_error = _norm_and_peak(after)
+        mean, spread = _mean_and_spread(before, after)
+        signal = _norm_and_peak(before)[0]
     return Errors(size, signal, noise, max_error, 0, flushed, nonfinite, mean, spread)
 
 
@@ -130,10 +131,10 @@ def _lost_in_float64(values: NDArray[Any]) -> Any:
     return (values - low_bits).astype(FLOAT64) - values.astype(FLOAT64) + low_bits
 
 
-def _mean_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
+def _mean_and_spread(values: NDArray[Any], scratch: NDArray[Any]) -> tuple[float, float]:
     if not values.size:
         return 0.0, 0.0
-    offsets = values - values[0]  # so that a constant's spread is exactly zero
+    offsets = np.subtract(values, values[0], out=scratch)  # so a constant's spread is exactly 0
     offsets -= (shift := offsets.mean())
     return float(values[0] + shift), _norm_and_peak(offsets)[0]
 
