@@ -143,6 +143,7 @@ UNDESCRIBED = {
     "a sublayer": (lambda q: file({"a.weight": q, "a.observer.amax": ONE}), "'a.observer.amax'"),
     "another format": (lambda q: file({"a.weight": q, "a.s": ROWS.astype("fp8_e5m2")}), "'a.s'"),
     "a scale's name": (lambda q: file({"a.weight": q, "a.qscale_weight": q[0]}), "qscale_weight"),
+    "a second scale": (lambda q: file({"a.weight": q, "a.weight_scale_2": q[0]}), "scale_2"),
     "one layer": (lambda q: file({"weight": q, "scale": ONE}), "'scale'"),
     "another shard": (lambda q: model({"a.weight": q, "a.gain": ONE}, shards=2), "'a.gain'"),
     "a model": (lambda q: model({"a.weight": q}), "'a.weight'"),
@@ -241,6 +242,10 @@ def test_any_layout_that_keeps_scales_in_the_layer_is_refused(layer, codes, othe
     [
         (lambda: known(PAIR | {"a.pre_quant_scale": ONE}), "'a.pre_quant_scale'"),
         (lambda: known(PAIR | {"b.weight": PACKED.view("i1"), "b.scale": ONE}), "'b.weight'"),
+        (lambda: known(PAIR | {"e.up": PACKED, "e.up_scale_inv": ONE}), "'e.up'"),
+        (lambda: known({"b.weight_packed": PACKED.astype("i4"), "b.weight_scale": ONE}), "packed"),
+        (lambda: known(PAIR | {"a.weight": SCALED.astype("f4")}), "float32 and not fp8"),
+        (lambda: known(output_axis=1), "'output_axis'"),
         (lambda: known(fmt="e2m1"), "'fmt'"),
         (lambda: known(scale_fmt="ue4m3"), "'scale_fmt'"),
         (lambda: known(quant_algo="FP8_NEW"), "'quant_algo'"),
@@ -300,6 +305,7 @@ def test_the_rules_see_what_column_leaves_out_but_object_only_for_what_it_picks(
         lambda: file({"a.weight": SCALED}, {"quantized_by": "me", "ss_loss_weight": "1"}),
         lambda: file({"a.weight": SCALED}, config={"model_type": "vae", "use_quant_conv": True}),
         lambda: file({"a.weight": SCALED}, quantiles={"a": 1}, quantize={"tensors": 1, "total": 1}),
+        lambda: file({"emb": SCALED}, quantization_report={"a": 1}),
         lambda: folder({"emb": SCALED}, config={"num_quantizers": 8}),
     ],
 )
@@ -342,3 +348,41 @@ def test_quantize_leaves_alone_the_scales_of_codes_in_another_shard():
 def test_quantize_refuses_a_model_whose_fp8_tensors_it_could_not_read_back():
     source = model({"fc1.weight": np.ones((4, 4), "f4"), "experts.down_proj": CAST})
     assert "'experts.down_proj'" in refusal("quantize", source, "out")
+
+
+def test_fp8_scales_of_stacked_integer_codes_are_not_taken_for_values():
+    assert "'e.up' " in refusals(file({"e.up": PACKED, "e.up_scale": CAST})).replace(",", " ")
+
+
+def test_plain_weights_with_unused_scales_still_convert():
+    source = compressed(format="dense")
+    file({"a.weight": CAST.astype("f4"), "a.weight_scale": ONE}, name="model.safetensors")
+    assert list(dequantized(source)[0]) == ["a.weight"]
+
+
+def test_a_side_file_that_is_not_valid_json_still_counts():
+    source = model({"a.weight": CAST})
+    Path("in/hf_quant_config.json").write_text('{"quant_algo": "FP8",}')
+    assert "hf_quant_config.json" in refusals(source)
+
+
+def test_no_description_outlives_what_it_describes():
+    source = model(PAIR, {"quantization_config": FP8, "text_config": {"quantization_config": FP8}})
+    run("dequantize", source, "plain")
+    run("requantize", source, "bare", "--format", "e4m3fnuz", "--bare-codes")
+    assert all("quant" not in Path(name, "config.json").read_text() for name in ("plain", "bare"))
+    assert "'a.weight_scale'" in refusal("dequantize", "bare", "out")
+
+
+def test_quantize_says_when_it_copies_codes_without_their_companions():
+    source = file({"a.weight": SCALED, "a.gain": ONE})
+    notes = run("quantize", source, "codes.npy", "--column", "a.weight")["total"]["notes"]
+    assert "'a.gain'" in notes[0]
+
+
+@pytest.mark.parametrize("group", ["", "graph/"])
+def test_a_datasets_integer_weights_are_no_codes(group):
+    weights = {f"{group}weight_mask": PACKED, f"{group}edge_weight": PACKED.astype("i8")}
+    np.savez("in.npz", **weights, **{f"{group}features": ROWS})
+    assert not run("quantize", "in.npz", "q.safetensors")["tensors"][f"{group}features"]["kept"]
+    assert run("compare", "in.npz", "q.safetensors") and dequantized("q.safetensors")

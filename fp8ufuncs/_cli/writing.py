@@ -10,7 +10,14 @@ import numpy as np
 from .._core.catalogue import OURS
 from .._formats import FORMATS
 from .._io.codes import is_activation_scale
-from .._io.layouts import BARE_CODES, COMPRESSED_TENSORS, FINE_GRAINED, KEY, SCALE_SUFFIXES
+from .._io.layouts import (
+    BARE_CODES,
+    COMPRESSED_TENSORS,
+    FINE_GRAINED,
+    KEY,
+    SCALE_SUFFIXES,
+    without_settings,
+)
 from .._io.review import Review
 from .._io.sources import Source, open_source
 from .._io.stored import Scaling, Tensor
@@ -63,7 +70,7 @@ def quantize(arguments: Namespace) -> Summary:
     if source.config is None and arguments.layout:
         raise ValueError(f"{source.path}: --layout is for a model folder, with a config.json")
     models.refuse_model_parts(source)
-    (review := Review(source)).check_for_quantizing()
+    notes = (review := Review(source)).check_for_quantizing() + _format_notes(arguments)
     if source.config and source.config.get(KEY) is not None:
         return _pass_through(arguments, source, output)
 
@@ -71,7 +78,7 @@ def quantize(arguments: Namespace) -> Summary:
     patterns = Patterns(arguments.include, arguments.exclude)
     scale = _scale_of(arguments)
     recipe = Recipe(FORMATS[arguments.format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
-    model, notes = None, _format_notes(arguments)
+    model = None
     if source.config is not None:
         notes += models.check_format(source.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
         model = models.ModelPlan(source, source.config, layout, scale, patterns)
@@ -161,14 +168,13 @@ def dequantize(arguments: Namespace) -> Summary:
         original = tensor.scaling.original if tensor.scaling else None
         return steps.dequantizing(tensor, FLOAT32 if original is None else original)
 
-    config = None if source.config is None else dict(source.config)
-    settings, tensors, dropped = config.pop(KEY, None) if config else None, source.tensors, set()
+    settings, tensors, dropped = (source.config or {}).get(KEY), source.tensors, set()
     if settings and not arguments.bare_codes:
         dropped = {name for name in tensors if is_activation_scale(name, tensors, settings)}
     plan = {name: step(tensor) for name, tensor in tensors.items() if name not in dropped}
     if dropped:
         notes.append(
-            f"Dropped {len(dropped)} scale(s) of activations, as a plain model has none: "
+            f"Dropped {len(dropped)} scale(s) or zero point(s), as a plain model has none: "
             f"{some_of(sorted(dropped))}."
         )
     if unscaled := [
@@ -179,6 +185,7 @@ def dequantize(arguments: Namespace) -> Summary:
             f"{verb} no scales for {len(unscaled)} tensor(s), so took their codes as values: "
             f"{some_of(unscaled)}."
         )
+    config = source.config and without_settings(source.config)
     return _carry_out("dequantized", source, output, plan, config, notes)
 
 
@@ -214,7 +221,10 @@ def requantize(arguments: Namespace) -> Summary:
         for file in source.files
         for name, tensor in file.tensors.items()
     }
-    return _carry_out("requantized", source, output, plan, source.config, notes)
+    config = source.config
+    if config and arguments.bare_codes:  # it would pair the new codes with the old scales
+        config = without_settings(config)
+    return _carry_out("requantized", source, output, plan, config, notes)
 
 
 def _carry_out(

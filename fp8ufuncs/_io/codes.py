@@ -16,7 +16,7 @@ _LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation
 _CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
 _LOOSE_SCALES = ("scale", "scale_weight", "input_scale", "scale_input", "activation_scale")
 # What the known layouts call a scale. Such a tensor is a companion whatever its type.
-_SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act)?|zero_point)", re.DOTALL)
+_SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act|_2)?|zero_point)", re.DOTALL)
 _LAYER = re.compile(r"(.*[./]|)[^./]*weight", re.DOTALL)
 
 
@@ -30,7 +30,15 @@ class Member(NamedTuple):
     @property
     def layer(self) -> str | None:
         """All that comes before the last part of the name that holds "weight"."""
-        return match[1] if "weight" in self.name and (match := _LAYER.match(self.name)) else None
+        if "weight" not in self.name or not (match := _LAYER.match(self.name)):
+            return None
+        # Integers with a name such as graph/edge_weight are a dataset's, and belong to no layer.
+        is_layer = match[1].endswith(".") or self.name == f"{match[1]}weight"
+        return match[1] if is_layer or self.tensor.holds_codes else None
+
+    @property
+    def is_integer_matrix(self) -> bool:
+        return self.tensor.data.dtype.kind in "iu" and len(self.tensor.data.shape) > 1
 
     @property
     def is_fp8(self) -> bool:
@@ -38,9 +46,7 @@ class Member(NamedTuple):
 
     @property
     def is_integer_weight(self) -> bool:
-        data = self.tensor.data
-        is_matrix = data.dtype.kind in "iu" and len(data.shape) > 1
-        return is_matrix and "weight" in self.name and not _SCALE_NAME.fullmatch(self.name)
+        return self.is_integer_matrix and "weight" in self.name and not is_named_as_scale(self.name)
 
     @property
     def is_packed(self) -> bool:

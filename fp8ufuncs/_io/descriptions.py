@@ -17,6 +17,7 @@ _MISTRAL_CONFIG = "params.json"
 _SIDE_FILES = (".json", ".yaml", ".yml", ".toml")
 _SHARD = re.compile(r".*-[0-9]+-of-[0-9]+\.safetensors", re.IGNORECASE | re.DOTALL)
 _QUANT = re.compile(r"(?<![a-z])(quant(o|i[sz](e|ed|ation))?|qconfig|qmap)(?![a-z])")
+_REPORT = re.compile(r"(report|summary|results?|metrics|log)$", re.IGNORECASE)
 _OTHER_KEYS = ("compression_config", "fp8_config")
 _CREDITS = ("quantized_by", "quantised_by")
 _USUAL_KEYS = re.compile(r"quant(ization)?(_config)?|compression_config")
@@ -72,6 +73,15 @@ def _json_or_nothing(path: Path) -> dict[str, Any]:
     return {}
 
 
+def _is_side_file(path: Path) -> bool:
+    if path.suffix.lower() not in _SIDE_FILES or not _speaks_of_quantizing(path.stem):
+        return False
+    # A summary of ours describes no layout, and its file is empty until the command ends.
+    has_text = path.is_file() and path.stat().st_size > 0
+    is_report = _REPORT.search(path.stem) or _json_or_nothing(path).keys() == {"tensors", "total"}
+    return has_text and not is_report
+
+
 class Folder:
     """What lies beside a file of tensors. Unless it `is_listed`, only usual names are tried."""
 
@@ -93,12 +103,7 @@ class Folder:
             for name, config in self._configs.items()
             for key, _ in settings_in(config)
         ]
-        for path in self._paths:
-            if path.suffix.lower() in _SIDE_FILES and _speaks_of_quantizing(path.stem):
-                keys = _json_or_nothing(path).keys() if path.suffix.lower() == ".json" else {"any"}
-                if keys and keys != {"tensors", "total"}:  # those are a summary of ours
-                    found.append(f"the file {path.name}")
-        return found
+        return found + [f"the file {path.name}" for path in self._paths if _is_side_file(path)]
 
     @cached_property
     def shards(self) -> dict[str, str]:

@@ -21,7 +21,8 @@ _ANY_VALUE = re.compile(
     r"quant_method|weight_block_size|(sparsity|transform)_config|quantization_status|dequantize"
     r"|num_bits|type|symmetric|strategy|group_size|block_structure|dynamic|(scale|zp)_dtype"
     r"|targets|global_compression_ratio|is_checkpoint_fp8_serialized|use_mxfp8|weight_per_tensor"
-    r"|(act|activations?|input|output|kv|observer|calibration|ignored?|excluded?|skip)(_\w+)?"
+    r"|(act|activations?|kv|observer|calibration|ignored?|excluded?|skip)(_\w+)?"
+    r"|(input|output)_activations"
     r"|modules_to_(not_)?convert|(\w+_)?version|producer|author|quantized_by|comment|notes?"
 )
 _FORMATS = ("float-quantized", "naive-quantized", "mxfp8-quantized", "mixed-precision", "dense")
@@ -56,6 +57,15 @@ def describe(layout: str, scale: str | Shape, unquantized: list[str]) -> dict[st
         "quantization_status": "compressed",
         "ignore": unquantized,
         "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights}},
+    }
+
+
+def without_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Some configs repeat their quantization_config, as in `text_config` or under its old name."""
+    return {
+        key: without_settings(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key not in (KEY, "compression_config")
     }
 
 

@@ -4,15 +4,15 @@ docs/models.md gives the rules. They see the whole source, and spare what our ow
 describes. They object only on behalf of tensors that were picked.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._core.absmax import larger_magnitude
+from .._core.catalogue import WIDE_FLOATS
 from .._scaled.tiling import tiling_of
 from . import descriptions
 from .codes import (
@@ -24,7 +24,7 @@ from .codes import (
     usual_scale_names,
 )
 from .descriptions import Folder, is_named_as_shard
-from .layouts import KEY, OTHER_LIBRARY, unknown_settings
+from .layouts import KEY, OTHER_LIBRARY, SCALE_SUFFIXES, unknown_settings
 from .problems import FileFormatError, bad_file
 from .sources import CONFIG, Source
 from .stored import TensorFile
@@ -75,7 +75,7 @@ class Review:
         if not doubts:
             return []
         is_firm = any(each.is_firm for each in doubts) or self._is_described
-        if is_firm or (judges_magnitudes and self._codes_look_scaled()):
+        if is_firm or (judges_magnitudes and any(map(_looks_scaled, self._unscaled))):
             raise _refusal(doubts, way_out)
         if not judges_magnitudes:
             return self.notes()
@@ -99,10 +99,13 @@ class Review:
             return next(iter(self.notes()), None)
         return None
 
-    def check_for_quantizing(self) -> None:
-        """A described source is copied whole or not at all, and a copy gets our metadata."""
-        if self._is_described and self._doubts:
-            raise _refusal(self._doubts, "Its weights are already quantized")
+    def check_for_quantizing(self) -> list[str]:
+        """A described source is copied whole or not at all. Returns notes of other doubts."""
+        if not self._doubts:
+            return []
+        if self._is_described:
+            raise _refusal(self._doubts, "If nothing in it is quantized, remove its description")
+        return [f"{_sentence(self._doubts)} Such codes were copied, and may need their scales."]
 
     @cached_property
     def scales(self) -> set[str]:
@@ -119,7 +122,7 @@ class Review:
     def _doubts(self) -> list[_Doubt]:
         """The first that each rule raises."""
         rules = [
-            self._packed_codes(),
+            itertools.chain(self._packed_codes(), self._codes_of_other_types()),
             self._unread_descriptions(),
             self._unexplained_companions(),
             self._parts_of_models(),
@@ -136,6 +139,21 @@ class Review:
                         "so it seems to hold packed or integer codes, which are not supported"
                     )
                     yield _Doubt(codes.file.path, cause, OTHER_LIBRARY)
+
+    def _codes_of_other_types(self) -> Iterator[_Doubt]:
+        """Whatever has scales may be codes. It matters where those would be dropped or widened."""
+        for each in self._foreign:
+            is_integer, dtype = each.is_integer_matrix, each.tensor.data.dtype
+            if not (is_integer or (self._settings and dtype in WIDE_FLOATS)):
+                continue
+            stems = dict.fromkeys([each.name, each.name.removesuffix("_packed")])
+            for scales in (stem + suffix for stem in stems for suffix in SCALE_SUFFIXES.values()):
+                if scales not in self._picked:
+                    continue
+                matters = self._settings or self._names[scales].tensor.holds_codes
+                if matters and (is_integer or _looks_scaled(each)):
+                    cause = f"{scales!r} seems to scale {each.name!r}, which is {dtype} and not fp8"
+                    yield _Doubt(each.file.path, cause, OTHER_LIBRARY)
 
     def _unread_descriptions(self) -> Iterator[_Doubt]:
         source, files = self._source, self._files_with_codes
@@ -201,9 +219,9 @@ class Review:
                 yield from ((name, each) for name in names if name in self._names)
 
     def _may_be_quantized(self, member: Member) -> bool:
-        data, is_checkpoint = member.tensor.data, member.file.path.suffix.lower() == ".safetensors"
-        is_bytes = is_checkpoint and data.dtype.kind in "iu" and data.dtype.itemsize == 1
-        is_narrow = member.is_fp8 or member.is_integer_weight or (is_bytes and len(data.shape) > 1)
+        is_bytes = member.is_integer_matrix and member.tensor.data.dtype.itemsize == 1
+        is_checkpoint = member.file.path.suffix.lower() == ".safetensors"
+        is_narrow = member.is_fp8 or member.is_integer_weight or (is_bytes and is_checkpoint)
         return not member.tensor.is_ours and (is_narrow or member.name in self._companions.names)
 
     @cached_property
@@ -232,14 +250,12 @@ class Review:
         has_layers = any(each.layer is not None for each in self._codes)
         return Folder(path, is_listed=not self._is_quick or self._source.is_folder or has_layers)
 
-    def _codes_look_scaled(self) -> bool:
-        for each in self._unscaled:
-            with each.tensor.opened() as items:
-                for piece in tiling_of(items.shape, (1,) * len(items.shape)):
-                    peak = larger_magnitude(False).reduce(items.read(piece.items))
-                    if np.abs(peak) >= _SCALED_MAGNITUDE:
-                        return True
-        return False
+
+def _looks_scaled(member: Member) -> bool:
+    with member.tensor.opened() as items:
+        pieces = tiling_of(items.shape, (1,) * len(items.shape))
+        peaks = (larger_magnitude(False).reduce(items.read(piece.items)) for piece in pieces)
+        return any(abs(float(peak)) >= _SCALED_MAGNITUDE for peak in peaks)
 
 
 def _unread(path: Path, description: str) -> _Doubt:
