@@ -99,3 +99,15 @@ def test_chunks_of_one_column_are_not_copied_row_by_row(monkeypatch):
     calls = calls_of(monkeypatch, np, "frombuffer")
     run("inspect", "x.h5")
     assert 5 <= len(calls) < 100
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"), [((90, 17), (90, 1)), ((90, 18), (70, 4)), ((40, 3, 19), (40, 2, 3))]
+)
+def test_thin_columns_of_wide_rows_keep_their_places(small_boxes, rng, shape, chunks):
+    x = rng.standard_normal(shape, np.float32)
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("x", data=x, chunks=chunks)
+    run("quantize", "x.h5", "out.safetensors", "--scale", "tensor")
+    got, expected = f8.load("out.safetensors")["x"], f8.quantize(x, f8.fp8_e4m3fn)
+    assert_array_equal(got.dequantize(), expected.dequantize())

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,13 +42,17 @@ def _cut(box: Box, step: Shape) -> Iterator[Box]:
 
 
 def assembled(
-    read: Callable[[Box], NDArray[Any]], box: Box, step: Shape, dtype: Descriptor
+    read: Callable[[Box], NDArray[Any]],
+    box: Box,
+    step: Shape,
+    dtype: Descriptor,
+    order: Literal["C", "F"] = "C",
 ) -> NDArray[Any]:
     """Reads a box in parts, none of which crosses a multiple of `step`."""
     parts = list(_cut(box, step))
     if len(parts) == 1:
         return np.asarray(read(box), dtype)
-    out = np.empty(extent(box), dtype)
+    out = np.empty(extent(box), dtype, order)
     for part in parts:
         pairs = zip(part, box, strict=True)
         out[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)] = read(part)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ from .stamps import changed
 from .stored import Stored
 
 MOST_CHUNKS = 1024  # in one read, as HDF5 and Zarr keep kilobytes of state for each
-_SHORTEST_READ = 4096  # items
+_SHORTEST_READ, _THIN_COLUMN, _WIDE_ROW = 20_000, 4, 16  # items
 
 
 @dataclass(frozen=True)
@@ -128,12 +128,15 @@ class ChunkedItems:
             data = file.read(math.prod(boxes.extent(part)) * self.dtype.itemsize)
             return np.frombuffer(data, self.dtype).reshape(boxes.extent(part))
 
+        # In C order, each item of a thin column would be written to a cache line of its own.
+        has_thin_columns = self._step[-1] <= _THIN_COLUMN and self.shape[-1] >= _WIDE_ROW
+        order: Literal["C", "F"] = "F" if has_thin_columns else "C"
         start, runs = index * self._slab_size, []
         stop = min(start + self._slab_size, math.prod(self.shape))
         for outer, first, last in boxes_in_range(self.shape, start, stop):
             inner = boxes.whole_box(self.shape[len(outer) + 1 :])
             box = (*(slice(at, at + 1) for at in outer), slice(first, last), *inner)
-            runs.append(boxes.assembled(read_run, box, self._step, self.dtype).ravel())
+            runs.append(boxes.assembled(read_run, box, self._step, self.dtype, order).ravel())
         return runs[0] if len(runs) == 1 else np.concatenate(runs)
 
 
