@@ -253,7 +253,7 @@ def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     """How far `qa`, dequantized to float32, is from `x`. It may be a plain array too."""
     array = as_array(x)
     if not isinstance(qa, QuantizedArray):
-        comparison = Comparison(ArrayItems(array), ArrayItems(as_array(qa)))
+        comparison = Comparison(ArrayItems(array), ArrayItems(as_array(qa)), needs_spread=False)
     elif array.flags.fnc and qa.codes.flags.fnc and array.shape == qa.shape:
         comparison = Comparison(ArrayItems(array.T), items_of(_transposed(qa)))
     else:

@@ -104,7 +104,9 @@ def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
     return found._replace(mean=exact.mean, spread=exact.spread)
 
 
-def errors_of_values(original: NDArray[Any], restored: NDArray[Any]) -> Errors:
+def errors_of_values(
+    original: NDArray[Any], restored: NDArray[Any], *, needs_spread: bool = True
+) -> Errors:
     with np.errstate(all="ignore"):
         size, finite = original.size, np.isfinite(original) & np.isfinite(restored)
         if nonfinite := size - int(np.count_nonzero(finite)):
@@ -115,7 +117,7 @@ def errors_of_values(original: NDArray[Any], restored: NDArray[Any]) -> Errors:
         if _is_long_integer(original.dtype) or _is_long_integer(restored.dtype):
             after += _lost_in_float64(restored) - _lost_in_float64(original)
         noise, max_error = _norm_and_peak(after)
-        mean, spread = _mean_and_spread(before, after)
+        mean, spread = _mean_and_spread(before, after) if needs_spread else (0.0, 0.0)
         signal = _norm_and_peak(before)[0]
     return Errors(size, signal, noise, max_error, 0, flushed, nonfinite, mean, spread)
 
@@ -150,10 +152,11 @@ def _norm_and_peak(scratch: NDArray[np.float64]) -> tuple[float, float]:
 class Comparison:
     """Finds the errors of the pieces of `tiling` in any order, on any thread."""
 
-    def __init__(self, original: Items, quantized: Items) -> None:
+    def __init__(self, original: Items, quantized: Items, *, needs_spread: bool = True) -> None:
         if original.shape != quantized.shape:
             raise ValueError(f"the shapes {original.shape} and {quantized.shape} differ")
         self._original, self._dtype = original, working_dtype(original.dtype)
+        self._needs_spread = needs_spread
         working_dtype(quantized.dtype)
         row = format_of(quantized.dtype)
         self._quantized = ScaledItems.unscaled(quantized) if row and row.signed else quantized
@@ -164,7 +167,8 @@ class Comparison:
     def errors(self, piece: Piece) -> Errors:
         values = self._original.read(piece.items)
         if not isinstance(self._quantized, ScaledItems):
-            return errors_of_values(values, self._quantized.read(piece.items))
+            restored = self._quantized.read(piece.items)
+            return errors_of_values(values, restored, needs_spread=self._needs_spread)
         coded = self._quantized.coded(piece)
         found = errors_of_codes(values.astype(self._dtype, copy=False), coded)
         if _is_long_integer(values.dtype) and not found.max_error:  # float64 may have hidden it
