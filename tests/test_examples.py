@@ -6,6 +6,7 @@ import numpy as np
 
 import fp8ufuncs as f8
 from files import model_weights, write_model
+from reference import SPECS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -28,7 +29,14 @@ def test_check_dump_finds_a_wrong_byte(tmp_path):
         result.stdout
         == "1 of 7 codes differ.\nword 1, byte 1: 5.0 gave 53 (5.5), expected 52 (5.0)\n"
     )
-    assert "of 1000 codes differ" in example("check_dump", "--family", "gfx12").stdout
+
+
+def test_check_dump_counts_the_codes_that_truncating_changes():
+    x, spec = np.random.default_rng(0).standard_normal(1000, np.float32), SPECS["e4m3fn"]
+    rounded_up = np.count_nonzero(np.abs(spec.decode(spec.round(x))) > np.abs(x))
+    assert 400 < rounded_up < 600
+    found = example("check_dump", "--family", "gfx12").stdout
+    assert found.startswith(f"{rounded_up} of 1000 codes differ.\n")
 
 
 def test_quantize_model(tmp_path):

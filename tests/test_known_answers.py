@@ -12,8 +12,8 @@ from fp8ufuncs import gfx12, gfx940
 from reference import SPECS, bits
 from support import cast, quietly
 
-PATH = Path(os.environ.get("FP8UFUNCS_KNOWN_ANSWERS", ""))
-pytestmark = pytest.mark.skipif(not PATH.is_file(), reason="FP8UFUNCS_KNOWN_ANSWERS names no file")
+NAME = os.environ.get("FP8UFUNCS_KNOWN_ANSWERS")
+pytestmark = pytest.mark.skipif(not NAME, reason="FP8UFUNCS_KNOWN_ANSWERS is not set")
 
 DTYPES = {"f32": np.float32, "f16": np.float16} | {name: spec.dtype for name, spec in SPECS.items()}
 ROUNDINGS = {"cast_rne": "nearest_even", "cast_rtz": "toward_zero"}
@@ -22,7 +22,7 @@ ARITHMETIC = [np.add, np.divide, np.fmod, np.negative]
 
 
 def rows(**wanted):
-    with PATH.open(newline="", encoding="utf-8") as file:
+    with Path(NAME).open(newline="", encoding="utf-8") as file:
         found = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
     assert found
     return found

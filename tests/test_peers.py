@@ -8,6 +8,8 @@ import pytest
 
 import fp8ufuncs as f8
 from command import run
+from fp8ufuncs._cli.model_types import RENAMED_LAYERS
+from renamed_types import renamed_types
 from support import assert_codes
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore")]
@@ -95,7 +97,7 @@ def assert_loads_as_we_dequantize(loader, original, flags, tmp_path):
         (MINILM, "AutoModel", ["--scale", "tensor"]),
         (MINILM, "AutoModel", ["--scale", "block:128x128"]),
         (MINILM, "AutoModel", FINE),
-        (SMOLLM, "AutoModelForCausalLM", []),
+        pytest.param(SMOLLM, "AutoModelForCausalLM", [], marks=pytest.mark.exhaustive),
     ],
 )
 def test_transformers_loads_real_models(tmp_path, transformers, name, loader, flags):
@@ -139,3 +141,7 @@ def test_transformers_loads_small_sharded_models(
     )
     model.save_pretrained(original := tmp_path / "original", max_shard_size="100KB")
     assert_loads_as_we_dequantize(getattr(transformers, loader), original, flags, tmp_path)
+
+
+def test_the_list_of_renamed_types_is_up_to_date():
+    assert renamed_types() == RENAMED_LAYERS

@@ -1,6 +1,8 @@
 """Files that released versions wrote. Add to tests/stored, and never change what is there."""
 
+import importlib
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,12 @@ import pytest
 
 import fp8ufuncs as f8
 from command import run
+from fp8ufuncs._io import notes
 from reference import SPECS
-from support import assert_codes
+from support import assert_codes, posix
 
 STORED = Path(__file__).parent / "stored" / "version1"
+FORMATS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 # Its rows' scales are 1 and 4 in e4m3fn, and every value is kept exactly.
 MATRIX = np.float32([[448, -1.5, 0, 0.25], [-6, 1792, 8, -0.0]])
 
@@ -22,9 +26,13 @@ def assert_matrix(qa, block, scale_dtype=np.float32):
 
 
 def assert_every_code(arrays):
-    for suffix, spec in SPECS.items():
-        assert arrays[suffix].dtype == spec.dtype
-        assert_codes(arrays[suffix], spec.all_codes)
+    for suffix in FORMATS:
+        assert arrays[suffix].dtype == SPECS[suffix].dtype
+        assert_codes(arrays[suffix], SPECS[suffix].all_codes)
+
+
+def unpickled(name):
+    return pickle.loads((STORED / f"{name}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("load", [np.load, f8.load])
@@ -39,13 +47,52 @@ def test_npy():
 
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_pickles(protocol):
-    found = pickle.loads((STORED / f"protocol{protocol}.pickle").read_bytes())
+    found = unpickled(f"protocol{protocol}")
     assert_every_code(found["arrays"])
     assert_matrix(found["quantized"], (1, 4))
-    assert list(map(repr, found["scalars"])) == [f"fp8_{suffix}(2.0)" for suffix in sorted(SPECS)]
+    assert list(map(repr, found["scalars"])) == [f"fp8_{suffix}(2.0)" for suffix in FORMATS]
     assert found["ufuncs"] == [f8.fmaximum, f8.gfx940.cvt_f32_fp8, f8.ptx.cvt_e4m3x2_f32]
     assert found["types"] == [f8.fp8_e3m4, np.dtype(f8.fp8_e3m4), f8.FileFormatError]
     assert found["report"] == f8.error_report(MATRIX, MATRIX)
+
+
+def test_pickles_of_every_public_function_and_class():
+    pytest.importorskip("dask")
+    found = unpickled("callables")
+    assert len(found) == 73
+    for place, thing in found.items():
+        module, name = place.split(":")
+        assert thing is getattr(importlib.import_module(module), name)
+
+
+def test_pickles_of_the_types_that_a_zarr_array_holds():
+    found = unpickled("zarr_types")
+    assert [each.to_native_dtype().name for each in found.values()] == list(found)
+    assert list(found) == [*(f"fp8_{suffix}" for suffix in FORMATS), "bfloat16"]
+
+
+@posix
+def test_pickles_of_what_load_returns(tmp_path, monkeypatch):
+    """Those that are not mapped name their files, here by relative paths."""
+    h5py, parquet = pytest.importorskip("h5py"), pytest.importorskip("pyarrow.parquet")
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+    with h5py.File("matrix.h5", "w") as file:
+        file["matrix"] = MATRIX
+    table = importlib.import_module("pyarrow").table({"matrix": list(MATRIX)})
+    parquet.write_table(table, "matrix.parquet")
+    found = unpickled("loaded")
+    for name in ("saved.safetensors", "codes.npz"):
+        assert_every_code(found[name])
+    for name in ("group.zarr", "fine-grained"):
+        assert_matrix(found[name]["fc1.weight"], (1, 4))
+    for name in ("matrix.h5", "matrix.parquet"):
+        assert_codes(found[name]["matrix"], MATRIX)
+
+
+@pytest.mark.parametrize("name", ["rows.safetensors", "bare.zarr", "group.zarr"])
+def test_a_newer_version_locks_out_no_older_file(monkeypatch, name):
+    monkeypatch.setattr(notes, "NEWEST_VERSION", 2)
+    assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
 
 
 def test_safetensors():

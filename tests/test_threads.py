@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import fp8ufuncs as f8
 from operations import ACCUMULATIONS, COLUMNS, Inputs, all_calls, fingerprint
-from support import glibc, output_of, unsanitized
+from support import glibc, output_of, quietly, unsanitized
 
 # A call for each way of sharing work: maps, maxima, totals, random bits, pieces and products.
 SHARED = re.compile(
@@ -14,6 +16,11 @@ SHARED = re.compile(
     r"|: (add|less|exp|power|fmaximum of tame|sum None|np.max None|code_counts|cvt_sr_fp8_f32)$"
     r"|tame float32 by (tensor|rows)|matrix @ vector"
 )
+
+
+def on_threads(count, function, call):
+    f8.runtime.set_num_threads(count)
+    return function(call)
 
 
 @pytest.mark.parametrize(
@@ -26,11 +33,13 @@ def test_the_number_of_threads_changes_nothing(names):
     chosen = [name for name in calls if names.search(name)]
     assert len(chosen) > 20
     for name in chosen:
-        found = set()
-        for threads in (1, 3):
-            f8.runtime.set_num_threads(threads)
-            found.add(fingerprint(calls[name]))
-        assert len(found) == 1 or name.startswith(ACCUMULATIONS), name
+        if name.startswith(ACCUMULATIONS):
+            alone, shared = (np.float64(on_threads(n, quietly, calls[name])) for n in (1, 3))
+            largest = np.abs(alone[np.isfinite(alone)]).max(initial=0)
+            assert_allclose(shared, alone, rtol=0, atol=1e-4 * largest, err_msg=name)
+        else:
+            alone, shared = (on_threads(count, fingerprint, calls[name]) for count in (1, 3))
+            assert shared == alone, name
 
 
 def test_callers_race_to_build_tables_while_the_target_changes():

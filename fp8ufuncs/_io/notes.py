@@ -8,16 +8,18 @@ from .._scaled.blocks import Shape
 from .problems import are_counts, bad_file
 from .stored import Scaling
 
-KEY, VERSION = "fp8ufuncs", 1
+KEY = "fp8ufuncs"
+# A file gets the lowest version that describes it, so that older releases can open it.
+FIRST_VERSION = NEWEST_VERSION = 1
 WHAT = f"the {KEY} metadata"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 
 
 def check_version(path: Path, notes: Any) -> None:
     version = notes.get("version") if isinstance(notes, dict) else None
-    if type(version) is int and version > VERSION:
+    if type(version) is int and version > NEWEST_VERSION:
         raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
-    if version != VERSION:
+    if version not in range(FIRST_VERSION, NEWEST_VERSION + 1):
         raise bad_file(path, f"{WHAT} needs a version")
 
 

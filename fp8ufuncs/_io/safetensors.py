@@ -179,7 +179,10 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
         spans[name] = end, (end := end + math.prod(shape) * dtype.itemsize)
 
     if noted := {name: note for name, entry in entries.items() if (note := _note(entry))}:
-        metadata = {**metadata, notes.KEY: _json({"version": notes.VERSION, "tensors": noted})}
+        metadata = {
+            **metadata,
+            notes.KEY: _json({"version": notes.FIRST_VERSION, "tensors": noted}),
+        }
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
     for name, (dtype, shape) in layout.items():
         header[name] = {

@@ -27,7 +27,9 @@ zarr_types.register()
 
 CODES, SCALES = "codes", "scales"
 _DAMAGED = "cannot be read as Zarr"
-_MARK = {notes.KEY: {"version": notes.VERSION}}  # on an array, it says that no chunk was left out
+_MARK = {
+    notes.KEY: {"version": notes.FIRST_VERSION}
+}  # on an array, it says that no chunk was left out
 
 
 def open_array(store: Path, place: str, *, writes: bool = False) -> Any:
@@ -161,7 +163,7 @@ def create_tensor(
     """Returns the places of its data and of any scales."""
     if not _is_number(dtype):
         raise TypeError(f"tensor {name!r} is {dtype}, not numbers: pick others with --column")
-    note = {"version": notes.VERSION, **({} if place else {"name": name})}
+    note = {"version": notes.FIRST_VERSION, **({} if place else {"name": name})}
     if not scaling:
         _create_array(store, place, dtype, shape, chunks, {notes.KEY: note})
         return [place]
