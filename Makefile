@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 C_FILES := $(shell find fp8ufuncs tests -name '*.[ch]')
-CYTHON_FILES := $(wildcard fp8ufuncs/_core/*.pyx fp8ufuncs/_core/*.pxd)
+CYTHON_FILES := $(shell find fp8ufuncs -name '*.pyx' -o -name '*.pxd')
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 FUZZ_SECONDS ?= 600
@@ -90,7 +90,7 @@ compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 clean:
-	rm -rf $(VENV) build .asv *.egg-info fp8ufuncs/_core/*.so
+	rm -rf $(VENV) build .asv *.egg-info fp8ufuncs/*/*.so
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-"""Builds each Cython module in fp8ufuncs/_core. The C kernels are linked into `engine` alone."""
+"""Builds each Cython module of the package. The C kernels are linked into `engine` alone."""
 
 import os
 import sys
@@ -16,7 +16,9 @@ LINK_FLAGS = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"] if SANITI
 if sys.platform == "win32":
     C_FLAGS = ["/std:c11"]
 else:
-    C_FLAGS = ["-std=c11", "-fvisibility=hidden", *([] if CHECKED else ["-g0"])]
+    # Clang would fuse products with sums, which changes their last bits.
+    C_FLAGS = ["-std=c11", "-ffp-contract=off", "-fvisibility=hidden"]
+    C_FLAGS += [] if CHECKED else ["-g0"]
 if SANITIZERS:
     C_FLAGS += [*LINK_FLAGS, "-fno-wrapv"]  # Python's own flags would hide signed overflow
 
@@ -41,7 +43,7 @@ def extension(source: Path) -> Extension:
 
 setup(
     ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("fp8ufuncs/_core").glob("*.pyx"))],
+        [extension(source) for source in sorted(Path("fp8ufuncs").rglob("*.pyx"))],
         build_dir="build/cython",
         compiler_directives={
             "language_level": 3,

@@ -1,10 +1,9 @@
 """Exact, fast 8-bit floats for NumPy."""
 
-from . import gfx12, gfx940, ptx, runtime
+from . import _ufuncs, gfx12, gfx940, ptx, runtime  # noqa: F401  (`_ufuncs` must come first)
 from ._config import show_config
 from ._conversion import convert
-from ._core.dtypes import SCALAR_TYPES as _SCALAR_TYPES
-from ._core.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
+from ._dtypes.registration import SCALAR_TYPES as _SCALAR_TYPES
 from ._files import load, save
 from ._io.problems import FileFormatError
 from ._packing import pack, unpack
@@ -12,6 +11,7 @@ from ._scaled.array import QuantizedArray, error_report, quantize
 from ._scaled.errors import ErrorReport
 from ._sharing import asarray, to_ml_dtypes, to_torch
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
+from ._ufuncs.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
 from ._version import __version__
 
 fp8_e4m3fnuz = _SCALAR_TYPES["e4m3fnuz"]

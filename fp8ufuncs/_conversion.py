@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._core.catalogue import as_array, as_dtype, check_out
-from ._core.conversions import converter_for
-from ._core.converter import Converter, warn
-from ._core.modes import Overflow, Rounding, random_key
+from ._base.known_dtypes import as_array, as_dtype, check_out
+from ._base.modes import Overflow, Rounding, random_key
+from ._dtypes.conversions import converter_for
+from ._dtypes.converter import Converter, warn
 
 
 def convert(

@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._core.catalogue import as_array, as_dtype, required_format
+from ._base.known_dtypes import as_array, as_dtype, required_format
 
 _WORD = np.dtype("<u4")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._core.catalogue import BFLOAT16, THEIRS, as_array, format_of, required_format
-from ._extras import needing
+from ._base.extras import needing
+from ._base.known_dtypes import BFLOAT16, THEIRS, as_array, format_of, required_format
 
 
 def asarray(x: Any) -> NDArray[Any]:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, NDArray
 
-from ._core.absmax import larger_magnitude
-from ._core.catalogue import WIDE_FLOATS, as_array, check_out, format_of, required_format
-from ._core.exact_sums import ExactSums, as_python_ints, exact_sums, quick_sum
-from ._core.modes import check_choice
-from ._core.rankings import Ranking
-from ._core.tally import Tally
+from ._base.known_dtypes import WIDE_FLOATS, as_array, check_out, format_of, required_format
+from ._base.modes import check_choice
+from ._native.parameters import Ranking
+from ._ufuncs.exact_sums import ExactSums, as_python_ints, exact_sums, quick_sum
+from ._ufuncs.extremes import larger_magnitude
+from ._ufuncs.tally import Tally
 
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
 _Axes: TypeAlias = int | tuple[int, ...] | None

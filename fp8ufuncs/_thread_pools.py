@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from ._core import engine
+from ._native import engine
 from ._version import __version__
 
 _LIBRARY = "threadpoolctl"

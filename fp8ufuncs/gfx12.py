@@ -7,8 +7,8 @@ non-finite.
 from dataclasses import replace as _replace
 from functools import partial as _partial
 
-from ._core import instructions as _instructions
-from ._formats import FORMATS as _FORMATS
+from ._base.formats import FORMATS as _FORMATS
+from ._gpu import instructions as _instructions
 
 _define = _partial(_instructions.define, __name__)
 _FP8 = _instructions.Dialect(_FORMATS["e4m3fn"], nan_code=0xFF)

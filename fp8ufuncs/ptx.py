@@ -5,8 +5,8 @@ Those into fp8 are the `.rn.satfinite` forms. "e4m3" is fp8_e4m3fn. Nothing rais
 
 from functools import partial as _partial
 
-from ._core import instructions as _instructions
-from ._formats import FORMATS as _FORMATS
+from ._base.formats import FORMATS as _FORMATS
+from ._gpu import instructions as _instructions
 
 _define = _partial(_instructions.define, __name__)
 _E4M3 = _instructions.Dialect(_FORMATS["e4m3fn"], nan_code=0x7F, overflow="saturate")

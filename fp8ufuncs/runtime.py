@@ -4,7 +4,7 @@ import operator as _operator
 import os as _os
 
 from . import _thread_pools
-from ._core import engine as _engine
+from ._native import engine as _engine
 
 __all__ = ["available_targets", "num_threads", "set_num_threads", "set_target", "target"]
 

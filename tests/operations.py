@@ -15,7 +15,7 @@ import ml_dtypes
 import numpy as np
 
 import fp8ufuncs as f8
-from fp8ufuncs._core.operations import OPERATIONS
+from fp8ufuncs._ufuncs.operations import OPERATIONS
 from support import recorded_flags
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]

@@ -74,7 +74,7 @@ def test_pickle(spec, protocol):
     assert round_trip(type(np.dtype(spec.dtype))) is type(np.dtype(spec.dtype))
     assert_same_array(round_trip(spec.all_codes), spec.all_codes)
     assert_same_array(round_trip(spec.all_codes[::-3]), spec.all_codes[::-3])
-    assert b"_core.dtypes" not in pickle.dumps(spec.all_codes, protocol)
+    assert b"fp8ufuncs._" not in pickle.dumps(spec.all_codes, protocol)
 
 
 def test_copies_of_a_dtype_work(spec):

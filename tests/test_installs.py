@@ -39,7 +39,7 @@ def test_the_readme_works(tmp_path, dist, kind):
     run("pip", "install", f"git+{ROOT.as_uri()}" if kind == "git" else next(dist.glob(kind)))
     place = Path(run("python", "-c", "import fp8ufuncs as f; print(*f.__path__)").decode().strip())
     assert place.is_relative_to(tmp_path)
-    assert (place / "py.typed").exists() and (place / "_core" / "engine.pyi").exists()
+    assert (place / "py.typed").exists() and (place / "_native" / "engine.pyi").exists()
 
     run("python", "-m", "doctest", ROOT / "README.md")
     np.save(tmp_path / "embeddings.npy", np.ones((4, 8)))

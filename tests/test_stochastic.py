@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from fp8ufuncs._core.conversions import converter_for
-from fp8ufuncs._core.modes import random_key
+from fp8ufuncs._base.modes import random_key
+from fp8ufuncs._dtypes.conversions import converter_for
 from reference_convert import random_bits
 from support import assert_codes
 

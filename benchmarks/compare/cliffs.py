@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import fp8ufuncs as f8
-from fp8ufuncs._formats import FORMATS, Format
+from fp8ufuncs._base.formats import FORMATS, Format
 
 from .inputs import normal
 from .timing import OURS, median_ratio, take_turns

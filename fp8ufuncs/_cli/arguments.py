@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from .._core.catalogue import WIDE_FLOATS, dtype_named
-from .._formats import FORMATS
+from .._base.formats import FORMATS
+from .._base.known_dtypes import WIDE_FLOATS, dtype_named
 from .._io.layouts import SCALE_SUFFIXES
 from .._scaled.blocks import Shape
 from .._scaled.recipe import ScaleRounding

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._formats import Format
+from .._base.formats import Format
 from .._io import layouts
 from .._io.json_text import read_json
 from .._io.problems import bad_file

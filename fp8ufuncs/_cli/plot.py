@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._extras import needing
+from .._base.extras import needing
 from .._io.staging import staged
 from .._scaled.errors import ErrorReport
 from .summary import plain, worst_first

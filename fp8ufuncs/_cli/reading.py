@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.catalogue import WIDE_FLOATS, format_of
+from .._base.known_dtypes import WIDE_FLOATS, format_of
 from .._io.review import Review
 from .._io.sources import PARQUET, Source, open_source
 from .._io.stored import Tensor

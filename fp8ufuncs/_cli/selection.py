@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .._core.catalogue import WIDE_FLOATS, format_of
+from .._base.known_dtypes import WIDE_FLOATS, format_of
 from .._io.sources import PARQUET, Source
 from .._io.stored import Tensor, TensorFile
 from .summary import some_of

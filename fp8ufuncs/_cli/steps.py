@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import OURS, Descriptor, required_format
-from .._core.conversions import converter_for
-from .._formats import Format
+from .._base.formats import Format
+from .._base.known_dtypes import OURS, Descriptor, required_format
+from .._dtypes.conversions import converter_for
 from .._io.entries import Chunk, chunks_of
 from .._io.problems import FileFormatError, bad_file
 from .._io.stored import Scaling, Tensor

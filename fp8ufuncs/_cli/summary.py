@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from tqdm import tqdm
 
-from .._core.catalogue import Descriptor
+from .._base.known_dtypes import Descriptor
 from .._io.stored import Scaling
 from .._scaled.blocks import Shape
 from .._scaled.errors import ErrorReport, Errors

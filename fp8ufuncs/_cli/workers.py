@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .. import runtime
-from .._extras import needing
+from .._base.extras import needing
 
 Advance: TypeAlias = Callable[[int], object]
 _CONNECT_SECONDS = 10

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.catalogue import OURS
-from .._formats import FORMATS
+from .._base.formats import FORMATS
+from .._base.known_dtypes import OURS
 from .._io.codes import is_activation_scale
 from .._io.layouts import (
     BARE_CODES,

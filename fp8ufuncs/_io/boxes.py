@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import Descriptor
+from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
 
 Box: TypeAlias = tuple[slice, ...]

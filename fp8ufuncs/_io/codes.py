@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._core.catalogue import Descriptor
+from .._base.known_dtypes import Descriptor
 from .layouts import SCALE_SUFFIXES
 from .stored import Tensor, TensorFile
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._core.catalogue import Descriptor, as_array
+from .._base.known_dtypes import Descriptor, as_array
 from .._scaled.array import QuantizedArray, items_of
 from .._scaled.blocks import Shape
 from .._scaled.decoding import ScaledItems

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import needing
+from .._base.extras import needing
 from .chunked import Chunked
 from .hdf5_parts import Parts, VirtualArray, linked_file
 from .problems import bad_file, damage, open_data

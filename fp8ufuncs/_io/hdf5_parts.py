@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._extras import needing
+from .._base.extras import needing
 from .boxes import Box, assembled, extent, grown
 from .chunked import MOST_CHUNKS
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from .._core.catalogue import WIDE_FLOATS, Descriptor
+from .._base.known_dtypes import WIDE_FLOATS, Descriptor
 from .._scaled.blocks import Shape
 from .problems import are_counts, bad_file
 from .stored import Scaling

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._core.catalogue import BFLOAT16, format_of
+from .._base.known_dtypes import BFLOAT16, format_of
 from .entries import Entry
 from .pickles import starts_a_pickle
 from .problems import bad_file, check_length, damage, open_data, size_of

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import Descriptor
-from .._extras import needing
+from .._base.extras import needing
+from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
 from .._scaled.items import Items
 from .problems import bad_file, damage, open_data

@@ -11,9 +11,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.absmax import larger_magnitude
-from .._core.catalogue import WIDE_FLOATS
+from .._base.known_dtypes import WIDE_FLOATS
 from .._scaled.tiling import tiling_of
+from .._ufuncs.extremes import larger_magnitude
 from . import descriptions
 from .codes import (
     Companions,

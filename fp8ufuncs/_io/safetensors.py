@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._core.catalogue import BFLOAT16, OURS, Descriptor, format_of
-from .._formats import FORMATS
+from .._base.formats import FORMATS
+from .._base.known_dtypes import BFLOAT16, OURS, Descriptor, format_of
 from .._scaled.blocks import Shape, scales_shape
 from . import notes
 from .entries import Entry, little_endian

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import Descriptor, format_of
+from .._base.known_dtypes import Descriptor, format_of
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import Items, native

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.catalogue import BFLOAT16, Descriptor, format_of
-from .._extras import needing
+from .._base.extras import needing
+from .._base.known_dtypes import BFLOAT16, Descriptor, format_of
 from .._scaled.blocks import Shape, scales_shape
 from . import notes, zarr_types
 from .chunked import Chunked
@@ -27,9 +27,8 @@ zarr_types.register()
 
 CODES, SCALES = "codes", "scales"
 _DAMAGED = "cannot be read as Zarr"
-_MARK = {
-    notes.KEY: {"version": notes.FIRST_VERSION}
-}  # on an array, it says that no chunk was left out
+# On an array, this says that no chunk was left out.
+_MARK = {notes.KEY: {"version": notes.FIRST_VERSION}}
 
 
 def open_array(store: Path, place: str, *, writes: bool = False) -> Any:

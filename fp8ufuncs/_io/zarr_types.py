@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from .._core.catalogue import BFLOAT16, OURS, Descriptor
-from .._extras import needing
+from .._base.extras import needing
+from .._base.known_dtypes import BFLOAT16, OURS, Descriptor
 
 with needing("zarr"):
     from zarr.buffer.cpu import NDBuffer

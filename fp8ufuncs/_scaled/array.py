@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._core.catalogue import WIDE_FLOATS, as_array, as_dtype, check_out
-from .._core.engine import DefaultModes
-from .._core.modes import Rounding, random_key
+from .._base.known_dtypes import WIDE_FLOATS, as_array, as_dtype, check_out
+from .._base.modes import Rounding, random_key
+from .._native.engine import DefaultModes
 from .blocks import Shape, check_scales_shape, full_block
 from .decoding import ScaledItems
 from .encoding import encode_all

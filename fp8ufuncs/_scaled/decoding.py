@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import grids
-from .._core.catalogue import Descriptor, required_format
-from .._core.converter import warn
-from .._core.parameters import Decoding
+from .._base.known_dtypes import Descriptor, required_format
+from .._dtypes.converter import warn
+from .._native.parameters import Decoding
+from . import block_kernels
 from .blocks import Shape, block_keeping
 from .items import FLOAT32, ArrayItems, Items
 from .tiling import Piece, tiling_of
@@ -29,7 +29,7 @@ class Coded(NamedTuple):
 
     def restore(self, values: NDArray[Any]) -> int:
         """Writes the values, and returns the status."""
-        return grids.dequantize(decoding_of(self.codes.dtype), *self, values)
+        return block_kernels.dequantize(decoding_of(self.codes.dtype), *self, values)
 
     def restored(self, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
         """With no warning of overflow."""

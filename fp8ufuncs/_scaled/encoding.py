@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import OURS, Descriptor
+from .._base.known_dtypes import OURS, Descriptor
 from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .items import FLOAT32, ArrayItems, Items, working_dtype

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import grids
-from .._core.catalogue import Descriptor, format_of, required_format
+from .._base.known_dtypes import Descriptor, format_of, required_format
+from . import block_kernels
 from .decoding import Coded, ScaledItems, decoding_of
 from .items import FLOAT64, Items, working_dtype
 from .recipe import largest_value
@@ -89,7 +89,7 @@ def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
     is_double, dtype = values.dtype == FLOAT64, coded.codes.dtype
     # Rounding a scale to float32 may leave its block's peak this far past the largest code.
     limit = largest_value(required_format(dtype)) * (1 + 2 ** (-22 if is_double else -24))
-    total, signal, noise, *rest = grids.audit(decoding_of(dtype), *coded, values, limit)
+    total, signal, noise, *rest = block_kernels.audit(decoding_of(dtype), *coded, values, limit)
     found = Errors(values.size, math.sqrt(signal), math.sqrt(noise), *rest)  # type: ignore[arg-type]
     if is_double and found.max_error and not 1e-140 < min(found[1:3]) <= max(found[1:3]) < math.inf:
         return errors_of_values(values, coded.restored())._replace(saturated=found.saturated)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import WIDE_FLOATS, Descriptor, format_of
+from .._base.known_dtypes import WIDE_FLOATS, Descriptor, format_of
 from .blocks import Shape
 from .tiling import boxes
 

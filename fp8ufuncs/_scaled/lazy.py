@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._core.catalogue import OURS, as_array
-from .._core.modes import Rounding, random_key
-from .._extras import needing
+from .._base.extras import needing
+from .._base.known_dtypes import OURS, as_array
+from .._base.modes import Rounding, random_key
 from .array import QuantizedArray
 from .blocks import Shape, check_scales_shape, full_block, scales_shape
 from .encoding import choose_scales, encode_all, measure_all

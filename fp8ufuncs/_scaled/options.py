@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._core.catalogue import as_array, as_dtype
-from .._core.engine import DefaultModes
-from .._core.modes import Rounding, check_choice
+from .._base.known_dtypes import as_array, as_dtype
+from .._base.modes import Rounding, check_choice
+from .._native.engine import DefaultModes
 from .blocks import Shape, block_keeping, full_block
 from .items import native, working_dtype
 from .recipe import BYTES_AS_SCALES, E8M0, Recipe, ScaleRounding, code_format, scale_type

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import grids
-from .._core.converter import warn
+from .._dtypes.converter import warn
+from . import block_kernels
 from .decoding import ScaledItems, decoding_of
 from .items import FLOAT32, FLOAT64
 from .tiling import Piece, tiling_of
@@ -70,7 +70,7 @@ def _by_kernel(left: ScaledItems, vector: NDArray[Any]) -> NDArray[Any]:
     def multiply(piece: Piece) -> tuple[int, NDArray[Any], int]:
         row, column = divmod(piece.items.start, len(vector))
         part = vector[column : column + piece.shape[-1]]
-        return row, *grids.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
+        return row, *block_kernels.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
 
     result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
     for row, sums, status in tiling_of(left.shape, left.block, merges=False).map(multiply):

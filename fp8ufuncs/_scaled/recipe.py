@@ -8,13 +8,13 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import BFLOAT16, OURS, THEIRS, Descriptor, format_of, required_format
-from .._core.conversions import converter_for
-from .._core.converter import Converter
-from .._core.grids import Quantizer
-from .._core.modes import ROUNDINGS, Mode, Rounding, check_choice
-from .._core.parameters import Table
-from .._formats import FORMATS, Format
+from .._base.formats import FORMATS, Format
+from .._base.known_dtypes import BFLOAT16, OURS, THEIRS, Descriptor, format_of, required_format
+from .._base.modes import ROUNDINGS, Mode, Rounding, check_choice
+from .._dtypes.conversions import converter_for
+from .._dtypes.converter import Converter
+from .._native.parameters import Table
+from .block_kernels import Quantizer
 from .items import FLOAT32, FLOAT64
 
 ScaleRounding: TypeAlias = Literal["floor", "ceil"]

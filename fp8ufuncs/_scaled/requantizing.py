@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.catalogue import OURS, Descriptor
-from .._core.conversions import converter_for
-from .._core.converter import Converter
-from .._core.engine import DefaultModes
-from .._formats import Format
+from .._base.formats import Format
+from .._base.known_dtypes import OURS, Descriptor
+from .._dtypes.conversions import converter_for
+from .._dtypes.converter import Converter
+from .._native.engine import DefaultModes
 from .recipe import E8M0, Recipe, ScaleRounding, recoding
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import engine
+from .._native import engine
 from .blocks import Shape, scales_shape
 
 # Items. A piece that is read from a file should still be in the cache when it is quantized.

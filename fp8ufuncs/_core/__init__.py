@@ -1,1 +1,0 @@
-"""The link to NumPy. Cython modules hold the mechanisms, and Python modules the rules."""

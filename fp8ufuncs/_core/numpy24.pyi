@@ -1,1 +1,0 @@
-"""Only Cython modules can use this one."""

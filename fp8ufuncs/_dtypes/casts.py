@@ -1,0 +1,118 @@
+"""Which casts exist, how safe each is, and the loop that does it."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.formats import Format
+from .._base.known_dtypes import BFLOAT16, BUILTIN_NUMBERS, OURS, THEIRS, Descriptor, format_of
+from .._native.engine import INVALID, OVERFLOW, DefaultModes
+from .._native.loops import KernelLoop, Loop
+from .._native.methods import CastSpec
+from .._native.parameters import Decoding, Encoding, Parameters, Table
+from .cast_loops import CopyLoop, EncodingLoop, Float32Loop, RealPartLoop, TextCastSpec
+
+_Casting = Literal["safe", "same_kind", "unsafe"]
+
+# By the source's kind and width: the kernel, and the conversion on the way to it.
+ENCODERS = {
+    "f2": ("encode_float16", "as_is"),
+    "V2": ("encode_bfloat16", "as_is"),
+    "f4": ("encode_float32", "as_is"),
+    "f8": ("encode_float64", "as_is"),
+    "f12": ("encode_float64", "long_double_to_float64"),
+    "f16": ("encode_float64", "long_double_to_float64"),
+    "i2": ("encode_float32", "int16_to_float32"),
+    "u2": ("encode_float32", "uint16_to_float32"),
+    "i4": ("encode_float64", "int32_to_float64"),
+    "u4": ("encode_float64", "uint32_to_float64"),
+    "i8": ("encode_float64", "int64_to_float64"),
+    "u8": ("encode_float64", "uint64_to_float64"),
+}
+_DECODERS = {np.dtype(np.float32): "decode_float32", BFLOAT16: "decode_bfloat16"}
+
+
+def cast_specs(row: Format) -> list[CastSpec]:
+    """The casts between a format that is about to be registered and all that came before it."""
+    specs = [CastSpec(None, None, "no")]
+    for other in (*BUILTIN_NUMBERS, BFLOAT16, *THEIRS.values(), *OURS.values()):
+        specs.append(CastSpec(type(other), None, _safety_into(row, other)))
+        specs.append(CastSpec(None, type(other), _safety_out_of(row, other)))
+    for text in (np.dtypes.StrDType, np.dtypes.BytesDType, np.dtypes.StringDType):
+        specs += [TextCastSpec(text, None), TextCastSpec(None, text)]
+    return specs
+
+
+def _safety_into(row: Format, source: Descriptor) -> _Casting:
+    if format_of(source) is row or (source.kind == "b" and row.signed):
+        return "safe"
+    return "unsafe" if source.kind == "c" else "same_kind"
+
+
+def _safety_out_of(row: Format, result: Descriptor) -> _Casting:
+    if result.kind in "biu":
+        return "unsafe"
+    if other := format_of(result):
+        return "safe" if other is row else "same_kind"
+    return "same_kind" if result == np.float16 and not row.signed else "safe"
+
+
+def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
+    source_format, result_format = format_of(source), format_of(result)
+    if source_format is result_format:
+        identity = Table(np.arange(256, dtype=np.uint8))
+        return CopyLoop(identity.kernel, identity, [1], [1])
+    if result_format:
+        return _plan_encoding(source, Encoding(result_format))
+    assert source_format
+    return _plan_decoding(source_format, result)
+
+
+def _plan_decoding(row: Format, result: Descriptor) -> Loop:
+    parameters: Parameters
+    if row.signed and result in _DECODERS:
+        kernel, parameters = _DECODERS[result], Decoding(row)
+    else:
+        parameters = table = _decoding_table(row, result)
+        kernel = table.kernel
+    if result == np.float32:
+        return Float32Loop(kernel, parameters, _float32_bits(row).tolist())
+    return KernelLoop(kernel, parameters, [1], [result.itemsize])
+
+
+def _float32_bits(row: Format) -> NDArray[np.uint32]:
+    with DefaultModes():  # 2^-127 is subnormal
+        return row.values.astype(np.float32).view(np.uint32)
+
+
+def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
+    if source.itemsize == 1:
+        row = format_of(source)
+        values = row.values if row else np.arange(256, dtype=np.uint8).view(source).astype(float)
+        table = Table(*encoding.encode_each(values))
+        return KernelLoop(table.kernel, table, [1], [1])
+    real = np.empty(0, source).real.dtype
+    kernel, conversion = ENCODERS[f"{real.kind}{real.itemsize}"]
+    if source.kind != "c" and conversion == "as_is":
+        return EncodingLoop(kernel, encoding, [real.itemsize], [1])
+    loop_type = RealPartLoop if source.kind == "c" else KernelLoop
+    return loop_type(kernel, encoding, [real.itemsize], [1], conversion)
+
+
+def _decoding_table(row: Format, result: Descriptor) -> Table:
+    values = row.values
+    if result.kind in "iu":
+        # C leaves these cases undefined, and NumPy's floats differ from one CPU to the next.
+        limits = np.iinfo(result)
+        wanted = [int(value) for value in np.nan_to_num(values)]
+        clamped = [min(max(value, limits.min), limits.max) for value in wanted]
+        changed = np.isnan(values) | [a != b for a, b in zip(wanted, clamped, strict=True)]
+        return Table(np.array(clamped, result), (changed * INVALID).astype(np.uint8))
+    if result in _DECODERS:
+        bits = _float32_bits(row) >> 32 - 8 * result.itemsize
+        return Table(bits.astype(f"u{result.itemsize}"))
+    with np.errstate(all="ignore"):
+        results = values.astype(result)
+    overflows = np.isfinite(values) & np.isinf(results)
+    return Table(results, (overflows * OVERFLOW).astype(np.uint8))

@@ -1,0 +1,48 @@
+"""Importing this registers the dtypes and their casts."""
+
+import sys
+from contextlib import suppress
+
+import numpy as np
+
+from .._base import known_dtypes
+from .._base.formats import FORMATS, Format
+from .._native.methods import set_planner
+from . import dtype_class
+from .casts import cast_specs, plan_cast
+from .codec import Codec
+from .promotion import common_dtype
+from .scalar import Float8
+
+# For `dtype.char`: letters that neither NumPy nor ml_dtypes uses.
+_CHARACTERS = "jkrtuvwy"
+# The formats in the order of DLPack's type codes, from 7 on.
+_DLPACK = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+
+
+def _register(row: Format, character: str) -> type[Float8]:
+    codec = Codec(row)
+    known_dtypes.add(row, dtype_class.register(codec, character, cast_specs(row), common_dtype))
+    np.sctypeDict[row.name] = codec.scalar_type
+    # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
+    limits = vars(np.finfo(codec.scalar_type))
+    limits["nexp"] = limits["iexp"] = row.exponent_bits
+    limits["epsneg"] = codec.scalar_type(2.0 ** (-row.mantissa_bits - 1))
+    if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
+        info = np.finfo(codec.scalar_type)
+        masked.max_filler[codec.scalar_type], masked.min_filler[codec.scalar_type] = (
+            info.min,
+            info.max,
+        )
+    if register_dlpack := getattr(np.dtypes, "register_dlpack_dtype", None):  # NumPy 2.5
+        # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
+        with suppress(ValueError):
+            register_dlpack((7 + _DLPACK.index(row.suffix), 8), known_dtypes.OURS[row])
+    return codec.scalar_type
+
+
+set_planner(None, plan_cast)
+SCALAR_TYPES = {
+    suffix: _register(row, character)
+    for (suffix, row), character in zip(FORMATS.items(), _CHARACTERS, strict=True)
+}

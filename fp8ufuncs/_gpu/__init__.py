@@ -1,0 +1,1 @@
+"""GPU instructions as ufuncs."""

@@ -1,0 +1,1 @@
+"""The link from NumPy to the C kernels."""

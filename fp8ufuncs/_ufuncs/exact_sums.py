@@ -1,0 +1,85 @@
+"""Exact sums of a format's values and of their squares, as integers in units of its least value."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.formats import Format
+from .._base.known_dtypes import format_of
+from .._native.parameters import Summation
+from .tally import Tally
+
+# The totals start with counts of NaN, +Inf and -Inf, as those of the kernel `sum_exactly` do.
+_SPECIALS = 3
+_INT64_BITS = 63
+_QUICK_COUNT_BITS = 20
+
+
+class ExactSums(NamedTuple):
+    """Python ints for a whole array. Otherwise arrays, of objects if int64 is not enough."""
+
+    nans: Any
+    plus_infs: Any
+    minus_infs: Any
+    finite: Any
+
+
+def exact_sums(
+    q: NDArray[Any], row: Format, shape: tuple[int, ...], count: int, power: int
+) -> ExactSums:
+    """Of the values to `power`. `shape` has 1 for each reduced axis, and `count` is their size."""
+    tally, limb_bits = _plan(row, power, count.bit_length())
+    totals: Any = tally.grand_totals(q) if math.prod(shape) == 1 else tally.totals(q, shape)
+    nans, plus_infs, minus_infs, *limbs = totals
+    finite = limbs.pop()
+    for limb in reversed(limbs):
+        finite = (as_python_ints(finite) << limb_bits) + limb
+    return ExactSums(nans, plus_infs, minus_infs, finite)
+
+
+def quick_sum(q: Any) -> np.float64 | None:
+    """The sum of a small, finite fp8 array, where the general way would double the time."""
+    if type(q) is np.ndarray and q.size < 2**_QUICK_COUNT_BITS and (row := format_of(q.dtype)):
+        tally, unit = _quick_plan(row)
+        totals = tally.grand_totals(q)
+        if len(totals) == _SPECIALS + 1 and not (totals[0] or totals[1] or totals[2]):
+            return np.float64(totals[_SPECIALS] * unit)
+    return None
+
+
+@cache
+def _quick_plan(row: Format) -> tuple[Tally, float]:
+    return _plan(row, 1, _QUICK_COUNT_BITS)[0], 2.0**row.unit_exponent
+
+
+def as_python_ints(integers: Any) -> Any:
+    return integers.astype(object, copy=False) if isinstance(integers, np.ndarray) else integers
+
+
+@cache
+def _plan(row: Format, power: int, count_bits: int) -> tuple[Tally, int]:
+    """A value goes to the limb that holds its lowest bit. Limbs have room for every carry."""
+    room = _INT64_BITS - count_bits
+    fits_one_limb = (row.units(row.largest_code) ** power).bit_length() <= room
+    limb_bits = room - power * (row.mantissa_bits + 1)
+    if limb_bits < 3:
+        raise ValueError(f"too many values for an exact sum: 2^{count_bits - 1} or more")
+    total_of, weights = [], []
+    for value in row.values.tolist():
+        if math.isfinite(value):
+            units = int(math.ldexp(value, -row.unit_exponent)) ** power
+            limb = (
+                0
+                if fits_one_limb or not units
+                else ((units & -units).bit_length() - 1) // limb_bits
+            )
+            total_of.append(_SPECIALS + limb)
+            weights.append(units >> limb * limb_bits)
+        else:
+            total_of.append(0 if math.isnan(value) else 1 if value > 0 else 2)
+            weights.append(1)
+    summation = Summation(row) if power == 1 and fits_one_limb else None
+    return Tally(total_of, weights, max(total_of) + 1, summation), limb_bits
