@@ -47,7 +47,7 @@ def run(source: Path, workers: int) -> tuple[float, float]:
         distributed.LocalCluster(n_workers=workers, host="127.0.0.1", **options) as cluster,
         distributed.Client(cluster) as client,
     ):
-        client.run(exec, "import fp8ufuncs._cli.zarr_output")
+        client.run(exec, "import fp8ufuncs._pipeline.zarr_output")
         for cpu, address in zip(CPUS, client.nthreads(), strict=False):
             client.run(pin, cpu, workers=[address])
         out = source.with_name("out.zarr")

@@ -35,9 +35,9 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     time that it is looked up, and it is an error if the file has changed by then.
     Codes in a layout that is not supported come apart from their scales, with a warning.
     """
+    from ._checkpoints.review import Review
     from ._io.loaded import loaded_from
-    from ._io.review import Review
-    from ._io.sources import open_source
+    from ._pipeline.sources import open_source
 
     source = open_source(Path(path).absolute())
     loaded = loaded_from(source)

@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 import fp8ufuncs as f8
 from command import refusal, run
 from files import contents, write_virtual
-from fp8ufuncs._cli import output
 from fp8ufuncs._io import hdf5_parts, stamps
+from fp8ufuncs._pipeline import output
 
 OLD, OUT = np.arange(6, dtype=np.float32).reshape(2, 3), "out.safetensors"
 

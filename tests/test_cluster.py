@@ -14,7 +14,7 @@ import fp8ufuncs as f8
 import fp8ufuncs.dask
 from command import refusal, run
 from files import contents, model_weights, write_model
-from fp8ufuncs._cli import workers
+from fp8ufuncs._pipeline import workers
 from reference_scales import awkward
 from support import assert_codes
 

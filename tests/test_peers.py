@@ -8,7 +8,7 @@ import pytest
 
 import fp8ufuncs as f8
 from command import run
-from fp8ufuncs._cli.model_types import RENAMED_LAYERS
+from fp8ufuncs._checkpoints.model_types import RENAMED_LAYERS
 from renamed_types import renamed_types
 from support import assert_codes
 

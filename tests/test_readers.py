@@ -18,8 +18,8 @@ from numpy.testing import assert_array_equal
 import fp8ufuncs as f8
 from command import refusal, run
 from files import write_safetensors
-from fp8ufuncs._cli import zarr_output
 from fp8ufuncs._io import boxes, chunked, hdf5_parts, parquet, raw
+from fp8ufuncs._pipeline import zarr_output
 
 DTYPES = ["f2", "<f4", ">f4", "f8", "i1", ">u2", "i8", "?"]
 NAMES = st.sampled_from(["x", "é y", "a.b", "g/x", "g/h/x", "k/y"])

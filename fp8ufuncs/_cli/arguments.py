@@ -7,13 +7,16 @@ from typing import NoReturn, get_args
 
 from .._base.formats import FORMATS
 from .._base.known_dtypes import WIDE_FLOATS, dtype_named
-from .._io.layouts import SCALE_SUFFIXES
+from .._checkpoints.layouts import SCALE_SUFFIXES
+from .._io.kinds import WRITABLE
 from .._scaled.blocks import Shape
 from .._scaled.recipe import ScaleRounding
 from .._version import __version__
 
 _FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
 _SCALES = "row|tensor|block:128x128|mx|none"
+*_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
+_ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
 
 
@@ -66,7 +69,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
             "destination",
             metavar="DST",
             type=Path,
-            help="a name that ends in .safetensors, .zarr, .npy or .npz, or for a folder another",
+            help=f"a name that ends in {_ENDINGS}, or for a folder another",
         )
         added.add_argument(
             "--force", action="store_true", help="replace DST, and all that is in it"

@@ -4,18 +4,21 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
-from . import reading, writing
+from .._pipeline import measuring, plans
+from .._pipeline.summary import Summary, printable
 from .arguments import UsageError, parse
-from .summary import plain
+from .printing import as_json, as_text, progress_bar
 
-_COMMANDS = {
-    "quantize": writing.quantize,
-    "dequantize": writing.dequantize,
-    "requantize": writing.requantize,
-    "inspect": reading.inspect,
-    "compare": reading.compare,
+# Each takes its command's arguments as keywords.
+_COMMANDS: dict[str, Callable[..., Summary]] = {
+    "quantize": plans.quantize,
+    "dequantize": plans.dequantize,
+    "requantize": plans.requantize,
+    "inspect": measuring.inspect,
+    "compare": measuring.compare,
 }
 
 
@@ -29,7 +32,7 @@ def _stop(number: int, frame: object) -> NoReturn:
 
 
 def _fail(message: object, status: int = 1) -> int:
-    print(f"fp8ufuncs: {plain(str(message))}", file=sys.stderr)
+    print(f"fp8ufuncs: {printable(str(message))}", file=sys.stderr)
     return status
 
 
@@ -42,9 +45,10 @@ def main(words: list[str] | None = None) -> int:
     try:
         for each in stops:
             signal.signal(each, _stop)
-        arguments = parse(words)
-        summary = _COMMANDS[arguments.command](arguments)
-        print(summary.as_json() if arguments.json else summary.as_text(), flush=True)
+        options = vars(parse(words))
+        command = _COMMANDS[options.pop("command")]
+        render = as_json if options.pop("json") else as_text
+        print(render(command(**options, progress=progress_bar)), flush=True)
     except UsageError as error:
         return _fail(error, 2)
     except KeyboardInterrupt:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.array import QuantizedArray
+from .kinds import SAFETENSORS
 from .mapping import mapped
 from .raw import Raw
-from .sources import Source
 from .stamps import unchanged
-from .stored import Stored, Tensor, Unreadable
+from .stored import Source, Stored, Tensor, Unreadable
 
 _MOST_MAPS = 16_384  # Linux allows a process 65,530 in all
 
@@ -66,7 +66,7 @@ class Loaded(Mapping[str, Any]):
 def loaded_from(source: Source) -> Loaded:
     """A tensor's fault is raised when it would be read, or at once if its file has nothing else."""
     for file in source.files:
-        is_mapped = file.path.suffix.lower() == ".safetensors"
+        is_mapped = file.path.suffix.lower() in SAFETENSORS.suffixes
         if is_mapped or all(isinstance(each.data, Unreadable) for each in file.tensors.values()):
             file.check_readable()
     return Loaded(source.tensors)

@@ -87,25 +87,33 @@ def _tensor(
     return Tensor(stored)
 
 
-def check_plain(entries: Mapping[str, Entry]) -> None:
+def _check_plain(entries: Mapping[str, Entry]) -> None:
     for name, entry in entries.items():
         if entry.scaling or entry.dtype == BFLOAT16:
             lost = "scales" if entry.scaling else "bfloat16"
             raise ValueError(f"NumPy's files cannot hold the {lost} of {name!r}: use .safetensors")
 
 
-def write_npy(file: IO[bytes], entry: Entry) -> None:
+def _write_array(file: IO[bytes], entry: Entry) -> None:
     descr = entry.dtype.name if format_of(entry.dtype) else npy.dtype_to_descr(entry.dtype)
     npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": entry.shape})
     for chunk in entry.chunks:
         file.write(chunk.data.view(np.uint8).data)
 
 
-def write_npz(file: IO[bytes], entries: Mapping[str, Entry]) -> None:
+def write_npy(file: IO[bytes], entries: Mapping[str, Entry], metadata: object) -> None:
+    _check_plain(entries)
+    if len(entries) != 1:
+        raise ValueError(f"has {len(entries)} tensors, and .npy holds one: pick it with --column")
+    _write_array(file, *entries.values())
+
+
+def write_npz(file: IO[bytes], entries: Mapping[str, Entry], metadata: object) -> None:
+    _check_plain(entries)
     with zipfile.ZipFile(file, "w") as archive:
         for name, entry in entries.items():
             # zipfile would cut a name short at a NUL, and its length has 16 bits.
             if zipfile.ZipInfo(name).filename != name or len(name.encode()) > 65_000:
                 raise ValueError(f".npz cannot have a tensor called {name!r}: use .safetensors")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_npy(member, entry)
+                _write_array(member, entry)

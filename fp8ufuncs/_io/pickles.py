@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .problems import open_data
 
+PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 _ENOUGH_OPCODES = 12
 
 

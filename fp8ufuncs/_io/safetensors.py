@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from .problems import are_counts, bad_file, check_length, open_data, size_of
 from .raw import Raw
 from .stamps import Stamp, stamp_of
 from .stored import Tensor, TensorFile, checked_shape, paired, unreadable
+
+Contents: TypeAlias = dict[str, tuple[Descriptor, Shape]]
 
 _METADATA = "__metadata__"
 
@@ -131,7 +133,7 @@ def _apply_notes(path: Path, tensors: dict[str, Tensor], text: str) -> None:
             tensors[name] = paired(name, data, scales, block, suffix, original, is_ours=True)
 
 
-def layout_of(entries: Mapping[str, Entry]) -> dict[str, tuple[Descriptor, Shape]]:
+def contents_of(entries: Mapping[str, Entry]) -> Contents:
     """Each tensor that a file would hold, scales among them. Refuses what it cannot hold."""
     found = {}
     for name, entry in entries.items():
@@ -172,10 +174,12 @@ def _json(value: object) -> str:
 
 
 def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
-    layout = layout_of(entries)
+    contents = contents_of(entries)
     spans, end = {}, 0
-    for name in sorted(layout, key=lambda name: -layout[name][0].itemsize):  # so all are aligned
-        dtype, shape = layout[name]
+    for name in sorted(
+        contents, key=lambda name: -contents[name][0].itemsize
+    ):  # so all are aligned
+        dtype, shape = contents[name]
         spans[name] = end, (end := end + math.prod(shape) * dtype.itemsize)
 
     if noted := {name: note for name, entry in entries.items() if (note := _note(entry))}:
@@ -184,7 +188,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
             notes.KEY: _json({"version": notes.FIRST_VERSION, "tensors": noted}),
         }
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
-    for name, (dtype, shape) in layout.items():
+    for name, (dtype, shape) in contents.items():
         header[name] = {
             "dtype": _TAGS.get(dtype, "U8"),
             "shape": shape,

@@ -1,11 +1,13 @@
-"""Where a tensor lies, and how it is scaled."""
+"""Where a tensor lies, how it is scaled, and the files and sources that hold tensors."""
 
 import itertools
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -200,3 +202,46 @@ class TensorFile:
             raise bad_file(self.path, self.fault)
         for tensor in self.tensors.values():
             tensor.check_readable()
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    files: list[TensorFile]
+    config: dict[str, Any] | None = None  # of a model
+    descriptions: list[Path] = field(default_factory=list)  # the config and the index
+    other_files: list[Path] = field(default_factory=list)
+    has_index: bool = False
+    picked_from: "Source | None" = None  # if these are only some of its tensors
+
+    @property
+    def whole(self) -> "Source":
+        return self.picked_from or self
+
+    @property
+    def is_folder(self) -> bool:
+        return self.files[0].path != self.path
+
+    @property
+    def paths(self) -> list[Path]:
+        files = (path for file in self.files for path in (file.path, *file.linked))
+        return [*files, *self.descriptions, *self.other_files]
+
+    @cached_property
+    def _name_counts(self) -> Counter[str]:
+        return Counter(name for file in self.files for name in file.tensors)
+
+    def full_name(self, file: TensorFile, name: str) -> str:
+        """A name that several files use starts with the place of its own."""
+        if self._name_counts[name] == 1:
+            return name
+        return f"{file.path.relative_to(self.path).with_suffix('').as_posix()}/{name}"
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        found: dict[str, Tensor] = {}
+        for file in self.files:
+            for name, tensor in file.tensors.items():
+                if (first := found.setdefault(self.full_name(file, name), tensor)) is not tensor:
+                    raise bad_file(file.path, f"{first.data.path} has a tensor {name!r} too")
+        return found

@@ -1,8 +1,6 @@
 """Carries out a command's steps into a file, a folder or a model folder."""
 
 import itertools
-import json
-import math
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,20 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._io import numpy_files, safetensors
+from .._checkpoints import folders
+from .._io import safetensors
 from .._io.entries import Chunk, Entry
+from .._io.kinds import KINDS, SAFETENSORS, WRITABLE, FileKind
 from .._io.problems import bad_file
-from .._io.sources import CONFIG, INDEX, WEIGHTS, ZARR, Source
 from .._io.staging import check_vacant, staged
 from .._io.stamps import entries_under
+from .._io.stored import Source
 from .._scaled.errors import Errors
-from .companions import copy_companions
 from .steps import Step, naming
 from .workers import Advance, Task, Workers, workers_at
-
-_SAFETENSORS = ".safetensors"
-_SUFFIXES = (_SAFETENSORS, ".npy", ".npz", ZARR)
-_READ_ONLY = (".h5", ".hdf5", ".parquet")
 
 
 def check_destination(destination: Path, sources: list[Source], *, force: bool) -> None:
@@ -60,43 +55,40 @@ def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
     return False
 
 
-def holds_scales(destination: Path) -> bool:
-    return destination.suffix.lower() not in (".npy", ".npz")
-
-
 class Output:
     def __init__(
         self, source: Source, destination: Path, *, force: bool, scheduler: str | None
     ) -> None:
-        self._source, self._destination = source, destination
-        self._force, self._scheduler, self._suffix = force, scheduler, destination.suffix.lower()
-        self.is_file = self._suffix in _SUFFIXES
+        self.source, self._destination = source, destination
+        self._force, self._scheduler, suffix = force, scheduler, destination.suffix.lower()
+        self.kind = kind = WRITABLE.get(suffix)  # a folder has none
+        self.holds_scales = not kind or kind.holds_scales
         self.skipped_files = source.other_files
         check_destination(destination, [source], force=force)
-        if self.is_file and self._suffix != ZARR and destination.is_dir():
+        if kind and not kind.is_store and destination.is_dir():
             raise ValueError(f"{destination}: is a folder")
-        if self._suffix in _READ_ONLY or not (self.is_file or source.is_folder):
-            raise ValueError(f"{destination}: the name must end in {', '.join(_SUFFIXES)}")
+        if not kind and (suffix in KINDS or not source.is_folder):
+            raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
 
     def write(
         self, steps: Mapping[str, Step], config: dict[str, Any] | None, advance: Advance
     ) -> dict[str, Errors]:
-        source = self._source
+        source = self.source
         with (
             staged(self._destination, replaces=self._force) as new,
             workers_at(self._scheduler, advance) as workers,
             naming(source.path),
         ):
-            if self._suffix == ZARR:
+            if not self.kind:
+                return self._write_folder(new, steps, config, workers)
+            if self.kind.is_store:
                 from .zarr_output import write_store
 
                 return write_store(
                     new, steps, workers, is_bare=not source.is_folder and source.files[0].is_bare
                 )
-            if not self.is_file:
-                return self._write_folder(new, steps, config, workers)
             metadata = {key: text for each in source.files for key, text in each.metadata.items()}
-            [errors] = workers.run([_file_task(new, self._suffix, steps, metadata, new.parent)])
+            [errors] = workers.run([_file_task(new, self.kind, steps, metadata, new.parent)])
             return dict(errors)
 
     def _write_folder(
@@ -106,21 +98,21 @@ class Output:
         config: dict[str, Any] | None,
         workers: Workers,
     ) -> dict[str, Errors]:
-        source, is_checkpoint = self._source, config is not None or self._source.has_index
+        source, is_checkpoint = self.source, config is not None or self.source.has_index
         # Faults show here, before any work. The shards of a checkpoint share one set of names.
-        safetensors.layout_of(_entries(steps if is_checkpoint else {}))
-        layouts, tasks = {}, []
+        safetensors.contents_of(_entries(steps if is_checkpoint else {}))
+        shards, tasks = {}, []
         for file in source.files:
-            place = file.path.relative_to(source.path).with_suffix(_SAFETENSORS)
-            place = Path(WEIGHTS) if is_checkpoint and not source.has_index else place
-            if place in layouts:
+            place = file.path.relative_to(source.path).with_suffix(SAFETENSORS.suffixes[0])
+            place = Path(folders.WEIGHTS) if is_checkpoint and not source.has_index else place
+            if place in shards:
                 raise bad_file(file.path, f"another file would become {place} too: rename one")
             names = {name: source.full_name(file, name) for name in file.tensors}
-            contents = {name: steps[full] for name, full in names.items() if full in steps}
-            layouts[place] = safetensors.layout_of(_entries(contents))
+            own_steps = {name: steps[full] for name, full in names.items() if full in steps}
+            shards[place] = safetensors.contents_of(_entries(own_steps))
             metadata = file.metadata if config is None else {"format": "pt", **file.metadata}
             tasks.append(
-                _file_task(folder / place, _SAFETENSORS, contents, metadata, folder.parent)
+                _file_task(folder / place, SAFETENSORS, own_steps, metadata, folder.parent)
             )
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
 
@@ -128,14 +120,11 @@ class Output:
         for file, found in zip(source.files, workers.run(tasks), strict=True):
             errors |= {source.full_name(file, name): each for name, each in found.items()}
         if source.has_index:
-            tensors = [each for layout in layouts.values() for each in layout.values()]
-            size = sum(dtype.itemsize * math.prod(shape) for dtype, shape in tensors)
-            places = {name: str(place) for place, layout in layouts.items() for name in layout}
-            _write_json(folder / INDEX, {"metadata": {"total_size": size}, "weight_map": places})
+            folders.write_index(folder, shards)
         if config is not None:
-            _write_json(folder / CONFIG, config)
+            folders.write_json(folder / folders.CONFIG, config)
         if is_checkpoint:
-            self.skipped_files = copy_companions(source, folder)
+            self.skipped_files = folders.copy_other_files(source, folder)
         return errors
 
 
@@ -148,15 +137,15 @@ def _entries(steps: Mapping[str, Step]) -> dict[str, Entry]:
 
 
 def _file_task(
-    path: Path, suffix: str, steps: Mapping[str, Step], metadata: dict[str, str], scratch: Path
+    path: Path, kind: FileKind, steps: Mapping[str, Step], metadata: dict[str, str], scratch: Path
 ) -> Task:
-    work = partial(_write_file, path, suffix, steps, metadata, scratch)
+    work = partial(_write_file, path, kind, steps, metadata, scratch)
     return Task(work, sum(step.tensor.data.nbytes for step in steps.values()))
 
 
 def _write_file(
     path: Path,
-    suffix: str,
+    kind: FileKind,
     steps: Mapping[str, Step],
     metadata: dict[str, str],
     scratch: Path,
@@ -178,21 +167,6 @@ def _write_file(
     }
     draft = scratch / uuid.uuid4().hex  # a repeat of this task must not cut short a finished file
     with draft.open("wb") as file:
-        if suffix == _SAFETENSORS:
-            safetensors.write(file, entries, metadata)
-        else:
-            numpy_files.check_plain(entries)
-            if suffix == ".npz":
-                numpy_files.write_npz(file, entries)
-            elif len(entries) == 1:
-                numpy_files.write_npy(file, *entries.values())
-            else:
-                raise ValueError(
-                    f"has {len(entries)} tensors, and .npy holds one: pick it with --column"
-                )
+        kind.write(file, entries, metadata)
     draft.replace(path)
     return errors
-
-
-def _write_json(path: Path, value: object) -> None:
-    path.write_text(json.dumps(value, indent=2) + "\n", "ascii")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._base.extras import needing
 from .._io.staging import staged
 from .._scaled.errors import ErrorReport
-from .summary import plain, worst_first
+from .summary import printable, worst_first
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_ROWS, _LONGEST_NAME = 400, 60
@@ -51,7 +51,7 @@ class Plot:
         values, errors = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
         _draw_values(values, [counts for _, counts, _ in rows])
         _draw_errors(errors, [report for _, _, report in rows])
-        names = [plain(name) for name, _, _ in rows]
+        names = [printable(name) for name, _, _ in rows]
         labels = [
             f"…{name[-_LONGEST_NAME:]}" if len(name) > _LONGEST_NAME else name for name in names
         ]

@@ -1,6 +1,6 @@
 """The values of `model_type` that transformers 5.27 can misread once they are quantized."""
 
-from .._io import layouts
+from . import layouts
 
 CONV1D = ["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"]
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from .._base.formats import Format
-from .._io import layouts
 from .._io.json_text import read_json
+from .._io.kinds import SAFETENSORS
 from .._io.problems import bad_file
-from .._io.sources import CONFIG, INDEX, MODEL_KEYS, WEIGHTS, Source
-from .._io.stored import Tensor
+from .._io.stored import Source, Tensor
 from .._scaled.blocks import Shape
-from . import layers, model_types
-from .selection import Patterns, matches
+from . import layers, layouts, model_types
+from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS
+from .layers import Patterns, matches
 
 _FNUZ_NOTE = (
     "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and SGLang "
@@ -38,7 +38,9 @@ def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
 def refuse_model_parts(source: Source) -> None:
     """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
     folders = {
-        file.path.parent for file in source.files if file.path.suffix.lower() == ".safetensors"
+        file.path.parent
+        for file in source.files
+        if file.path.suffix.lower() in SAFETENSORS.suffixes
     }
     for path in source.other_files if source.config is None else ():
         if path.name == CONFIG and path.parent in folders and read_json(path).keys() & MODEL_KEYS:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._base.known_dtypes import Descriptor
+from .._io.stored import Tensor, TensorFile
 from .layouts import SCALE_SUFFIXES
-from .stored import Tensor, TensorFile
 
 _LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation_scale")
 _CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")

@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.known_dtypes import WIDE_FLOATS
+from .._io.kinds import SAFETENSORS
+from .._io.problems import FileFormatError, bad_file
+from .._io.stored import Source, TensorFile
 from .._scaled.tiling import tiling_of
 from .._ufuncs.extremes import larger_magnitude
 from . import descriptions
@@ -24,10 +27,8 @@ from .codes import (
     usual_scale_names,
 )
 from .descriptions import Folder, is_named_as_shard
+from .folders import CONFIG
 from .layouts import KEY, OTHER_LIBRARY, SCALE_SUFFIXES, unknown_settings
-from .problems import FileFormatError, bad_file
-from .sources import CONFIG, Source
-from .stored import TensorFile
 
 # Scaling fills a format's range, while weights that were only cast stay far below this.
 _SCALED_MAGNITUDE = 64
@@ -220,7 +221,7 @@ class Review:
 
     def _may_be_quantized(self, member: Member) -> bool:
         is_bytes = member.is_integer_matrix and member.tensor.data.dtype.itemsize == 1
-        is_checkpoint = member.file.path.suffix.lower() == ".safetensors"
+        is_checkpoint = member.file.path.suffix.lower() in SAFETENSORS.suffixes
         is_narrow = member.is_fp8 or member.is_integer_weight or (is_bytes and is_checkpoint)
         return not member.tensor.is_ours and (is_narrow or member.name in self._companions.names)
 

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from .._io.problems import are_counts, bad_file
+from .._io.stored import Tensor, paired, scales_fit
 from .._scaled.blocks import Shape, block_keeping, full_block
-from .problems import are_counts, bad_file
-from .stored import Tensor, paired, scales_fit
 
 COMPRESSED_TENSORS, FINE_GRAINED = "compressed-tensors", "fine-grained"
 SCALE_SUFFIXES = {COMPRESSED_TENSORS: "_scale", FINE_GRAINED: "_scale_inv"}

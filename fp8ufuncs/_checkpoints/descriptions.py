@@ -7,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .._io.json_text import read_json
+from .._io.kinds import SAFETENSORS
+from .._io.problems import FileFormatError
+from .._io.stored import TensorFile
 from .codes import Companions
-from .json_text import read_json
-from .problems import FileFormatError
-from .sources import CONFIG, INDEX, MODEL_KEYS
-from .stored import TensorFile
+from .folders import CONFIG, INDEX, MODEL_KEYS
 
 _MISTRAL_CONFIG = "params.json"
 _SIDE_FILES = (".json", ".yaml", ".yml", ".toml")
@@ -119,4 +120,4 @@ class Folder:
     def has_model_of(self, path: Path) -> bool:
         is_mistral = path.name.startswith("consolidated") and self._configs.get(_MISTRAL_CONFIG)
         has_config = any(config.keys() & MODEL_KEYS for config in self._configs.values())
-        return path.suffix.lower() == ".safetensors" and bool(is_mistral or has_config)
+        return path.suffix.lower() in SAFETENSORS.suffixes and bool(is_mistral or has_config)

@@ -1,6 +1,9 @@
 """Tells a model's layers apart by name, as a checkpoint does not say what kind each is."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 _LINEAR = re.compile(
     r"(\w+_)?proj(_with_mqa|_qkv|_qkvz|_z)?|[qkvo]|(q|k|v|out)_lin|to_(q|k|v|kv|out)|w[123io]|wi_[01]"
@@ -46,3 +49,22 @@ def _endings(layer: str) -> list[tuple[str, ...]]:
     parts = tuple(part for part in layer.split(".") if part != "model")
     endings = [parts[-count:] for count in range(1, len(parts) + 1)]
     return [ending for ending in endings if not "".join(ending).isdecimal()]
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A layer's name stands for its weight."""
+    names = name, name.removesuffix(".weight")
+    return pattern in names or any(fnmatchcase(each, pattern) for each in names)
+
+
+@dataclass(frozen=True)
+class Patterns:
+    include: Sequence[str]
+    exclude: Sequence[str]
+
+    def reason_to_keep(self, name: str) -> str | None:
+        if any(matches(name, pattern) for pattern in self.exclude):
+            return "excluded"
+        if self.include and not any(matches(name, pattern) for pattern in self.include):
+            return "not included"
+        return None

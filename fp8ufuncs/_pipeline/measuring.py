@@ -1,24 +1,25 @@
 """inspect and compare."""
 
-from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.known_dtypes import WIDE_FLOATS, format_of
-from .._io.review import Review
-from .._io.sources import PARQUET, Source, open_source
-from .._io.stored import Tensor
+from .._checkpoints.folders import WEIGHT_ENDINGS
+from .._checkpoints.review import Review
+from .._io.kinds import KINDS
+from .._io.stored import Source, Tensor
 from .._scaled.errors import Comparison, Errors
 from .._scaled.items import FLOAT32, FLOAT64, Items
 from .._scaled.tiling import Piece, tiling_of
-from .companions import WEIGHT_ENDINGS
 from .output import check_destination
 from .plot import Plot, histogram
-from .selection import left_out_notes, skipped_names, with_columns
+from .sources import left_out_notes, open_source, skipped_names, with_columns
 from .steps import naming
-from .summary import Row, Summary, progress
+from .summary import Summary, TensorSummary
+from .workers import Advance, Progress, no_progress
 
 
 def _is_real(tensor: Tensor) -> bool:
@@ -27,25 +28,27 @@ def _is_real(tensor: Tensor) -> bool:
 
 
 def _unread_notes(source: Source) -> list[str]:
-    endings = (*WEIGHT_ENDINGS, ".npy", ".hdf5", PARQUET)
+    endings = (*WEIGHT_ENDINGS, *KINDS)
     unread = [path for path in source.other_files if path.name.lower().endswith(endings)]
     notes = [f"Not read in {source.path}: {skipped_names(source, unread)}."] if unread else []
     return notes + left_out_notes(source)
 
 
-def inspect(arguments: Namespace) -> Summary:
+def inspect(
+    source: Path, *, column: Sequence[str] = (), progress: Progress = no_progress
+) -> Summary:
     summary, unscanned = Summary("inspected"), []
-    source = with_columns(open_source(arguments.source), arguments.column)
-    summary.notes, tensors = Review(source).notes() + _unread_notes(source), source.tensors
-    with progress(sum(tensor.data.nbytes for tensor in tensors.values())) as bar:
+    opened = with_columns(open_source(source), column)
+    summary.notes, tensors = Review(opened).notes() + _unread_notes(opened), opened.tensors
+    with progress(sum(tensor.data.nbytes for tensor in tensors.values())) as advance:
         for name, tensor in tensors.items():
             data, absmax, nonfinite = tensor.data, None, 0
             if not (_is_real(tensor) or data.dtype.kind in "fc"):
                 unscanned.append(name)
             elif data.nbytes:
                 with tensor.opened() as items:
-                    absmax, nonfinite = _scan(items, data.dtype.itemsize, bar.update)
-            summary.rows[name] = Row(
+                    absmax, nonfinite = _scan(items, data.dtype.itemsize, advance)
+            summary.tensors[name] = TensorSummary(
                 data.dtype,
                 data.shape,
                 tensor.scaling,
@@ -55,10 +58,10 @@ def inspect(arguments: Namespace) -> Summary:
             )
     if unscanned:
         summary.notes.append(f"Not scanned, as they are not plain numbers: {', '.join(unscanned)}.")
-    return summary
+    return summary.finished()
 
 
-def _scan(items: Items, width: int, advance: Callable[[int], object]) -> tuple[float, int]:
+def _scan(items: Items, width: int, advance: Advance) -> tuple[float, int]:
     """The largest finite magnitude, and the number of items that are not finite."""
     wide = FLOAT32 if np.can_cast(items.dtype, FLOAT32) else FLOAT64
 
@@ -78,34 +81,41 @@ def _scan(items: Items, width: int, advance: Callable[[int], object]) -> tuple[f
     return absmax, nonfinite
 
 
-def compare(arguments: Namespace) -> Summary:
-    original = with_columns(open_source(arguments.source), arguments.column)
-    quantized = _with_same_columns(open_source(arguments.quantized), original)
-    plot = None
-    if arguments.plot:
-        check_destination(arguments.plot, [original, quantized], force=arguments.force)
-        plot = Plot(arguments.plot)
+def compare(
+    source: Path,
+    quantized: Path,
+    *,
+    column: Sequence[str] = (),
+    plot: Path | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+) -> Summary:
+    original = with_columns(open_source(source), column)
+    result, chart = _with_same_columns(open_source(quantized), original), None
+    if plot:
+        check_destination(plot, [original, result], force=force)
+        chart = Plot(plot)
     summary = Summary("compared")
-    for each in (original, quantized):
+    for each in (original, result):
         summary.notes += Review(each).check(judges_magnitudes=False) + _unread_notes(each)
-    pairs, spoiled, skipped = _pairs(original, quantized, summary.notes), [], []
-    with progress(sum(before.data.nbytes for before, _ in pairs.values())) as bar:
+    pairs, spoiled, skipped = _pairs(original, result, summary.notes), [], []
+    with progress(sum(before.data.nbytes for before, _ in pairs.values())) as advance:
         for name, (before, after) in pairs.items():
             errors = None
             if _is_real(before) and _is_real(after):
                 with naming(after.data.path, name):
-                    found = _compare(before, after, bar.update, draws=plot is not None)
+                    found = _compare(before, after, advance, draws=plot is not None)
                 errors = found.errors
                 spoiled += [name] if found.in_nonfinite else []
                 differs = errors.max_error or found.in_nonfinite or found.in_signs
                 reason = "" if differs or before.data.dtype != after.data.dtype else "unchanged"
-                if plot and not reason:
-                    plot.add(name, found.histograms, errors.report())
+                if chart and not reason:
+                    chart.add(name, found.histograms, errors.report())
             else:
                 kinds = {each.data.dtype.kind for each in (before, after) if not _is_real(each)}
                 reason = "wider than float64" if kinds == {"f"} else "not real numbers"
                 skipped.append(name)
-            summary.rows[name] = Row(
+            summary.tensors[name] = TensorSummary(
                 after.data.dtype,
                 after.data.shape,
                 after.scaling,
@@ -119,9 +129,9 @@ def compare(arguments: Namespace) -> Summary:
         summary.notes.append(f"The two sides differ in NaN or Inf in {', '.join(spoiled)}.")
     if skipped:
         summary.notes.append(f"Not compared, because of their types: {', '.join(skipped)}.")
-    if plot:
-        summary.notes += plot.save(force=arguments.force)
-    return summary
+    if chart:
+        summary.notes += chart.save(force=force)
+    return summary.finished()
 
 
 def _with_same_columns(quantized: Source, original: Source) -> Source:
@@ -166,9 +176,7 @@ class _Differences(NamedTuple):
         )
 
 
-def _compare(
-    before: Tensor, after: Tensor, advance: Callable[[int], object], *, draws: bool
-) -> _Differences:
+def _compare(before: Tensor, after: Tensor, advance: Advance, *, draws: bool) -> _Differences:
     """With `draws`, the histograms of both too."""
     with before.opened() as original, after.opened() as quantized:
         comparison = Comparison(original, quantized)

@@ -3,14 +3,16 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .. import runtime
 from .._base.extras import needing
+from .._native import engine
 
 Advance: TypeAlias = Callable[[int], object]
+# It takes the number of bytes to read, and is then told of each part of them that is done.
+Progress: TypeAlias = Callable[[int], AbstractContextManager[Advance]]
 _CONNECT_SECONDS = 10
 
 
@@ -24,6 +26,10 @@ class Task:
 
 def unwatched(nbytes: int) -> None:
     pass
+
+
+def no_progress(total_bytes: int) -> AbstractContextManager[Advance]:
+    return nullcontext(unwatched)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ def workers_at(scheduler: str | None, advance: Advance) -> Iterator[Workers]:
         address = scheduler
         if scheduler == "local":
             cluster = dask.LocalCluster(
-                n_workers=runtime.num_threads(),
+                n_workers=engine.thread_count(),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,

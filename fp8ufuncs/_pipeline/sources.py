@@ -1,41 +1,39 @@
-"""Which tensors a command leaves alone, and why."""
+"""Opens what a job reads, picks tensors from it, and says what was left out."""
 
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from .._base.known_dtypes import WIDE_FLOATS, format_of
-from .._io.sources import PARQUET, Source
-from .._io.stored import Tensor, TensorFile
-from .summary import some_of
+from .._checkpoints.folders import open_folder
+from .._io.kinds import KINDS, is_plain_folder, kind_of
+from .._io.pickles import PICKLE_SUFFIXES, holds_a_pickle
+from .._io.problems import bad_file
+from .._io.stored import Source, TensorFile
 
-_KINDS = {"b": "boolean", "i": "integer", "u": "integer", "c": "complex"}
-
-
-def matches(name: str, pattern: str) -> bool:
-    """A layer's name stands for its weight."""
-    names = name, name.removesuffix(".weight")
-    return pattern in names or any(fnmatchcase(each, pattern) for each in names)
+_MOST_NAMES = 10
 
 
-@dataclass(frozen=True)
-class Patterns:
-    include: list[str]
-    exclude: list[str]
+def open_source(path: Path, *, follows_config: bool = True) -> Source:
+    """Faults of single tensors are left for `check_readable`, as those may not be wanted."""
+    path.stat()
+    if is_plain_folder(path):
+        return open_folder(path, follows_config=follows_config)
+    if kind := kind_of(path):
+        return Source(path, [kind.read(path)])
+    if path.suffix.lower() not in PICKLE_SUFFIXES:
+        raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(KINDS)}")
+    cause = "is a pickle, and those are never opened"
+    if not holds_a_pickle(path):
+        cause = f"no {path.suffix} file is read, as raw data gives no dtype and no shape"
+    raise bad_file(path, f"{cause}: save it as .safetensors or .npy")
 
-    def reason_to_keep(self, name: str) -> str | None:
-        if any(matches(name, pattern) for pattern in self.exclude):
-            return "excluded"
-        if self.include and not any(matches(name, pattern) for pattern in self.include):
-            return "not included"
-        return None
 
-
-def with_columns(source: Source, columns: list[str], *, needs_choice: bool = False) -> Source:
+def with_columns(source: Source, columns: Sequence[str], *, needs_choice: bool = False) -> Source:
     """Only the tensors with these names, if any are given. No fault of another tensor counts."""
     if not columns:
         for file in source.files:
-            if needs_choice and file.path.suffix.lower() == PARQUET and len(file.tensors) > 1:
+            kind = KINDS.get(file.path.suffix.lower())
+            if needs_choice and kind and kind.needs_choice and len(file.tensors) > 1:
                 raise ValueError(
                     f"{file.path}: pick a column with --column: {', '.join(file.tensors)}"
                 )
@@ -93,8 +91,6 @@ def skipped_names(source: Source, skipped: list[Path]) -> str:
     return some_of(sorted(names))
 
 
-def reason_not_to_quantize(tensor: Tensor) -> str | None:
-    dtype = tensor.data.dtype
-    if format_of(dtype):
-        return "already quantized"
-    return None if dtype in WIDE_FLOATS else _KINDS.get(dtype.kind, dtype.name)
+def some_of(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,298 @@
+"""quantize, dequantize and requantize: each plans a step for every tensor, then writes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._base.formats import FORMATS
+from .._base.known_dtypes import OURS, WIDE_FLOATS, format_of
+from .._checkpoints import models
+from .._checkpoints.codes import is_activation_scale
+from .._checkpoints.layers import Patterns, matches
+from .._checkpoints.layouts import (
+    BARE_CODES,
+    COMPRESSED_TENSORS,
+    FINE_GRAINED,
+    KEY,
+    SCALE_SUFFIXES,
+    without_settings,
+)
+from .._checkpoints.review import Review
+from .._io.stored import Scaling, Source, Tensor
+from .._scaled.blocks import Shape, block_keeping, full_block, scales_shape
+from .._scaled.items import FLOAT32
+from .._scaled.recipe import E8M0, Recipe, ScaleRounding
+from . import steps
+from .output import Output
+from .sources import left_out_notes, open_source, skipped_names, some_of, with_columns
+from .steps import Step
+from .summary import Summary, TensorSummary
+from .workers import Progress, no_progress
+
+_MX_BLOCK, _FINE_BLOCK = (32,), (128, 128)
+_KINDS = {"b": "boolean", "i": "integer", "u": "integer", "c": "complex"}
+_FORMAT_NOTES = {
+    "e4m3": "e4m3 is the rare IEEE-style format, which has Inf and whose largest value is 240. "
+    "For what most papers and vendors call E4M3, use --format e4m3fn."
+}
+
+
+def _open(
+    source: Path,
+    destination: Path,
+    column: Sequence[str],
+    force: bool,
+    scheduler: str | None,
+    *,
+    follows_config: bool = True,
+) -> Output:
+    if scheduler:  # its workers have other current folders
+        source, destination = source.absolute(), destination.absolute()
+    opened = open_source(source, follows_config=follows_config)
+    opened = with_columns(opened, column, needs_choice=True)
+    return Output(opened, destination, force=force, scheduler=scheduler)
+
+
+def _format_notes(suffix: str | None) -> list[str]:
+    return [_FORMAT_NOTES[suffix]] if suffix in _FORMAT_NOTES else []
+
+
+def quantize(
+    source: Path,
+    destination: Path,
+    *,
+    format: str | None = None,
+    scale: str | Shape | None = None,
+    layout: str | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    column: Sequence[str] = (),
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Summary:
+    output = _open(source, destination, column, force, scheduler)
+    opened, patterns = output.source, Patterns(include, exclude)
+    if opened.config is not None and output.kind:
+        raise ValueError(f"{destination}: a model needs a folder, for its config.json")
+    if opened.config is None and layout:
+        raise ValueError(f"{opened.path}: --layout is for a model folder, with a config.json")
+    models.refuse_model_parts(opened)
+    notes = (review := Review(opened)).check_for_quantizing() + _format_notes(format)
+    if opened.config and opened.config.get(KEY) is not None:
+        if format or scale or layout or include or exclude:
+            raise ValueError(
+                f"{opened.path}: is already quantized: "
+                "to change how, use requantize or the original"
+            )
+        return _pass_through(output, progress)
+    if not output.holds_scales and scale not in (None, "none"):
+        raise ValueError(f"{destination}: holds codes alone: scales need .safetensors")
+
+    layout = layout or COMPRESSED_TENSORS
+    scale = (
+        (scale or (_FINE_BLOCK if layout == FINE_GRAINED else "row"))
+        if output.holds_scales
+        else "none"
+    )
+    recipe = Recipe(FORMATS[format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
+    model = None
+    if opened.config is not None:
+        notes += models.check_format(opened.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
+        model = models.ModelPlan(opened, opened.config, layout, scale, patterns)
+
+    plan = {}
+    scales = {opened.full_name(f, n) for f in opened.files for n in f.tensors if n in review.scales}
+    for name, tensor in opened.tensors.items():
+        reason = _reason_not_to_quantize(tensor) or (
+            "already quantized" if name in scales else None
+        )
+        reason = reason or (model.reason_to_keep(name, tensor) if model else None)
+        if reason := reason or patterns.reason_to_keep(name):
+            plan[name] = steps.keeping(tensor, reason)
+            continue
+        scaling = None
+        if scale != "none":
+            block = _block(scale, tensor.data.shape)
+            file_shape = (1,) if model and scale == "tensor" else None
+            scaling = Scaling(
+                block, recipe.scale_dtype, tensor.data.dtype, SCALE_SUFFIXES[layout], file_shape
+            )
+            if model:
+                model.check_shape(name, tensor.data.shape, block)
+        plan[name] = steps.quantizing(tensor, recipe, scaling)
+
+    notes += _check_patterns(opened, patterns, plan)
+    formats = {step.dtype for step in plan.values() if step.tensor.holds_codes}
+    if format and formats - {OURS[recipe.format]}:
+        notes.append("Some tensors were already in another fp8 format: requantize changes those.")
+    config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
+    return _carry_out(Summary("quantized", notes), output, plan, config, progress)
+
+
+def _reason_not_to_quantize(tensor: Tensor) -> str | None:
+    dtype = tensor.data.dtype
+    if format_of(dtype):
+        return "already quantized"
+    return None if dtype in WIDE_FLOATS else _KINDS.get(dtype.kind, dtype.name)
+
+
+def _block(scale: str | Shape, shape: Shape) -> Shape:
+    if scale in ("row", "tensor"):
+        return block_keeping(shape, 0 if scale == "row" and len(shape) > 1 else ())
+    sizes = _MX_BLOCK if isinstance(scale, str) else scale
+    return full_block(shape, sizes[max(len(sizes) - len(shape), 0) :])
+
+
+def _check_patterns(source: Source, patterns: Patterns, plan: dict[str, Step]) -> list[str]:
+    for pattern in patterns.include:
+        reasons = {step.reason for name, step in plan.items() if matches(name, pattern)}
+        if not reasons & {None, "excluded"}:
+            found = (
+                f"only what is kept ({', '.join(sorted(map(str, reasons)))})"
+                if reasons
+                else "no tensor"
+            )
+            raise ValueError(f"{source.path}: --include {pattern!r} matches {found}")
+    return [
+        f"--exclude {pattern!r} matched no tensor."
+        for pattern in patterns.exclude
+        if not any(matches(name, pattern) for name in plan)
+    ]
+
+
+def _pass_through(output: Output, progress: Progress) -> Summary:
+    plan = {
+        name: steps.keeping(tensor, _reason_not_to_quantize(tensor) or "left alone by its config")
+        for name, tensor in output.source.tensors.items()
+    }
+    return _carry_out(Summary("quantized"), output, plan, output.source.config, progress)
+
+
+def dequantize(
+    source: Path,
+    destination: Path,
+    *,
+    dtype: str = "float32",
+    bare_codes: bool = False,
+    column: Sequence[str] = (),
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Summary:
+    output = _open(source, destination, column, force, scheduler, follows_config=not bare_codes)
+    opened = output.source
+    notes = [] if bare_codes else Review(opened).check(BARE_CODES)
+
+    def step(tensor: Tensor) -> Step:
+        if not tensor.holds_codes:
+            return steps.keeping(tensor, "not quantized")
+        if dtype != "original":
+            return steps.dequantizing(tensor, np.dtype(dtype))
+        original = tensor.scaling.original if tensor.scaling else None
+        return steps.dequantizing(tensor, FLOAT32 if original is None else original)
+
+    settings, tensors, dropped = (opened.config or {}).get(KEY), opened.tensors, set()
+    if settings and not bare_codes:
+        dropped = {name for name in tensors if is_activation_scale(name, tensors, settings)}
+    plan = {name: step(tensor) for name, tensor in tensors.items() if name not in dropped}
+    if dropped:
+        notes.append(
+            f"Dropped {len(dropped)} scale(s) or zero point(s), as a plain model has none: "
+            f"{some_of(sorted(dropped))}."
+        )
+    if unscaled := [
+        name for name, each in plan.items() if not (each.reason or each.tensor.scaling)
+    ]:
+        verb = "Used" if bare_codes else "Found"
+        notes.append(
+            f"{verb} no scales for {len(unscaled)} tensor(s), so took their codes as values: "
+            f"{some_of(unscaled)}."
+        )
+    config = opened.config and without_settings(opened.config)
+    return _carry_out(Summary("dequantized", notes), output, plan, config, progress)
+
+
+def requantize(
+    source: Path,
+    destination: Path,
+    *,
+    format: str,
+    scale_rounding: ScaleRounding | None = None,
+    bare_codes: bool = False,
+    column: Sequence[str] = (),
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Summary:
+    output = _open(source, destination, column, force, scheduler, follows_config=not bare_codes)
+    opened = output.source
+    notes = [] if bare_codes else Review(opened).check(BARE_CODES)
+    target, tensors = FORMATS[format], opened.tensors
+    if not any(each.holds_codes for each in tensors.values()):
+        among = " among those picked" if column else ""
+        raise ValueError(f"{opened.path}: has no fp8 tensor{among}: use quantize")
+    if scale_rounding and not any(
+        each.scaling and each.scaling.dtype == E8M0 for each in tensors.values()
+    ):
+        raise ValueError(f"{opened.path}: --scale-rounding is for e8m0 scales, and it has none")
+    notes += _format_notes(format)
+    if opened.config is not None:
+        notes += models.check_format(opened.path, target, allows_fnuz=True)
+    names = {name for file in opened.files for name in file.tensors}
+    may_add_scale = output.holds_scales and opened.config is None
+
+    def step(name: str, tensor: Tensor) -> Step:
+        if not tensor.holds_codes:
+            return steps.keeping(tensor, "not quantized")
+        if tensor.data.dtype == OURS[target]:
+            return steps.keeping(tensor, f"already {target.suffix}")
+        # With --bare-codes, a scale that was passed over may have the usual name.
+        suffixes = ("_scale" + "_" * count for count in itertools.count())
+        suffix = next(each for each in suffixes if name + each not in names)
+        return steps.requantizing(tensor, target, scale_rounding, suffix if may_add_scale else None)
+
+    plan = {
+        opened.full_name(file, name): step(name, tensor)
+        for file in opened.files
+        for name, tensor in file.tensors.items()
+    }
+    config = opened.config
+    if config and bare_codes:  # it would pair the new codes with the old scales
+        config = without_settings(config)
+    return _carry_out(Summary("requantized", notes), output, plan, config, progress)
+
+
+def _carry_out(
+    summary: Summary,
+    output: Output,
+    plan: dict[str, Step],
+    config: dict[str, Any] | None,
+    progress: Progress,
+) -> Summary:
+    with progress(sum(step.tensor.data.nbytes for step in plan.values())) as advance:
+        errors = output.write(plan, config, advance)
+    if output.skipped_files:
+        summary.notes.append(f"Not copied: {skipped_names(output.source, output.skipped_files)}.")
+    summary.notes += left_out_notes(output.source)
+    for name, step in plan.items():
+        shape, scaling = step.tensor.data.shape, step.scaling
+        size = math.prod(shape) * step.dtype.itemsize
+        size += (
+            math.prod(scales_shape(shape, scaling.block)) * scaling.dtype.itemsize if scaling else 0
+        )
+        summary.tensors[name] = TensorSummary(
+            step.dtype,
+            shape,
+            scaling,
+            size,
+            step.tensor.nbytes,
+            step.reason,
+            None if step.reason else errors[name],
+        )
+    summary.add_warnings()
+    return summary.finished()
