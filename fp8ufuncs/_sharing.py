@@ -25,7 +25,9 @@ def asarray(x: Any) -> NDArray[Any]:
 def to_ml_dtypes(q: Any) -> NDArray[Any]:
     """A view of an fp8 array with ml_dtypes' type, which JAX and ONNX take."""
     array = asarray(q)
-    view: NDArray[Any] = array.view(THEIRS[required_format(array.dtype)])
+    if (row := required_format(array.dtype)) not in THEIRS:
+        raise TypeError(f"ml_dtypes has no {row.suffix} format: convert to one that it has")
+    view: NDArray[Any] = array.view(THEIRS[row])
     return view
 
 
@@ -41,6 +43,6 @@ def to_torch(q: Any) -> Any:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     if not (row := format_of(array.dtype)):
         return torch.from_numpy(array)
-    if not (dtype := getattr(torch, f"float8_{row.suffix}", None)):
+    if not (dtype := getattr(torch, row.foreign_name or row.name, None)):
         raise TypeError(f"torch has no {row.suffix} format: convert to one that it has")
     return torch.from_numpy(array.view(np.uint8)).view(dtype)

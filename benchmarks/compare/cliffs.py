@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 import fp8ufuncs as f8
-from fp8ufuncs._base.formats import FORMATS, Format
+from fp8ufuncs._base.formats import Format
+from fp8ufuncs._base.known_dtypes import THEIRS
 
 from .inputs import normal
 from .timing import OURS, median_ratio, take_turns
@@ -60,7 +61,7 @@ def recipe(x: np.ndarray, axis: int, dtype: type) -> np.ndarray:
 def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
     """Where torch has no such call on fp8, it goes through float32."""
     place, axis = LAYOUTS[layout]
-    ours, theirs = np.dtype(row.name), np.dtype(f"float8_{row.suffix}")
+    ours, theirs = np.dtype(row.name), np.dtype(row.foreign_name)
     x, q = place(values), place(values.astype(ours))
     m, vector = q.view(theirs), normal(x.shape[axis])
     factors = (lambda a, b: (a, b)) if axis else (lambda a, b: (b, a))
@@ -86,7 +87,7 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
             lambda: qa.codes.view(theirs).astype(np.float32) * qa.scales,
         )
     found = {name: {OURS: a, "ml_dtypes": b} for name, (a, b) in pairs.items()}
-    if kind := getattr(torch, f"float8_{row.suffix}", None):
+    if kind := getattr(torch, row.foreign_name, None):
         wide, t, v = torch.from_numpy(x), f8.to_torch(q), torch.from_numpy(vector)
         calls = {
             "encode": lambda: wide.to(kind),
@@ -120,7 +121,7 @@ def ratios(calls: Calls) -> dict[str, float]:
 def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
     """For each kind of work: our least lead over each peer, and the most that the values matter."""
     found = {name: {"ml_dtypes": np.inf, "torch": np.inf, USUAL: 1.0} for name in names}
-    for row in FORMATS.values():
+    for row in THEIRS:
         usual = normal(SIZE).reshape(-1, COLUMNS)
         usual = usual if row.signed else np.abs(usual)
         plain = work(usual, row, "Plain")
@@ -145,7 +146,7 @@ def marked(ratio: float, is_missed: bool) -> str:
 
 def tables(words: list[str]) -> Iterator[list[list[str]]]:
     np.seterr(all="ignore")
-    every = work(normal(SIZE).reshape(-1, COLUMNS), FORMATS["e5m2"], "Plain")
+    every = work(normal(SIZE).reshape(-1, COLUMNS), THEIRS["e5m2"], "Plain")
     names = [name for name in every if not words or any(word in name for word in words)]
     leads, changes = (
         [["Speed over ml_dtypes' / torch's", *names]],

@@ -1,8 +1,8 @@
-"""The one table of formats. Everything else about a format is derived from its row."""
+"""The one table of formats. Everything else about a format is derived from its entry."""
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,19 +24,24 @@ class Format:
     mantissa_bits: int
     bias: int
     specials: Specials
+    character: str  # for `dtype.char`: a letter that neither NumPy nor ml_dtypes uses
+    foreign_name: str | None = None  # in ml_dtypes, and in torch and Zarr if they have the format
+    dlpack_code: int | None = None
+    safetensors_tag: str | None = None
+    _: KW_ONLY
+    signed: bool = True  # if not, it holds powers of two alone, and no zero
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
-        """Rows compare by identity, in other processes too."""
-        return _row, (self.suffix,)
+        """Formats compare by identity, in other processes too."""
+        return _format, (self.suffix,)
 
     @property
     def name(self) -> str:
-        return f"fp8_{self.suffix}"
+        return f"fp{self.bits}_{self.suffix}"
 
     @property
-    def signed(self) -> bool:
-        """A format with no room for a sign holds powers of two alone, and no zero."""
-        return self.exponent_bits + self.mantissa_bits < 8
+    def bits(self) -> int:
+        return self.signed + self.exponent_bits + self.mantissa_bits
 
     @property
     def signed_zero(self) -> bool:
@@ -54,7 +59,7 @@ class Format:
     @property
     def largest_code(self) -> int:
         """Of a finite value. The next code is what overflow gives: Inf if it exists, else NaN."""
-        highest = 0x7F if self.signed else 0xFF
+        highest = (1 << self.bits - self.signed) - 1
         if self.has_inf:
             return highest - (1 << self.mantissa_bits)
         return highest - (self.specials is Specials.ALL_ONES)
@@ -66,8 +71,8 @@ class Format:
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
-        """The value of each of the 256 codes. A NaN has its code's sign."""
-        return np.array([self._value(code) for code in range(256)])
+        """The value of each code. A NaN has its code's sign."""
+        return np.array([self._value(code) for code in range(1 << self.bits)])
 
     @property
     def unit_exponent(self) -> int:
@@ -82,7 +87,7 @@ class Format:
         return (mantissa + (1 << self.mantissa_bits)) << (exponent - self.signed)
 
     def _value(self, code: int) -> float:
-        negative, magnitude = divmod(code, 128) if self.signed else (0, code)
+        negative, magnitude = divmod(code, 1 << self.bits - self.signed)
         if magnitude > self.largest_code or code == self.nan_code:
             value = math.inf if self.has_inf and magnitude == self.largest_code + 1 else math.nan
         else:
@@ -90,20 +95,21 @@ class Format:
         return math.copysign(value, -1 if negative else 1)
 
 
+_IEEE, _FN, _FNUZ = Specials.TOP_EXPONENT, Specials.ALL_ONES, Specials.NEGATIVE_ZERO
 FORMATS = {
-    row.suffix: row
-    for row in (
-        Format("e4m3fnuz", 4, 3, 8, Specials.NEGATIVE_ZERO),
-        Format("e5m2fnuz", 5, 2, 16, Specials.NEGATIVE_ZERO),
-        Format("e4m3fn", 4, 3, 7, Specials.ALL_ONES),
-        Format("e5m2", 5, 2, 15, Specials.TOP_EXPONENT),
-        Format("e4m3", 4, 3, 7, Specials.TOP_EXPONENT),
-        Format("e3m4", 3, 4, 3, Specials.TOP_EXPONENT),
-        Format("e4m3b11fnuz", 4, 3, 11, Specials.NEGATIVE_ZERO),
-        Format("e8m0fnu", 8, 0, 127, Specials.ALL_ONES),
+    fmt.suffix: fmt
+    for fmt in (
+        Format("e4m3fnuz", 4, 3, 8, _FNUZ, "j", "float8_e4m3fnuz", 11, "F8_E4M3FNUZ"),
+        Format("e5m2fnuz", 5, 2, 16, _FNUZ, "k", "float8_e5m2fnuz", 13, "F8_E5M2FNUZ"),
+        Format("e4m3fn", 4, 3, 7, _FN, "r", "float8_e4m3fn", 10, "F8_E4M3"),
+        Format("e5m2", 5, 2, 15, _IEEE, "t", "float8_e5m2", 12, "F8_E5M2"),
+        Format("e4m3", 4, 3, 7, _IEEE, "u", "float8_e4m3", 8),
+        Format("e3m4", 3, 4, 3, _IEEE, "v", "float8_e3m4", 7),
+        Format("e4m3b11fnuz", 4, 3, 11, _FNUZ, "w", "float8_e4m3b11fnuz", 9),
+        Format("e8m0fnu", 8, 0, 127, _FN, "y", "float8_e8m0fnu", 14, "F8_E8M0", signed=False),
     )
 }
 
 
-def _row(suffix: str) -> Format:
+def _format(suffix: str) -> Format:
     return FORMATS[suffix]

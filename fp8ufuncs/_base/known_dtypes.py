@@ -1,5 +1,6 @@
 """The dtypes that we know, and which of them hold an fp8 format."""
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -17,7 +18,8 @@ WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np
 # Each C type has its own DType, though some have one size: long and long long, for example.
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
 
-THEIRS = {row: np.dtype(getattr(ml_dtypes, f"float8_{row.suffix}")) for row in FORMATS.values()}
+_BY_FOREIGN_NAME = {row.foreign_name: row for row in FORMATS.values() if row.foreign_name}
+THEIRS = {row: np.dtype(getattr(ml_dtypes, name)) for name, row in _BY_FOREIGN_NAME.items()}
 OURS: dict[Format, Descriptor] = {}
 
 _formats: dict[DType, Format] = {type(descriptor): row for row, descriptor in THEIRS.items()}
@@ -40,10 +42,15 @@ def required_format(dtype: Descriptor | DType) -> Format:
     return row
 
 
+def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
+    """The size of such an array in a file."""
+    return math.prod(shape) * dtype.itemsize
+
+
 def dtype_named(name: str) -> Descriptor | None:
     """An fp8 format or a wider float, in any case, with or without a library's prefix."""
     name = name.lower().removeprefix("torch.")
-    if row := FORMATS.get(name.removeprefix("fp8_").removeprefix("float8_")):
+    if row := (FORMATS | _BY_FOREIGN_NAME).get(name.removeprefix("fp8_")):
         return OURS[row]
     return next((dtype for dtype in WIDE_FLOATS if dtype.name == name), None)
 
@@ -69,7 +76,7 @@ def _from_torch(torch: Any, tensor: Any) -> Any:
     tensor = tensor.detach().resolve_neg()
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view(BFLOAT16)
-    row = FORMATS.get(str(tensor.dtype).removeprefix("torch.float8_"))
+    row = _BY_FOREIGN_NAME.get(str(tensor.dtype).removeprefix("torch."))
     return tensor.view(torch.uint8).numpy().view(OURS[row]) if row else tensor.numpy()
 
 

@@ -1,13 +1,13 @@
 """Folders of tensors. A model's has a config, weights or an index of shards, and other files."""
 
 import json
-import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from .._base.known_dtypes import nbytes
 from .._io import safetensors
 from .._io.json_text import read_json
 from .._io.kinds import KINDS, is_plain_folder, kind_of
@@ -100,8 +100,7 @@ def _with_scales_paired(files: list[TensorFile], config: Path, settings: Any) ->
 
 
 def write_index(folder: Path, shards: Mapping[Path, safetensors.Contents]) -> None:
-    tensors = [each for contents in shards.values() for each in contents.values()]
-    size = sum(dtype.itemsize * math.prod(shape) for dtype, shape in tensors)
+    size = sum(nbytes(*each) for contents in shards.values() for each in contents.values())
     places = {name: str(place) for place, contents in shards.items() for name in contents}
     write_json(folder / INDEX, {"metadata": {"total_size": size}, "weight_map": places})
 

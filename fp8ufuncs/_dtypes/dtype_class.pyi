@@ -9,5 +9,5 @@ from .codec import Codec
 ANY_FP8: type[np.dtype[Any]]
 
 def register(
-    codec: Codec, character: str, casts: list[CastSpec], common: Callable[[Any, Any], Any]
+    codec: Codec, casts: list[CastSpec], common: Callable[[Any, Any], Any]
 ) -> np.dtype[Any]: ...

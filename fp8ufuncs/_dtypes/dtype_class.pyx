@@ -205,7 +205,7 @@ cdef int init_legacy_dtype(
     return 0
 
 
-def register(Codec codec, str character, list casts, common):
+def register(Codec codec, list casts, common):
     """`common(dtype, other)` gives the DType that holds both, or NotImplemented."""
     cdef Float8DType *ours = new_static_type(codec.format.suffix.upper(), ANY_FP8, {}, 0)
     ours.codec = Py_NewRef(<PyObject *>codec)
@@ -218,7 +218,7 @@ def register(Codec codec, str character, list casts, common):
     PyObject_Init(<PyObject *>prototype, &PyArrayDescr_Type)
     prototype.typeobj = <PyTypeObject *>codec.scalar_type
     # Kind "f" would make NumPy rebuild the dtype from "f1", which it does not know.
-    prototype.kind, prototype.type, prototype.byteorder = b"V", ord(character), b"|"
+    prototype.kind, prototype.type, prototype.byteorder = b"V", ord(codec.format.character), b"|"
     prototype.elsize = prototype.alignment = 1
     prototype.f = array_functions(codec)
 

@@ -14,15 +14,10 @@ from .codec import Codec
 from .promotion import common_dtype
 from .scalar import Float8
 
-# For `dtype.char`: letters that neither NumPy nor ml_dtypes uses.
-_CHARACTERS = "jkrtuvwy"
-# The formats in the order of DLPack's type codes, from 7 on.
-_DLPACK = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 
-
-def _register(row: Format, character: str) -> type[Float8]:
+def _register(row: Format) -> type[Float8]:
     codec = Codec(row)
-    known_dtypes.add(row, dtype_class.register(codec, character, cast_specs(row), common_dtype))
+    known_dtypes.add(row, dtype_class.register(codec, cast_specs(row), common_dtype))
     np.sctypeDict[row.name] = codec.scalar_type
     # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
     limits = vars(np.finfo(codec.scalar_type))
@@ -34,15 +29,13 @@ def _register(row: Format, character: str) -> type[Float8]:
             info.min,
             info.max,
         )
-    if register_dlpack := getattr(np.dtypes, "register_dlpack_dtype", None):  # NumPy 2.5
+    register_dlpack = getattr(np.dtypes, "register_dlpack_dtype", None)  # NumPy 2.5
+    if register_dlpack and row.dlpack_code:
         # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
         with suppress(ValueError):
-            register_dlpack((7 + _DLPACK.index(row.suffix), 8), known_dtypes.OURS[row])
+            register_dlpack((row.dlpack_code, row.bits), known_dtypes.OURS[row])
     return codec.scalar_type
 
 
 set_planner(None, plan_cast)
-SCALAR_TYPES = {
-    suffix: _register(row, character)
-    for (suffix, row), character in zip(FORMATS.items(), _CHARACTERS, strict=True)
-}
+SCALAR_TYPES = {suffix: _register(row) for suffix, row in FORMATS.items()}

@@ -1,7 +1,6 @@
 """The safetensors format, and our metadata in it. docs/files.md describes both."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import BFLOAT16, OURS, Descriptor, format_of
+from .._base.known_dtypes import BFLOAT16, OURS, Descriptor, format_of, nbytes
 from .._scaled.blocks import Shape, scales_shape
 from . import notes
 from .entries import Entry, little_endian
@@ -31,11 +30,7 @@ _DTYPES: dict[str, Descriptor] = {
     "C64": np.dtype(np.complex64),
     **{f"F{8 * width}": np.dtype(f"f{width}") for width in (2, 4, 8)},
     **{f"{kind}{8 * n}": np.dtype(f"{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
-    "F8_E4M3": OURS[FORMATS["e4m3fn"]],
-    "F8_E5M2": OURS[FORMATS["e5m2"]],
-    "F8_E8M0": OURS[FORMATS["e8m0fnu"]],
-    "F8_E4M3FNUZ": OURS[FORMATS["e4m3fnuz"]],
-    "F8_E5M2FNUZ": OURS[FORMATS["e5m2fnuz"]],
+    **{row.safetensors_tag: dtype for row, dtype in OURS.items() if row.safetensors_tag},
 }
 _BYTE = _DTYPES["U8"]
 _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
@@ -179,8 +174,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     for name in sorted(
         contents, key=lambda name: -contents[name][0].itemsize
     ):  # so all are aligned
-        dtype, shape = contents[name]
-        spans[name] = end, (end := end + math.prod(shape) * dtype.itemsize)
+        spans[name] = end, (end := end + nbytes(*contents[name]))
 
     if noted := {name: note for name, entry in entries.items() if (note := _note(entry))}:
         metadata = {

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.known_dtypes import Descriptor, format_of
+from .._base.known_dtypes import Descriptor, format_of, nbytes
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import Items, native
@@ -50,7 +50,7 @@ class Stored(ABC):
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.file_dtype.itemsize
+        return nbytes(self.file_dtype, self.shape)
 
     @abstractmethod
     def opened(self, scratch: Path | None) -> AbstractContextManager[Items]:

@@ -93,13 +93,12 @@ class bfloat16(_SmallFloat, HasEndianness):
         )
 
 
-def _wrapper(dtype: Descriptor) -> type[_SmallFloat]:
-    name = dtype.name.replace("fp8", "float8")
+def _wrapper(name: str, dtype: Descriptor) -> type[_SmallFloat]:
     fields = {"native": dtype, "dtype_cls": type(dtype), "_zarr_v3_name": name}
     return type(name, (_SmallFloat,), fields | {"__module__": __name__})
 
 
-_WRAPPERS = [_wrapper(dtype) for dtype in OURS.values()]
+_WRAPPERS = [_wrapper(row.foreign_name or row.name, dtype) for row, dtype in OURS.items()]
 globals().update({each.__name__: each for each in _WRAPPERS})  # for pickle
 
 

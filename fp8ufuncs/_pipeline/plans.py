@@ -1,7 +1,6 @@
 """quantize, dequantize and requantize: each plans a step for every tensor, then writes."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import OURS, WIDE_FLOATS, format_of
+from .._base.known_dtypes import OURS, WIDE_FLOATS, format_of, nbytes
 from .._checkpoints import models
 from .._checkpoints.codes import is_activation_scale
 from .._checkpoints.layers import Patterns, matches
@@ -281,10 +280,8 @@ def _carry_out(
     summary.notes += left_out_notes(output.source)
     for name, step in plan.items():
         shape, scaling = step.tensor.data.shape, step.scaling
-        size = math.prod(shape) * step.dtype.itemsize
-        size += (
-            math.prod(scales_shape(shape, scaling.block)) * scaling.dtype.itemsize if scaling else 0
-        )
+        size = nbytes(step.dtype, shape)
+        size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
         summary.tensors[name] = TensorSummary(
             step.dtype,
             shape,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.known_dtypes import nbytes
 from .._io import zarr_stores
 from .._io.boxes import Box, all_boxes, box_shape, extent, scales_box
 from .._io.chunked import part_of
@@ -109,7 +110,7 @@ class _Job:
             return reduce(Errors.joined, workers.run(tasks), Errors())
 
     def _nbytes(self, box: Box) -> int:
-        return math.prod(extent(box)) * self.step.tensor.data.dtype.itemsize
+        return nbytes(self.step.tensor.data.dtype, extent(box))
 
     def _shared_scales(self, read: _Reader, boxes: list[Box], workers: Workers) -> list[Any]:
         """Each box's scales, where its blocks reach into other boxes. That takes a second pass."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._base.formats import FORMATS
 from .._dtypes.registration import SCALAR_TYPES
 from . import products, ufuncs
 
@@ -11,4 +12,5 @@ products.register()
 
 # Printing a finfo negates `min`, which warns where there is no sign. NumPy keeps the text.
 with np.errstate(invalid="ignore"):
-    str(np.finfo(SCALAR_TYPES["e8m0fnu"]))
+    for _unsigned in (SCALAR_TYPES[suffix] for suffix, row in FORMATS.items() if not row.signed):
+        str(np.finfo(_unsigned))
