@@ -75,7 +75,7 @@ def is_named_as_scale(name: str) -> bool:
 
 def usual_scale_names(name: str) -> list[str]:
     """A tensor with one of these names all but certainly scales the fp8 tensor `name`."""
-    names = [name + suffix for suffix in SCALE_SUFFIXES.values()]
+    names = [name + suffix for suffix in SCALE_SUFFIXES]
     if name.endswith(".weight"):
         names += [name.removesuffix("weight") + each for each in _LOOSE_SCALES]
     return names

@@ -13,6 +13,8 @@ from .._io.problems import FileFormatError
 from .._io.stored import TensorFile
 from .codes import Companions
 from .folders import CONFIG, INDEX, MODEL_KEYS
+from .layouts import KEY
+from .layouts.record import Layout
 
 _MISTRAL_CONFIG = "params.json"
 _SIDE_FILES = (".json", ".yaml", ".yml", ".toml")
@@ -23,6 +25,23 @@ _OTHER_KEYS = ("compression_config", "fp8_config")
 _CREDITS = ("quantized_by", "quantised_by")
 _USUAL_KEYS = re.compile(r"quant(ization)?(_config)?|compression_config")
 _TENSOR_SUBCLASS = re.compile(r'"_type":\s*"\w+Tensor"')
+
+# Pairing checks these settings, or the file's own types decide, or they concern no weight.
+_ANY_VALUE = re.compile(
+    r"quant_method|weight_block_size|(sparsity|transform)_config|quantization_status|dequantize"
+    r"|num_bits|type|symmetric|strategy|group_size|block_structure|dynamic|(scale|zp)_dtype"
+    r"|targets|global_compression_ratio|is_checkpoint_fp8_serialized|use_mxfp8|weight_per_tensor"
+    r"|(act|activations?|kv|observer|calibration|ignored?|excluded?|skip)(_\w+)?"
+    r"|(input|output)_activations"
+    r"|modules_to_(not_)?convert|(\w+_)?version|producer|author|quantized_by|comment|notes?"
+)
+_FORMATS = ("float-quantized", "naive-quantized", "mxfp8-quantized", "mixed-precision", "dense")
+_CHOICES = {
+    "format": (*_FORMATS, "e4m3"),
+    "fmt": ("e4m3", "e4m3fn", "float8_e4m3fn"),
+    "scale_fmt": ("ue8m0", "float"),
+    "actorder": ("weight", "static"),
+}
 
 
 def _speaks_of_quantizing(name: str) -> bool:
@@ -44,6 +63,32 @@ def settings_in(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
                 yield prefix + key, value
         elif isinstance(value, dict):
             yield from settings_in(value, f"{prefix}{key}.")
+
+
+def unknown_settings(
+    settings: dict[str, Any], layout: Layout, prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Those of a known layout that pairing takes no notice of, though they may matter."""
+    for key, value in settings.items():
+        if key == "config_groups" and isinstance(value, dict):
+            for name, group in value.items():
+                if isinstance(group, dict):
+                    yield from unknown_settings(group, layout, f"{prefix}{key}.{name}.")
+        elif key == "weights" and prefix and isinstance(value, dict):
+            yield from unknown_settings(value, layout, f"{prefix}{key}.")
+        elif not (_ANY_VALUE.fullmatch(key) or value in _CHOICES.get(key, ())):
+            is_off = not value and type(value) is not int  # 0 may be an axis
+            if not is_off and key not in layout.own_settings:
+                yield prefix + key, value
+
+
+def without_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Some configs repeat their quantization_config, as in `text_config` or under its old name."""
+    return {
+        key: without_settings(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key not in (KEY, "compression_config")
+    }
 
 
 def is_usual_key(key: str) -> bool:

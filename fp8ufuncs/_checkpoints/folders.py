@@ -14,7 +14,8 @@ from .._io.kinds import KINDS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES
 from .._io.problems import bad_file
 from .._io.stored import Source, TensorFile
-from .layouts import KEY, pair_scales
+from .layouts import KEY
+from .pairing import pair_scales
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 MODEL_KEYS = {"model_type", "architectures", "_class_name"}  # a model's config has one of these

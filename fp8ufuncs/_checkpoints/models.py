@@ -1,6 +1,7 @@
 """What loaders expect of a quantized model. They check little, so a mistake gives wrong numbers."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,28 +12,34 @@ from .._io.kinds import SAFETENSORS
 from .._io.problems import bad_file
 from .._io.stored import Source, Tensor
 from .._scaled.blocks import Shape
-from . import layers, layouts, model_types
+from .._scaled.scheme import Scheme
+from . import layers, model_types
 from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS
 from .layers import Patterns, matches
+from .layouts import KEY, WRITABLE_LAYOUTS
+from .layouts.record import OTHER_WAY, Layout
 
-_FNUZ_NOTE = (
-    "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and SGLang "
-    "convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
-)
-_OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
+_FORMAT_NOTES = {
+    "e4m3fnuz": "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and "
+    "SGLang convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
+}
 _EXPERT = re.compile(r"(.*\.experts)\.[0-9]+\.")
 
 
-def check_format(folder: Path, row: Format, *, allows_fnuz: bool) -> list[str]:
-    """Returns notes for the summary."""
-    if row.suffix == "e4m3fn":
-        return []
-    if row.suffix == "e4m3fnuz" and allows_fnuz:
-        return [_FNUZ_NOTE]
-    advice = ", or requantize that" if row.suffix == "e4m3fnuz" else f". {_OTHER_WAY}"
-    raise ValueError(
-        f"{folder}: loaders would misread {row.suffix} weights: use --format e4m3fn{advice}"
-    )
+def check_format(folder: Path, row: Format, layout: Layout | None) -> list[str]:
+    """Without a layout, it is enough that any has the format. Returns notes for the summary."""
+    anywhere = [suffix for each in WRITABLE_LAYOUTS.values() for suffix in each.formats]
+    if row.suffix not in (allowed := layout.formats if layout else anywhere):
+        advice = ", or requantize that" if row.suffix in anywhere else f". {OTHER_WAY}"
+        raise ValueError(
+            f"{folder}: loaders would misread {row.suffix} weights: "
+            f"use --format {allowed[0]}{advice}"
+        )
+    return [_FORMAT_NOTES[row.suffix]] if row.suffix in _FORMAT_NOTES else []
+
+
+def _layout_that(suits: Callable[[Layout], bool]) -> str | None:
+    return next((name for name, layout in WRITABLE_LAYOUTS.items() if suits(layout)), None)
 
 
 def refuse_model_parts(source: Source) -> None:
@@ -46,28 +53,24 @@ def refuse_model_parts(source: Source) -> None:
         if path.name == CONFIG and path.parent in folders and read_json(path).keys() & MODEL_KEYS:
             if (path.parent / WEIGHTS).exists() or (path.parent / INDEX).exists():
                 raise ValueError(f"{source.path}: has a model in {path.parent}: give that folder")
-            raise ValueError(f"{path.parent}: is a model, but not transformers'. {_OTHER_WAY}")
+            raise ValueError(f"{path.parent}: is a model, but not transformers'. {OTHER_WAY}")
 
 
 @dataclass(frozen=True)
 class ModelPlan:
     source: Source
     config: dict[str, Any]
-    layout: str
-    scale: str | Shape
+    layout: Layout
+    scheme: Scheme
     patterns: Patterns
 
     def __post_init__(self) -> None:
-        is_block = isinstance(self.scale, tuple) and len(self.scale) == 2
-        if self.layout == layouts.FINE_GRAINED and not is_block:
-            raise self._refusal("the fine-grained layout needs blocks: leave out --scale")
-        if not is_block and self.scale not in ("row", "tensor"):
-            raise self._refusal(
-                f"loaders need --scale row, tensor or block:ROWSxCOLUMNS. {_OTHER_WAY}"
-            )
+        assert self.layout.reason_to_refuse
+        if reason := self.layout.reason_to_refuse(self.scheme.blocking):
+            raise self._refusal(reason)
         self._check_model_type()
 
-    def _type_among(self, kinds: list[str]) -> str | None:
+    def _type_among(self, kinds: Sequence[str]) -> str | None:
         """The model's type, or that of a part such as its vision tower."""
         parts = [self.config, *(each for each in self.config.values() if isinstance(each, dict))]
         return next((kind for part in parts if (kind := part.get("model_type")) in kinds), None)
@@ -75,14 +78,13 @@ class ModelPlan:
     def _check_model_type(self) -> None:
         if kind := self._type_among(model_types.CONV1D):
             raise self._refusal(
-                f"{kind} has Conv1D layers, which loaders do not dequantize. {_OTHER_WAY}"
+                f"{kind} has Conv1D layers, which loaders do not dequantize. {OTHER_WAY}"
             )
-        lost = model_types.LOST_SCALES
-        if (kind := self.config.get("model_type")) in lost[self.layout]:
-            others = [f"Use --layout {name}" for name, kinds in lost.items() if kind not in kinds]
+        if (kind := self.config.get("model_type")) in self.layout.misread_model_types:
+            other = _layout_that(lambda each: kind not in each.misread_model_types)
             raise self._refusal(
-                f"transformers loses the scales of {kind} in the {self.layout} layout. "
-                + [*others, _OTHER_WAY][0]
+                f"transformers loses the scales of {kind} in the {self.layout.name} layout. "
+                + (f"Use --layout {other}" if other else OTHER_WAY)
             )
 
     def _refusal(self, cause: str) -> ValueError:
@@ -103,15 +105,16 @@ class ModelPlan:
 
     def check_shape(self, name: str, shape: Shape, block: Shape) -> None:
         is_partial = any(size > n and size % n for size, n in zip(shape, block, strict=True))
-        if self.layout == layouts.FINE_GRAINED and is_partial:
+        if is_partial and not self.layout.allows_partial_blocks:
+            other = _layout_that(lambda each: each.allows_partial_blocks)
             raise self._refusal(
                 f"{name!r} has the shape {shape}, and loaders misread partial blocks of {block} "
-                "in the fine-grained layout: use --layout compressed-tensors"
+                f"in the {self.layout.name} layout: use --layout {other}"
             )
 
     def _check_choice(self, unquantized: list[str], quantized: set[str]) -> None:
         experts = {match[1] for name in quantized if (match := _EXPERT.match(name))}
-        renamed = self._type_among(model_types.RENAMED_LAYERS)
+        renamed = self._type_among(self.layout.renamed_model_types)
         for layer in unquantized:
             if not self.patterns.reason_to_keep(f"{layer}.weight") or layers.special_role(layer):
                 continue
@@ -119,11 +122,11 @@ class ModelPlan:
                 raise self._refusal(
                     f"loaders join the weights of {match[1]!r}: quantize all of them or none"
                 )
-            is_linear = layers.is_linear(layer.rpartition(".")[2])
-            if renamed and is_linear and self.layout == layouts.COMPRESSED_TENSORS:
+            if renamed and layers.is_linear(layer.rpartition(".")[2]):
+                other = _layout_that(lambda each: renamed not in each.renamed_model_types)
                 raise self._refusal(
                     f"transformers renames the layers of {renamed}, and would take {layer!r} for "
-                    "a quantized one: quantize every linear layer, or use --layout fine-grained"
+                    f"a quantized one: quantize every linear layer, or use --layout {other}"
                 )
 
     def new_config(self, quantized: set[str]) -> dict[str, Any]:
@@ -144,8 +147,7 @@ class ModelPlan:
             if is_matrix and name not in quantized:
                 unquantized.append(name.removesuffix(".weight"))
         self._check_choice(unquantized, quantized)
-        names = list(dict.fromkeys(["lm_head", *unquantized]))
-        if self.layout == layouts.COMPRESSED_TENSORS:
-            changed = [name.removesuffix(".weight") for name in quantized]
-            names += [f"re:{each}" for each in layers.patterns_for(unquantized, changed)]
-        return self.config | {layouts.KEY: layouts.describe(self.layout, self.scale, names)}
+        kept = list(dict.fromkeys(["lm_head", *unquantized]))
+        changed = [name.removesuffix(".weight") for name in quantized]
+        assert self.layout.write_config
+        return self.config | {KEY: self.layout.write_config(self.scheme, kept, changed)}

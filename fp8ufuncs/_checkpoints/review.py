@@ -28,7 +28,8 @@ from .codes import (
 )
 from .descriptions import Folder, is_named_as_shard
 from .folders import CONFIG
-from .layouts import KEY, OTHER_LIBRARY, SCALE_SUFFIXES, unknown_settings
+from .layouts import KEY, SCALE_SUFFIXES
+from .pairing import OTHER_LIBRARY, layout_of
 
 # Scaling fills a format's range, while weights that were only cast stay far below this.
 _SCALED_MAGNITUDE = 64
@@ -96,7 +97,7 @@ class Review:
         unpaired = [each.name for each in self._codes if not each.tensor.scaling]
         if unpaired and self._is_described and self._doubts:
             return f"{_sentence(self._doubts)} Codes such as {unpaired[0]!r} are given unscaled."
-        if any(_OF_MEANING.search(key) for key, _ in unknown_settings(self._settings or {})):
+        if any(_OF_MEANING.search(key) for key, _ in self._unknown_settings()):
             return next(iter(self.notes()), None)
         return None
 
@@ -148,7 +149,7 @@ class Review:
             if not (is_integer or (self._settings and dtype in WIDE_FLOATS)):
                 continue
             stems = dict.fromkeys([each.name, each.name.removesuffix("_packed")])
-            for scales in (stem + suffix for stem in stems for suffix in SCALE_SUFFIXES.values()):
+            for scales in (stem + suffix for stem in stems for suffix in SCALE_SUFFIXES):
                 if scales not in self._picked:
                     continue
                 matters = self._settings or self._names[scales].tensor.holds_codes
@@ -160,7 +161,7 @@ class Review:
         source, files = self._source, self._files_with_codes
         is_all_ours = not files and len(self._foreign) < len(self._members)
         if source.config is not None and not is_all_ours:
-            for key, value in unknown_settings(self._settings or {}):
+            for key, value in self._unknown_settings():
                 cause = f"its {KEY} has the unknown setting {key!r}: {value!r:.80}"
                 advice = f"{OTHER_LIBRARY}. If that does not affect the weights, remove it"
                 yield _Doubt(source.path / CONFIG, cause, advice)
@@ -212,6 +213,11 @@ class Review:
             elif folder.descriptions:
                 cause = f"{name!r} is paired with no scales, despite {folder.descriptions[0]}"
                 yield _Doubt(path, cause, _GIVE_FOLDER)
+
+    def _unknown_settings(self) -> Iterator[tuple[str, Any]]:
+        if self._settings is not None:
+            layout, _ = layout_of(self._source.path / CONFIG, self._settings)
+            yield from descriptions.unknown_settings(self._settings, layout)
 
     def _usual_pairs(self) -> Iterator[tuple[str, Member]]:
         for each in self._members:

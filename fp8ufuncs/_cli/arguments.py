@@ -1,20 +1,18 @@
 """The commands and their flags."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import NoReturn, get_args
 
 from .._base.formats import FORMATS
 from .._base.known_dtypes import WIDE_FLOATS, dtype_named
-from .._checkpoints.layouts import SCALE_SUFFIXES
+from .._checkpoints.layouts import WRITABLE_LAYOUTS
 from .._io.kinds import WRITABLE
-from .._scaled.blocks import Shape
-from .._scaled.recipe import ScaleRounding
+from .._pipeline.plans import SCALE_SYNTAX, parse_scale
+from .._scaled.scheme import ScaleRounding
 from .._version import __version__
 
 _FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
-_SCALES = "row|tensor|block:128x128|mx|none"
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
@@ -29,12 +27,12 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
-def _scale(text: str) -> str | Shape:
-    if text in ("row", "tensor", "mx", "none"):
-        return text
-    if not re.fullmatch(r"block:[1-9][0-9]{0,17}(x[1-9][0-9]{0,17})*", text):
-        raise argparse.ArgumentTypeError(f"expected one of {_SCALES}, not {text!r}")
-    return tuple(map(int, text.removeprefix("block:").split("x")))
+def _scale(text: str) -> str:
+    try:
+        parse_scale(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return text
 
 
 def _type_name(text: str) -> str:
@@ -86,7 +84,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     quantize.add_argument(
         "--scale",
         type=_scale,
-        metavar=_SCALES,
+        metavar=SCALE_SYNTAX,
         help="what shares a scale (default: row; none for .npy and .npz, which hold no scales)",
     )
     for flag, verb in (("--include", "quantize only"), ("--exclude", "leave alone")):
@@ -99,7 +97,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         )
     quantize.add_argument(
         "--layout",
-        choices=SCALE_SUFFIXES,
+        choices=WRITABLE_LAYOUTS,
         help="for a model (default: compressed-tensors); fine-grained implies block:128x128",
     )
 

@@ -18,7 +18,7 @@ from .._base.known_dtypes import Descriptor, format_of, nbytes
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import ScaledItems
 from .._scaled.items import Items, native
-from .._scaled.recipe import BYTES_AS_SCALES, code_format, scale_type
+from .._scaled.scheme import BYTES_AS_SCALES, code_format, scale_type
 from .._scaled.tiling import tiling_of
 from .problems import FileFormatError, are_counts, bad_file
 from .stamps import Stamp, unchanged

@@ -1,6 +1,7 @@
 """quantize, dequantize and requantize: each plans a step for every tensor, then writes."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,23 +9,18 @@ from typing import Any
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import OURS, WIDE_FLOATS, format_of, nbytes
+from .._base.known_dtypes import OURS, WIDE_FLOATS, Descriptor, format_of, nbytes
 from .._checkpoints import models
 from .._checkpoints.codes import is_activation_scale
+from .._checkpoints.descriptions import without_settings
 from .._checkpoints.layers import Patterns, matches
-from .._checkpoints.layouts import (
-    BARE_CODES,
-    COMPRESSED_TENSORS,
-    FINE_GRAINED,
-    KEY,
-    SCALE_SUFFIXES,
-    without_settings,
-)
+from .._checkpoints.layouts import DEFAULT_LAYOUT, KEY, WRITABLE_LAYOUTS
+from .._checkpoints.pairing import BARE_CODES
 from .._checkpoints.review import Review
 from .._io.stored import Scaling, Source, Tensor
-from .._scaled.blocks import Shape, block_keeping, full_block, scales_shape
+from .._scaled.blocks import BY_ROW, BY_TENSOR, Blocking, scales_shape
 from .._scaled.items import FLOAT32
-from .._scaled.recipe import E8M0, Recipe, ScaleRounding
+from .._scaled.scheme import E8M0, ScaleRounding, Scheme
 from . import steps
 from .output import Output
 from .sources import left_out_notes, open_source, skipped_names, some_of, with_columns
@@ -32,12 +28,28 @@ from .steps import Step
 from .summary import Summary, TensorSummary
 from .workers import Progress, no_progress
 
-_MX_BLOCK, _FINE_BLOCK = (32,), (128, 128)
+# The blocking and the type of scale for each word that `scale` may be, besides a block.
+_SCALES = {
+    "row": (BY_ROW, FLOAT32),
+    "tensor": (BY_TENSOR, FLOAT32),
+    "mx": (Blocking(sizes=(32,), adapts=True), E8M0),
+    "none": (None, FLOAT32),
+}
+SCALE_SYNTAX = "row|tensor|block:128x128|mx|none"
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "c": "complex"}
 _FORMAT_NOTES = {
     "e4m3": "e4m3 is the rare IEEE-style format, which has Inf and whose largest value is 240. "
     "For what most papers and vendors call E4M3, use --format e4m3fn."
 }
+
+
+def parse_scale(text: str) -> tuple[Blocking | None, Descriptor]:
+    if text in _SCALES:
+        return _SCALES[text]
+    if not re.fullmatch(r"block:[1-9][0-9]{0,17}(x[1-9][0-9]{0,17})*", text):
+        raise ValueError(f"expected one of {SCALE_SYNTAX}, not {text!r}")
+    sizes = tuple(map(int, text.removeprefix("block:").split("x")))
+    return Blocking(sizes=sizes, adapts=True), FLOAT32
 
 
 def _open(
@@ -65,7 +77,7 @@ def quantize(
     destination: Path,
     *,
     format: str | None = None,
-    scale: str | Shape | None = None,
+    scale: str | None = None,
     layout: str | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
@@ -92,17 +104,13 @@ def quantize(
     if not output.holds_scales and scale not in (None, "none"):
         raise ValueError(f"{destination}: holds codes alone: scales need .safetensors")
 
-    layout = layout or COMPRESSED_TENSORS
-    scale = (
-        (scale or (_FINE_BLOCK if layout == FINE_GRAINED else "row"))
-        if output.holds_scales
-        else "none"
-    )
-    recipe = Recipe(FORMATS[format or "e4m3fn"], E8M0 if scale == "mx" else FLOAT32)
+    chosen = WRITABLE_LAYOUTS[layout] if layout else DEFAULT_LAYOUT
+    default = chosen.default_blocking if output.holds_scales else None, FLOAT32
+    scheme = Scheme(FORMATS[format or "e4m3fn"], *(parse_scale(scale) if scale else default))
     model = None
     if opened.config is not None:
-        notes += models.check_format(opened.path, recipe.format, allows_fnuz=layout == FINE_GRAINED)
-        model = models.ModelPlan(opened, opened.config, layout, scale, patterns)
+        notes += models.check_format(opened.path, scheme.format, chosen)
+        model = models.ModelPlan(opened, opened.config, chosen, scheme, patterns)
 
     plan = {}
     scales = {opened.full_name(f, n) for f in opened.files for n in f.tensors if n in review.scales}
@@ -115,19 +123,19 @@ def quantize(
             plan[name] = steps.keeping(tensor, reason)
             continue
         scaling = None
-        if scale != "none":
-            block = _block(scale, tensor.data.shape)
-            file_shape = (1,) if model and scale == "tensor" else None
+        if scheme.blocking:
+            block = scheme.block_for(tensor.data.shape)
+            file_shape = (1,) if model and scheme.blocking == BY_TENSOR else None
             scaling = Scaling(
-                block, recipe.scale_dtype, tensor.data.dtype, SCALE_SUFFIXES[layout], file_shape
+                block, scheme.scale_dtype, tensor.data.dtype, chosen.scale_suffix, file_shape
             )
             if model:
                 model.check_shape(name, tensor.data.shape, block)
-        plan[name] = steps.quantizing(tensor, recipe, scaling)
+        plan[name] = steps.quantizing(tensor, scheme, scaling)
 
     notes += _check_patterns(opened, patterns, plan)
     formats = {step.dtype for step in plan.values() if step.tensor.holds_codes}
-    if format and formats - {OURS[recipe.format]}:
+    if format and formats - {OURS[scheme.format]}:
         notes.append("Some tensors were already in another fp8 format: requantize changes those.")
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
     return _carry_out(Summary("quantized", notes), output, plan, config, progress)
@@ -138,13 +146,6 @@ def _reason_not_to_quantize(tensor: Tensor) -> str | None:
     if format_of(dtype):
         return "already quantized"
     return None if dtype in WIDE_FLOATS else _KINDS.get(dtype.kind, dtype.name)
-
-
-def _block(scale: str | Shape, shape: Shape) -> Shape:
-    if scale in ("row", "tensor"):
-        return block_keeping(shape, 0 if scale == "row" and len(shape) > 1 else ())
-    sizes = _MX_BLOCK if isinstance(scale, str) else scale
-    return full_block(shape, sizes[max(len(sizes) - len(shape), 0) :])
 
 
 def _check_patterns(source: Source, patterns: Patterns, plan: dict[str, Step]) -> list[str]:
@@ -241,7 +242,7 @@ def requantize(
         raise ValueError(f"{opened.path}: --scale-rounding is for e8m0 scales, and it has none")
     notes += _format_notes(format)
     if opened.config is not None:
-        notes += models.check_format(opened.path, target, allows_fnuz=True)
+        notes += models.check_format(opened.path, target, None)
     names = {name for file in opened.files for name in file.tensors}
     may_add_scale = output.holds_scales and opened.config is None
 

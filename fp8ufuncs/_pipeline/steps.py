@@ -21,8 +21,8 @@ from .._scaled.decoding import Coded, ScaledItems
 from .._scaled.encoding import Quantization
 from .._scaled.errors import Errors, errors_of_codes
 from .._scaled.items import FLOAT32, Items, working_dtype
-from .._scaled.recipe import E8M0, Recipe, ScaleRounding
-from .._scaled.requantizing import keeps_values, recoder, requantizing_recipe, rescaled
+from .._scaled.requantizing import keeps_values, recoder, requantizing_scheme, rescaled
+from .._scaled.scheme import E8M0, ScaleRounding, Scheme
 from .._scaled.tiling import Piece
 
 _Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
@@ -33,9 +33,9 @@ class Step:
     tensor: Tensor
     dtype: Descriptor
     scaling: Scaling | None
-    work: Callable[..., _Results]  # takes the items, and with a recipe may take their scales too
+    work: Callable[..., _Results]  # takes the items, and with a scheme may take their scales too
     reason: str | None = None  # for which the tensor is kept as it is
-    recipe: Recipe | None = None  # by which scales are chosen
+    scheme: Scheme | None = None  # by which scales are chosen
 
 
 @contextmanager
@@ -53,11 +53,11 @@ def keeping(tensor: Tensor, reason: str) -> Step:
     return Step(tensor, tensor.data.dtype, tensor.scaling, _copy, reason)
 
 
-def quantizing(tensor: Tensor, recipe: Recipe, scaling: Scaling | None) -> Step:
-    dtype = OURS[recipe.format]
+def quantizing(tensor: Tensor, scheme: Scheme, scaling: Scaling | None) -> Step:
+    dtype = OURS[scheme.format]
     if not scaling:
         return Step(tensor, dtype, None, partial(_convert, dtype))
-    return Step(tensor, dtype, scaling, partial(_quantize, recipe, scaling.block), recipe=recipe)
+    return Step(tensor, dtype, scaling, partial(_quantize, scheme, scaling.block), scheme=scheme)
 
 
 def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
@@ -73,11 +73,11 @@ def requantizing(
         scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32, suffix=new_suffix)
     if scaling and keeps_values(source, target):
         return Step(tensor, OURS[target], scaling, partial(_recode, source, target))
-    scale_dtype = scaling.dtype if scaling else FLOAT32
-    recipe = requantizing_recipe(
-        target, scale_dtype, scale_rounding if scale_dtype == E8M0 else None
+    block, scale_dtype = (scaling.block, scaling.dtype) if scaling else (None, FLOAT32)
+    scheme = requantizing_scheme(
+        target, block, scale_dtype, scale_rounding if scale_dtype == E8M0 else None
     )
-    return quantizing(tensor, recipe, scaling)
+    return quantizing(tensor, scheme, scaling)
 
 
 def _copy(source: Items) -> _Results:
@@ -85,14 +85,14 @@ def _copy(source: Items) -> _Results:
 
 
 def _quantize(
-    recipe: Recipe, block: Shape, source: Items, given: NDArray[Any] | None = None
+    scheme: Scheme, block: Shape, source: Items, given: NDArray[Any] | None = None
 ) -> _Results:
-    job = Quantization(source, block, recipe, given)
+    job = Quantization(source, block, scheme, given)
 
     def work(piece: Piece) -> tuple[Chunk, Errors]:
         values = job.values(piece)
         coded = job.encode(piece, values)
-        scales = coded.scales.astype(recipe.scale_dtype, copy=False)
+        scales = coded.scales.astype(scheme.scale_dtype, copy=False)
         return Chunk(coded.codes, scales, piece.scales.start), errors_of_codes(values, coded)
 
     return job.tiling.map(work)

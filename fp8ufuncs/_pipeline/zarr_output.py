@@ -114,8 +114,8 @@ class _Job:
 
     def _shared_scales(self, read: _Reader, boxes: list[Box], workers: Workers) -> list[Any]:
         """Each box's scales, where its blocks reach into other boxes. That takes a second pass."""
-        recipe, scaling, tensor = self.step.recipe, self.step.scaling, self.step.tensor
-        if not (recipe and scaling and any(self._continues_block(box) for box in boxes)):
+        scheme, scaling, tensor = self.step.scheme, self.step.scaling, self.step.tensor
+        if not (scheme and scaling and any(self._continues_block(box) for box in boxes)):
             return [None] * len(boxes)
         dtype = working_dtype(np.dtype(np.float32) if tensor.scaling else tensor.data.dtype)
         peaks = np.zeros(scales_shape(tensor.data.shape, scaling.block), f"u{dtype.itemsize}")
@@ -123,7 +123,7 @@ class _Job:
         tasks = [Task(partial(self._measure, read, box), 0) for box in boxes]
         for place, found in zip(places, workers.run(tasks), strict=True):
             np.maximum(peaks[place], found, out=peaks[place])
-        scales = choose_scales(recipe, dtype, peaks)
+        scales = choose_scales(scheme, dtype, peaks)
         return [scales[place] for place in places]
 
     def _continues_block(self, box: Box) -> bool:
@@ -131,8 +131,8 @@ class _Job:
         return any(each.start % n for each, n in zip(box, self.step.scaling.block, strict=True))
 
     def _measure(self, read: _Reader, box: Box, advance: Advance) -> NDArray[Any]:
-        assert self.step.recipe and self.step.scaling
-        return measure_all(read(box), self.step.scaling.block, self.step.recipe)
+        assert self.step.scheme and self.step.scaling
+        return measure_all(read(box), self.step.scaling.block, self.step.scheme)
 
     def _write(
         self, read: _Reader, box: Box, given: NDArray[Any] | None, advance: Advance

@@ -16,10 +16,9 @@ from .decoding import ScaledItems
 from .encoding import encode_all
 from .errors import Comparison, ErrorReport, Errors
 from .items import FLOAT32, FLOAT64, ArrayItems, native
-from .options import NanPolicy, parse_options
 from .products import product
-from .recipe import ScaleRounding, code_format, scale_type
-from .requantizing import keeps_values, recoder, requantizing_recipe, rescaled
+from .requantizing import keeps_values, recoder, requantizing_scheme, rescaled
+from .scheme import NanPolicy, ScaleRounding, code_format, scale_type, scheme_of
 
 _NOT_AN_ARRAY = "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
 
@@ -106,9 +105,9 @@ class QuantizedArray:
         `scale_rounding` is as in `quantize`, but its default here is "ceil", which never clips.
         """
         source, target = code_format(self._codes.dtype), code_format(as_dtype(dtype))
-        recipe = requantizing_recipe(target, self._scales.dtype, scale_rounding)
+        scheme = requantizing_scheme(target, self._block, self._scales.dtype, scale_rounding)
         if not keeps_values(source, target):
-            return QuantizedArray(*encode_all(items_of(self), self._block, recipe), self._block)
+            return QuantizedArray(*encode_all(items_of(self), self._block, scheme), self._block)
         codes, _ = recoder(source, target).convert(self._codes)
         return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
 
@@ -219,33 +218,24 @@ def quantize(
     its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
-    options = parse_options(
-        array.shape,
-        dtype,
-        axis,
-        block,
-        scale_dtype,
-        scale_rounding,
-        max_value,
-        scales,
-        rounding,
-        nan_policy,
+    scheme = scheme_of(
+        dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
     )
-    recipe, block, given = options.recipe, options.block, None
+    block, given = scheme.block_for(array.shape), None
     if scales is not None:
-        given = options.stored_scales(scales)
+        given = scheme.stored_scales(scales)
         check_scales_shape(given.shape, array.shape, block)
 
     if rounding == "stochastic":  # its random bits follow C order
-        codes, found = encode_all(ArrayItems(array), block, recipe, given, (random_key(rng), 0))
+        codes, found = encode_all(ArrayItems(array), block, scheme, given, (random_key(rng), 0))
     elif array.flags.fnc:
         given = None if given is None else given.T
         codes, found = (
-            each.T for each in encode_all(ArrayItems(array.T), block[::-1], recipe, given)
+            each.T for each in encode_all(ArrayItems(array.T), block[::-1], scheme, given)
         )
     else:
-        codes, found = encode_all(ArrayItems(array), block, recipe, given)
-    options.check_nan(array, codes)
+        codes, found = encode_all(ArrayItems(array), block, scheme, given)
+    scheme.check_nan(array, codes)
     return QuantizedArray(codes, found, block)
 
 

@@ -2,11 +2,33 @@
 
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
 Shape: TypeAlias = tuple[int, ...]
+
+
+class Blocking(NamedTuple):
+    """Which items share a scale, in an array of any shape. By default they all do."""
+
+    kept_axes: int | Sequence[int] = ()  # a block spans all the others
+    sizes: int | Sequence[int] | None = None  # of a block, along the trailing axes
+    spans_last_axis: bool = False  # and no other
+    adapts: bool = False  # to arrays with too few axes, which `full_block` would refuse
+
+    def trailing_sizes(self, shape: Shape) -> Any:
+        if self.sizes is None:
+            block = block_keeping(shape, () if self.adapts and len(shape) < 2 else self.kept_axes)
+            return block[-1:] if self.spans_last_axis else block
+        if self.adapts and isinstance(self.sizes, tuple):
+            return self.sizes[max(len(self.sizes) - len(shape), 0) :]
+        return self.sizes
+
+
+# For the shape (2, 3, 4), these give the blocks (2, 3, 4), (1, 3, 4) and (1, 1, 4).
+BY_TENSOR, BY_ROW = Blocking(), Blocking(kept_axes=0, adapts=True)
+BY_CHANNEL = Blocking(spans_last_axis=True)
 
 
 def block_keeping(shape: Shape, axis: int | Sequence[int] = ()) -> Shape:

@@ -9,16 +9,16 @@ from .._base.known_dtypes import OURS, Descriptor
 from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .items import FLOAT32, ArrayItems, Items, working_dtype
-from .recipe import Recipe, clipper_for, largest_value, quantizer_for
+from .scheme import Scheme, clipper_for, largest_value
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
 
-def measure_all(source: Items, block: Shape, recipe: Recipe) -> NDArray[Any]:
+def measure_all(source: Items, block: Shape, scheme: Scheme) -> NDArray[Any]:
     """Each block's largest finite magnitude, as bits of the working dtype, which order alike."""
     dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
-    quantizer = quantizer_for(recipe, dtype)
+    quantizer = scheme.quantizer(dtype)
 
     def measure(piece: Piece) -> tuple[slice, NDArray[Any]]:
         values = source.read(piece.items).astype(dtype, copy=False)
@@ -30,16 +30,16 @@ def measure_all(source: Items, block: Shape, recipe: Recipe) -> NDArray[Any]:
     return peaks.reshape(scales_shape(source.shape, block))
 
 
-def choose_scales(recipe: Recipe, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[Any]:
-    scales = quantizer_for(recipe, dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
-    _largest_scale(scales, recipe)
-    return scales.astype(recipe.scale_dtype, copy=False).reshape(np.shape(peaks))
+def choose_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[Any]:
+    scales = scheme.quantizer(dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
+    _largest_scale(scales, scheme)
+    return scales.astype(scheme.scale_dtype, copy=False).reshape(np.shape(peaks))
 
 
-def _largest_scale(scales: NDArray[np.float32], recipe: Recipe) -> float:
+def _largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
     if (largest := float(np.maximum.reduce(scales))) == np.inf:
         raise OverflowError(
-            f"values are too large for {recipe.format.name} with {recipe.scale_dtype} scales: "
+            f"values are too large for {scheme.format.name} with {scheme.scale_dtype} scales: "
             "a scale must fit its type, and a value float32"
         )
     return largest
@@ -56,18 +56,18 @@ class Quantization:
         self,
         source: Items,
         block: Shape,
-        recipe: Recipe,
+        scheme: Scheme,
         scales: NDArray[Any] | None = None,
         stream: tuple[int, int] = (0, 0),
     ) -> None:
-        self._source, self._dtype, self._recipe = source, working_dtype(source.dtype), recipe
+        self._source, self._dtype, self._scheme = source, working_dtype(source.dtype), scheme
         views = (
             isinstance(source, ArrayItems) and source.gives_views and source.dtype == self._dtype
         )
         self.tiling = tiling_of(source.shape, block, views=views)
-        self._quantizer, self._stream = quantizer_for(recipe, self._dtype), stream
+        self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
         if scales is None and not self.tiling.keeps_blocks_whole:
-            scales = choose_scales(recipe, self._dtype, measure_all(source, block, recipe))
+            scales = choose_scales(scheme, self._dtype, measure_all(source, block, scheme))
         self._scales = None if scales is None else ArrayItems(scales)
 
     def values(self, piece: Piece) -> NDArray[Any]:
@@ -77,16 +77,16 @@ class Quantization:
         self, piece: Piece, values: NDArray[Any], codes: NDArray[Any] | None = None
     ) -> Coded:
         if codes is None:
-            codes = np.empty(values.size, OURS[self._recipe.format])
+            codes = np.empty(values.size, OURS[self._scheme.format])
         if self._scales:
             scales = self._scales.read(piece.scales).astype(FLOAT32, copy=False)
         else:
             scales = np.empty(piece.scales.stop - piece.scales.start, FLOAT32)
         coded, (key, first) = Coded(piece, codes, scales), self._stream
         self._quantizer.quantize(*coded, values, not self._scales, key, first + piece.items.start)
-        if self._recipe.max_value:  # rounding a scale down, or a code up, may pass it
-            clipper_for(self._recipe.format, self._recipe.max_value).convert(codes, codes)
-        reach = _largest_scale(scales, self._recipe) * largest_value(self._recipe.format)
+        if self._scheme.max_value:  # rounding a scale down, or a code up, may pass it
+            clipper_for(self._scheme.format, self._scheme.max_value).convert(codes, codes)
+        reach = _largest_scale(scales, self._scheme) * largest_value(self._scheme.format)
         if reach > _LARGEST_FLOAT32:
             _keep_finite(coded)
         return coded
@@ -102,14 +102,14 @@ def _keep_finite(coded: Coded) -> None:
 def encode_all(
     source: Items,
     block: Shape,
-    recipe: Recipe,
+    scheme: Scheme,
     given: NDArray[Any] | None = None,
     stream: tuple[int, int] = (0, 0),
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The codes and the scales."""
-    job = Quantization(source, block, recipe, given, stream)
-    codes = np.empty(job.tiling.size, OURS[recipe.format])
-    scales = np.empty(job.tiling.scale_count, recipe.scale_dtype)
+    job = Quantization(source, block, scheme, given, stream)
+    codes = np.empty(job.tiling.size, OURS[scheme.format])
+    scales = np.empty(job.tiling.scale_count, scheme.scale_dtype)
 
     def encode(piece: Piece) -> None:
         scales[piece.scales] = job.encode(piece, job.values(piece), codes[piece.items]).scales

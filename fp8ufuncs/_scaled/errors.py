@@ -11,7 +11,7 @@ from .._base.known_dtypes import Descriptor, format_of, required_format
 from . import block_kernels
 from .decoding import Coded, ScaledItems, decoding_of
 from .items import FLOAT64, Items, working_dtype
-from .recipe import largest_value
+from .scheme import largest_value
 from .tiling import Piece, Tiling, tiling_of
 
 

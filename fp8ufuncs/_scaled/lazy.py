@@ -17,8 +17,7 @@ from .array import QuantizedArray
 from .blocks import Shape, check_scales_shape, full_block, scales_shape
 from .encoding import choose_scales, encode_all, measure_all
 from .items import ArrayItems, native, working_dtype
-from .options import NanPolicy, Options, parse_options
-from .recipe import ScaleRounding
+from .scheme import NanPolicy, ScaleRounding, Scheme, scheme_of
 
 with needing("dask"):
     import dask.array
@@ -42,41 +41,34 @@ def quantize(
 ) -> tuple[Any, Any]:
     """The codes, chunked as `x` is, and the scales. The arguments are those of `f8.quantize`."""
     x = _lazy(x)
-    options = parse_options(
-        x.shape,
-        dtype,
-        axis,
-        block,
-        scale_dtype,
-        scale_rounding,
-        max_value,
-        scales,
-        rounding,
-        nan_policy,
+    scheme = scheme_of(
+        dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
     )
-    recipe, block = options.recipe, options.block
+    block = scheme.block_for(x.shape)
     working_dtype(native(x.dtype))
     if scales is not None:
         scales = _lazy(scales)
         check_scales_shape(scales.shape, x.shape, block)
-        options.stored_scales(np.empty(0, scales.dtype))  # tells of a wrong type now, and here
+        scheme.stored_scales(np.empty(0, scales.dtype))  # tells of a wrong type now, and here
     if not x.size:
-        no_scales = np.empty(scales_shape(x.shape, block), recipe.scale_dtype)
-        return _lazy(np.empty(x.shape, OURS[recipe.format])), _lazy(no_scales)
+        no_scales = np.empty(scales_shape(x.shape, block), scheme.scale_dtype)
+        return _lazy(np.empty(x.shape, OURS[scheme.format])), _lazy(no_scales)
 
     grid = _Grid(x, block)
     values = x.rechunk(grid.chunks)
     if scales is not None:
-        scales = _map(options.stored_scales, [scales], scales.chunks, recipe.scale_dtype)
+        scales = _map(scheme.stored_scales, [scales], scales.chunks, scheme.scale_dtype)
     elif grid.splits_blocks or rounding == "stochastic":
-        scales = _chosen_scales(values, grid, options)
+        scales = _chosen_scales(values, grid, scheme)
     else:
-        pairs = _map(partial(_encode_whole, options), [values], grid.chunks, object)
-        codes = _map(operator.itemgetter(0), [pairs], grid.chunks, OURS[recipe.format])
-        scales = _map(operator.itemgetter(1), [pairs], grid.scale_chunks, recipe.scale_dtype)
+        pairs = _map(partial(_encode_whole, scheme, block), [values], grid.chunks, object)
+        codes = _map(operator.itemgetter(0), [pairs], grid.chunks, OURS[scheme.format])
+        scales = _map(operator.itemgetter(1), [pairs], grid.scale_chunks, scheme.scale_dtype)
         return codes.rechunk(x.chunks), scales
-    encode = partial(_encode, options, x.shape, random_key(rng) if rounding == "stochastic" else 0)
-    codes = _map(encode, [values, grid.spread(scales)], grid.chunks, OURS[recipe.format])
+    encode = partial(
+        _encode, scheme, block, x.shape, random_key(rng) if rounding == "stochastic" else 0
+    )
+    codes = _map(encode, [values, grid.spread(scales)], grid.chunks, OURS[scheme.format])
     return codes.rechunk(x.chunks), scales
 
 
@@ -159,47 +151,57 @@ def _edges(sizes: Shape, length: int) -> list[int]:
     return sorted({*edges, *range(0, end, length)})
 
 
-def _chosen_scales(values: Any, grid: _Grid, options: Options) -> Any:
+def _chosen_scales(values: Any, grid: _Grid, scheme: Scheme) -> Any:
     wide = working_dtype(native(values.dtype))
-    peaks = _map(partial(_measure, options), [values], grid.scale_chunks, f"u{wide.itemsize}")
+    peaks = _map(
+        partial(_measure, scheme, grid.block), [values], grid.scale_chunks, f"u{wide.itemsize}"
+    )
     peaks = grid.gather(peaks)
-    choose = partial(choose_scales, options.recipe, wide)
-    return _map(choose, [peaks], peaks.chunks, options.recipe.scale_dtype)
+    choose = partial(choose_scales, scheme, wide)
+    return _map(choose, [peaks], peaks.chunks, scheme.scale_dtype)
 
 
-def _measure(options: Options, chunk: Any) -> NDArray[Any]:
-    return measure_all(ArrayItems(as_array(chunk)), options.block, options.recipe)
+def _measure(scheme: Scheme, block: Shape, chunk: Any) -> NDArray[Any]:
+    return measure_all(ArrayItems(as_array(chunk)), block, scheme)
 
 
 def _corner(block_info: Any) -> Shape:
     return tuple(start for start, _ in block_info[0]["array-location"])
 
 
-def _encode_whole(options: Options, chunk: Any, block_info: Any = None) -> tuple[Any, Any]:
+def _encode_whole(
+    scheme: Scheme, block: Shape, chunk: Any, block_info: Any = None
+) -> tuple[Any, Any]:
     values = as_array(chunk)
-    codes, scales = encode_all(ArrayItems(values), options.block, options.recipe)
-    options.check_nan(values, codes, _corner(block_info))
+    codes, scales = encode_all(ArrayItems(values), block, scheme)
+    scheme.check_nan(values, codes, _corner(block_info))
     return codes, scales
 
 
 def _encode(
-    options: Options, shape: Shape, key: int, chunk: Any, scales: Any, block_info: Any = None
+    scheme: Scheme,
+    block: Shape,
+    shape: Shape,
+    key: int,
+    chunk: Any,
+    scales: Any,
+    block_info: Any = None,
 ) -> NDArray[Any]:
     values, corner, scales = as_array(chunk), _corner(block_info), np.asarray(scales)
     # Random bits go by an item's place in the whole array, so each run of places is a job.
     cut = [axis for axis, size in enumerate(shape) if values.shape[axis] < size]
-    axis = max(cut, default=0) if options.recipe.rounding == "stochastic" else 0
-    codes = np.empty(values.shape, OURS[options.recipe.format])
+    axis = max(cut, default=0) if scheme.rounding == "stochastic" else 0
+    codes = np.empty(values.shape, OURS[scheme.format])
     for index in np.ndindex(values.shape[:axis]):
         first = [*map(operator.add, corner, index), *corner[axis:]]
         codes[(*index, ...)], _ = encode_all(
             ArrayItems(values[(*index, ...)]),
-            options.block[axis:],
-            options.recipe,
-            scales[(*map(operator.floordiv, index, options.block), ...)],
+            block[axis:],
+            scheme,
+            scales[(*map(operator.floordiv, index, block), ...)],
             (key, sum(at * math.prod(shape[i + 1 :]) for i, at in enumerate(first))),
         )
-    options.check_nan(values, codes, corner)
+    scheme.check_nan(values, codes, corner)
     return codes
 
 

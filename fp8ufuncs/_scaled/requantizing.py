@@ -11,16 +11,22 @@ from .._base.known_dtypes import OURS, Descriptor
 from .._dtypes.conversions import converter_for
 from .._dtypes.converter import Converter
 from .._native.engine import DefaultModes
-from .recipe import E8M0, Recipe, ScaleRounding, recoding
+from .blocks import Blocking, Shape
+from .scheme import E8M0, ScaleRounding, Scheme, recoding
 
 
-def requantizing_recipe(
-    target: Format, scale_dtype: Descriptor, scale_rounding: ScaleRounding | None
-) -> Recipe:
+def requantizing_scheme(
+    target: Format,
+    block: Shape | None,
+    scale_dtype: Descriptor,
+    scale_rounding: ScaleRounding | None,
+) -> Scheme:
     """Powers of two are rounded up by default, so that no value that fitted before is clipped."""
     if scale_rounding is None and scale_dtype == E8M0:
         scale_rounding = "ceil"
-    return Recipe(target, scale_dtype, scale_rounding)
+    return Scheme(
+        target, None if block is None else Blocking(sizes=block), scale_dtype, scale_rounding
+    )
 
 
 def keeps_values(source: Format, target: Format) -> bool:
