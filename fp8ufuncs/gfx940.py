@@ -4,26 +4,20 @@ Here "fp8" is fp8_e4m3fnuz and "bf8" is fp8_e5m2fnuz. The `_sat` forms have the 
 set. As on the GPU, nothing raises a floating-point flag.
 """
 
-from dataclasses import replace as _replace
-from functools import partial as _partial
+from ._gpu.families import GFX940 as _FAMILY
+from ._gpu.instructions import define as _define
 
-from ._base.formats import FORMATS as _FORMATS
-from ._gpu import instructions as _instructions
+_BY_NAME = _define(__name__, _FAMILY)
 
-_define = _partial(_instructions.define, __name__)
-_FP8 = _instructions.Dialect(_FORMATS["e4m3fnuz"], nan_code=0x80)
-_BF8 = _instructions.Dialect(_FORMATS["e5m2fnuz"], nan_code=0x80)
-_FP8_SAT, _BF8_SAT = (_replace(each, overflow="saturate") for each in (_FP8, _BF8))
-
-cvt_f32_fp8 = _define("cvt_f32_fp8", _instructions.UNPACK_BYTE, _FP8)
-cvt_f32_bf8 = _define("cvt_f32_bf8", _instructions.UNPACK_BYTE, _BF8)
-cvt_pk_f32_fp8 = _define("cvt_pk_f32_fp8", _instructions.UNPACK_PAIR, _FP8)
-cvt_pk_f32_bf8 = _define("cvt_pk_f32_bf8", _instructions.UNPACK_PAIR, _BF8)
-cvt_pk_fp8_f32 = _define("cvt_pk_fp8_f32", _instructions.PACK_PAIR, _FP8)
-cvt_pk_bf8_f32 = _define("cvt_pk_bf8_f32", _instructions.PACK_PAIR, _BF8)
-cvt_sr_fp8_f32 = _define("cvt_sr_fp8_f32", _instructions.PACK_STOCHASTIC, _FP8)
-cvt_sr_bf8_f32 = _define("cvt_sr_bf8_f32", _instructions.PACK_STOCHASTIC, _BF8)
-cvt_pk_fp8_f32_sat = _define("cvt_pk_fp8_f32_sat", _instructions.PACK_PAIR, _FP8_SAT)
-cvt_pk_bf8_f32_sat = _define("cvt_pk_bf8_f32_sat", _instructions.PACK_PAIR, _BF8_SAT)
-cvt_sr_fp8_f32_sat = _define("cvt_sr_fp8_f32_sat", _instructions.PACK_STOCHASTIC, _FP8_SAT)
-cvt_sr_bf8_f32_sat = _define("cvt_sr_bf8_f32_sat", _instructions.PACK_STOCHASTIC, _BF8_SAT)
+cvt_f32_fp8 = _BY_NAME["cvt_f32_fp8"]
+cvt_f32_bf8 = _BY_NAME["cvt_f32_bf8"]
+cvt_pk_f32_fp8 = _BY_NAME["cvt_pk_f32_fp8"]
+cvt_pk_f32_bf8 = _BY_NAME["cvt_pk_f32_bf8"]
+cvt_pk_fp8_f32 = _BY_NAME["cvt_pk_fp8_f32"]
+cvt_pk_bf8_f32 = _BY_NAME["cvt_pk_bf8_f32"]
+cvt_sr_fp8_f32 = _BY_NAME["cvt_sr_fp8_f32"]
+cvt_sr_bf8_f32 = _BY_NAME["cvt_sr_bf8_f32"]
+cvt_pk_fp8_f32_sat = _BY_NAME["cvt_pk_fp8_f32_sat"]
+cvt_pk_bf8_f32_sat = _BY_NAME["cvt_pk_bf8_f32_sat"]
+cvt_sr_fp8_f32_sat = _BY_NAME["cvt_sr_fp8_f32_sat"]
+cvt_sr_bf8_f32_sat = _BY_NAME["cvt_sr_bf8_f32_sat"]

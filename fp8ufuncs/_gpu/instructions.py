@@ -1,10 +1,10 @@
-"""GPU conversion instructions as ufuncs. An instruction is a row; a GPU family adds its formats."""
+"""GPU conversion instructions as ufuncs. A family, in families.py, gives each its formats."""
 
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy import dtypes
@@ -66,15 +66,6 @@ SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
 
 
 @dataclass(frozen=True)
-class Instruction:
-    kernel: str
-    inputs: dict[str, Register]
-    outputs: tuple[DType, ...]
-    choices: int | None  # of the last input, where that is an int64
-    doc: str
-
-
-@dataclass(frozen=True)
 class Dialect:
     """How a GPU family treats one format."""
 
@@ -83,12 +74,36 @@ class Dialect:
     overflow: Overflow = "nonfinite"
 
 
+def _encoding(dialect: Dialect) -> Parameters:
+    return Encoding(dialect.format, Mode(overflow=dialect.overflow), dialect.nan_code)
+
+
+def _decoding(dialect: Dialect) -> Parameters:
+    return Decoding(dialect.format)
+
+
+def _float16_table(dialect: Dialect) -> Parameters:
+    halves = dialect.format.values.astype(np.float16)
+    return Table(np.where(np.isnan(halves), 0x7FFF, halves.view(np.uint16)))
+
+
+@dataclass(frozen=True)
+class Instruction:
+    kernel: str
+    inputs: dict[str, Register]
+    outputs: tuple[DType, ...]
+    choices: int | None  # of the last input, where that is an int64
+    doc: str
+    parameters: Callable[[Dialect], Parameters]  # of the kernel
+
+
 UNPACK_BYTE = Instruction(
     "unpack_byte",
     {"src": WORD, "byte_sel": SELECTOR},
     (dtypes.Float32DType,),
     4,
     "Decode byte `byte_sel` of `src` from {format} to float32. Byte 0 is the least significant.",
+    _decoding,
 )
 UNPACK_PAIR = Instruction(
     "unpack_pair",
@@ -96,6 +111,7 @@ UNPACK_PAIR = Instruction(
     (dtypes.Float32DType, dtypes.Float32DType),
     2,
     "Decode the low and the high byte of half `word_sel` of `src` from {format} to float32.",
+    _decoding,
 )
 PACK_PAIR = Instruction(
     "pack_pair",
@@ -104,6 +120,7 @@ PACK_PAIR = Instruction(
     2,
     "Round `a` and `b` to the nearest even {format}, and return `old` with them as the low and "
     "the high byte of half `word_sel`.",
+    _encoding,
 )
 PACK_STOCHASTIC = Instruction(
     "pack_stochastic",
@@ -112,15 +129,15 @@ PACK_STOCHASTIC = Instruction(
     4,
     "Round `x` to {format} stochastically, by the top bits of `seed`, and return `old` with it "
     "as byte `byte_sel`.",
+    _encoding,
 )
-
-
 PACK_HALF = Instruction(
     "pack_half",
     {"a": FLOAT, "b": FLOAT},
     (dtypes.UInt16DType,),
     None,
     "Round `a` and `b` to the nearest even {format}, and return `a` in the high byte.",
+    _encoding,
 )
 UNPACK_HALVES = Instruction(
     "unpack_halves",
@@ -128,6 +145,7 @@ UNPACK_HALVES = Instruction(
     (dtypes.UInt32DType,),
     2**16,
     "Decode both bytes of `a` from {format} to the bits of two float16, in the same order.",
+    _float16_table,
 )
 
 _OVERFLOW_DOCS = {
@@ -136,7 +154,15 @@ _OVERFLOW_DOCS = {
 }
 
 
-def define(module: str, name: str, instruction: Instruction, dialect: Dialect) -> np.ufunc:
+Family: TypeAlias = dict[str, tuple[Instruction, Dialect]]
+
+
+def define(module: str, family: Family) -> dict[str, np.ufunc]:
+    """`module` is where pickle will look for them."""
+    return {name: _define(module, name, *entry) for name, entry in family.items()}
+
+
+def _define(module: str, name: str, instruction: Instruction, dialect: Dialect) -> np.ufunc:
     doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
     doc += instruction.doc.format(format=dialect.format.name)
     if FLOAT in instruction.inputs.values():
@@ -150,24 +176,10 @@ def define(module: str, name: str, instruction: Instruction, dialect: Dialect) -
     return ufunc
 
 
-def _parameters(instruction: Instruction, dialect: Dialect) -> Parameters:
-    row = dialect.format
-    if FLOAT in instruction.inputs.values():
-        return Encoding(row, Mode(overflow=dialect.overflow), dialect.nan_code)
-    if instruction is UNPACK_HALVES:
-        halves = row.values.astype(np.float16)
-        return Table(np.where(np.isnan(halves), 0x7FFF, halves.view(np.uint16)))
-    return Decoding(row)
-
-
 def _plan(instruction: Instruction, dialect: Dialect, *operands: Descriptor) -> Loop:
     widths, count = [each.itemsize for each in operands], len(instruction.inputs)
-    arguments = (
-        instruction.kernel,
-        _parameters(instruction, dialect),
-        widths[:count],
-        widths[count:],
-    )
+    parameters = instruction.parameters(dialect)
+    arguments = instruction.kernel, parameters, widths[:count], widths[count:]
     if instruction.choices and operands[count - 1] == np.int64:
         return SelectorLoop(
             *arguments, name=list(instruction.inputs)[-1], choices=instruction.choices

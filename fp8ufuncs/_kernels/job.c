@@ -186,12 +186,7 @@ static int run_detached(f8_job job, int index) {
 
 static const f8_target *target_for(size_t count) {
     const f8_target *target = count < FEWEST_FOR_VECTORS ? &f8_scalar : f8_current_target();
-#ifdef F8_X86
-    // Less padding, and some Intel cores slow down for a while after any 512-bit instruction.
-    if (target == &f8_avx512 && count < target->lanes)
-        return &f8_avx2;
-#endif
-    return target;
+    return target->for_short_jobs && count < target->lanes ? target->for_short_jobs : target;
 }
 
 // Whether the scalar target takes less time for a few items than padding them would.

@@ -173,7 +173,7 @@ typedef struct {
     uint64_t saturated, flushed, nonfinite;
 } f8_errors;
 
-// One row a kernel: its name, its function, then its parameters and operands. "=>" marks
+// One line a kernel: its name, its function, then its parameters and operands. "=>" marks
 // results that a reduction updates.
 #define F8_KERNELS(X)                                                                              \
     X(ENCODE_FLOAT16, encode_float16)   /* f8_encoding: value -> code */                           \
@@ -247,9 +247,10 @@ typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;
 // An output may be the very same memory as an input of its width.
 typedef unsigned f8_kernel(const void *parameters, char *const *operands, size_t count);
 
-typedef struct {
+typedef struct f8_target {
     const char *name;
     size_t lanes;
+    const struct f8_target *for_short_jobs; // of fewer items than `lanes`, if not this one
     f8_kernel *kernels[F8_KERNEL_COUNT];
 } f8_target;
 
@@ -259,6 +260,20 @@ typedef struct {
 #define F8_ARM
 #endif
 
-extern const f8_target f8_scalar, f8_avx2, f8_avx512, f8_neon;
+// The one list of targets, slowest first, each with its test of the CPU. Only runtime.c compiles
+// the tests, since a target's own file may use instructions that the CPU lacks.
+#if defined(F8_X86)
+#define F8_TARGETS(X)                                                                              \
+    X(scalar, true)                                                                                \
+    X(avx2, HAS_AVX2)                                                                              \
+    X(avx512, HAS_AVX2 &&HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+#elif defined(F8_ARM)
+#define F8_TARGETS(X) X(scalar, true) X(neon, true)
+#else
+#define F8_TARGETS(X) X(scalar, true)
+#endif
+
+#define F8_DECLARE_TARGET(name, test) extern const f8_target f8_##name;
+F8_TARGETS(F8_DECLARE_TARGET)
 
 #endif

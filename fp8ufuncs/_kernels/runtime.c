@@ -2,6 +2,15 @@
 
 #ifdef F8_X86
 #include <cpuid.h>
+
+// The builtin also checks that the system saves the registers, but older Clang's lacks F16C.
+#define HAS __builtin_cpu_supports
+#define HAS_AVX2 (HAS("avx2") && HAS("fma") && has_f16c())
+
+static bool has_f16c(void) {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C;
+}
 #endif
 
 #ifdef __STDC_NO_ATOMICS__
@@ -15,20 +24,10 @@ static SHARED int thread_count = 1;
 
 int f8_available_targets(const f8_target **targets) {
     int count = 0;
-    targets[count++] = &f8_scalar;
-#if defined(F8_X86)
-    // The builtin also checks that the system saves the registers, but older Clang's lacks F16C.
-    unsigned eax, ebx, ecx, edx;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
-        targets[count++] = &f8_avx2;
-    // Short jobs on avx512 run on avx2.
-    if (count == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        targets[count++] = &f8_avx512;
-#elif defined(F8_ARM)
-    targets[count++] = &f8_neon;
-#endif
+#define ADD_IF_IT_RUNS(name, test)                                                                 \
+    if (test)                                                                                      \
+        targets[count++] = &f8_##name;
+    F8_TARGETS(ADD_IF_IT_RUNS)
     return count;
 }
 

@@ -4,7 +4,8 @@
 
 #include "kernels.h"
 
-enum { F8_MAX_TARGETS = 3, F8_MAX_THREADS = 256 };
+#define F8_PLUS_ONE(name, test) +1
+enum { F8_MAX_TARGETS = F8_TARGETS(F8_PLUS_ONE), F8_MAX_THREADS = 256 };
 
 // Fills `targets` with those that this CPU can run, slowest first, and returns their number.
 int f8_available_targets(const f8_target **targets);

@@ -15,7 +15,7 @@
 
 #include "loops/all.h"
 
-DEFINE_TARGET(avx2);
+DEFINE_TARGET(avx2, NULL);
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -16,7 +16,8 @@
 
 #include "loops/all.h"
 
-DEFINE_TARGET(avx512);
+// AVX2 needs less padding, and some Intel cores slow down after any 512-bit instruction.
+DEFINE_TARGET(avx512, &f8_avx2);
 
 #ifdef __clang__
 #pragma clang attribute pop

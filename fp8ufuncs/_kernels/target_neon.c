@@ -8,5 +8,5 @@
 
 #include "loops/all.h"
 
-DEFINE_TARGET(neon);
+DEFINE_TARGET(neon, NULL);
 #endif

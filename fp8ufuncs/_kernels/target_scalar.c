@@ -2,4 +2,4 @@
 
 #include "loops/all.h"
 
-DEFINE_TARGET(scalar);
+DEFINE_TARGET(scalar, NULL);

@@ -16,5 +16,5 @@
 #include "wide_ranks.h"
 
 #define KERNEL_FUNCTION(id, function) function,
-#define DEFINE_TARGET(name)                                                                        \
-    const f8_target f8_##name = {#name, LANES, {F8_KERNELS(KERNEL_FUNCTION)}}
+#define DEFINE_TARGET(name, for_short_jobs)                                                        \
+    const f8_target f8_##name = {#name, LANES, for_short_jobs, {F8_KERNELS(KERNEL_FUNCTION)}}
