@@ -5,10 +5,10 @@ from ._config import show_config
 from ._conversion import convert
 from ._dtypes.registration import SCALAR_TYPES as _SCALAR_TYPES
 from ._files import load, save
-from ._io.problems import FileFormatError
+from ._io.errors import FileFormatError
 from ._packing import pack, unpack
+from ._scaled.accuracy import ErrorReport
 from ._scaled.array import QuantizedArray, error_report, quantize
-from ._scaled.errors import ErrorReport
 from ._sharing import asarray, to_ml_dtypes, to_torch
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._ufuncs.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee

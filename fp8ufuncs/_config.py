@@ -9,7 +9,7 @@ from ._version import __version__
 
 def show_config() -> None:
     """Print the versions, the target and the thread count, for a bug report or a benchmark."""
-    rows = {
+    facts = {
         "fp8ufuncs": __version__,
         "numpy": np.__version__,
         "ml_dtypes": ml_dtypes.__version__,
@@ -18,5 +18,5 @@ def show_config() -> None:
         "target": f"{runtime.target()} (available: {', '.join(runtime.available_targets())})",
         "threads": runtime.num_threads(),
     }
-    for name, value in rows.items():
+    for name, value in facts.items():
         print(f"{name + ':':<11}{value}")

@@ -16,7 +16,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | Quantiz
 
     The file appears whole or not at all, and replaces the data of any that is there.
     """
-    from ._io import entries, safetensors, staging
+    from ._io import atomic, entries, safetensors
 
     path = Path(path)
     if path.suffix.lower() != ".safetensors":
@@ -24,7 +24,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | Quantiz
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError('tensors must map names to arrays, as in {"weight": array}')
     contents = {name: entries.entry_of(tensor) for name, tensor in tensors.items()}
-    with staging.staged(path, replaces=True) as new, new.open("wb") as file:
+    with atomic.written_atomically(path, replaces=True) as new, new.open("wb") as file:
         safetensors.write(file, contents, {})
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._base.extras import needing
-from ._base.known_dtypes import BFLOAT16, THEIRS, as_array, format_of, required_format
+from ._base.known_dtypes import BFLOAT16, ML_DTYPES, as_array, format_of, required_format
 
 
 def asarray(x: Any) -> NDArray[Any]:
@@ -25,9 +25,9 @@ def asarray(x: Any) -> NDArray[Any]:
 def to_ml_dtypes(q: Any) -> NDArray[Any]:
     """A view of an fp8 array with ml_dtypes' type, which JAX and ONNX take."""
     array = asarray(q)
-    if (row := required_format(array.dtype)) not in THEIRS:
-        raise TypeError(f"ml_dtypes has no {row.suffix} format: convert to one that it has")
-    view: NDArray[Any] = array.view(THEIRS[row])
+    if (fmt := required_format(array.dtype)) not in ML_DTYPES:
+        raise TypeError(f"ml_dtypes has no {fmt.suffix} format: convert to one that it has")
+    view: NDArray[Any] = array.view(ML_DTYPES[fmt])
     return view
 
 
@@ -41,8 +41,8 @@ def to_torch(q: Any) -> Any:
         raise ValueError("torch has no negative strides, so it cannot share this: use .copy()")
     if array.dtype == BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    if not (row := format_of(array.dtype)):
+    if not (fmt := format_of(array.dtype)):
         return torch.from_numpy(array)
-    if not (dtype := getattr(torch, row.foreign_name or row.name, None)):
-        raise TypeError(f"torch has no {row.suffix} format: convert to one that it has")
+    if not (dtype := getattr(torch, fmt.foreign_name or fmt.name, None)):
+        raise TypeError(f"torch has no {fmt.suffix} format: convert to one that it has")
     return torch.from_numpy(array.view(np.uint8)).view(dtype)

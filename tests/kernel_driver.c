@@ -206,11 +206,11 @@ static uint64_t run_general(int round) {
         {4, false, false, false, 0, 0, {INT32_MAX, 1u << 31}, {3, 4}, {5, 6}, 0, {2, 2}, 2, 2},
         {8, true, true, false, 52, -1074, {INT64_MAX, INT64_MAX}, {0}, {7, 8}, 9},
     };
-    f8_general general = {sources[round % 5], results[round % 4], round / 4};
+    f8_any_conversion conversion = {sources[round % 5], results[round % 4], round / 4};
     char shape[8];
-    sprintf(shape, "%c%s>%c", (char)('0' + general.source.width),
-            general.rounding == F8_STOCHASTIC ? "r" : "", (char)('0' + general.result.width));
-    return run(F8_CONVERT, &general, shape, 0);
+    sprintf(shape, "%c%s>%c", (char)('0' + conversion.source.width),
+            conversion.rounding == F8_STOCHASTIC ? "r" : "", (char)('0' + conversion.result.width));
+    return run(F8_CONVERT, &conversion, shape, 0);
 }
 
 static uint64_t run_round(f8_kernel_id kernel, int round) {

@@ -16,7 +16,7 @@ import fp8ufuncs as f8
 from command import COMMAND, outcome, refusal, run
 from files import contents, model_weights, write_model
 from fp8ufuncs._cli.main import main
-from fp8ufuncs._io import staging
+from fp8ufuncs._io import atomic
 from support import glibc, posix
 
 pytestmark = posix
@@ -90,15 +90,15 @@ def test_a_read_only_parent(tmp_path):
 
 @KINDS
 def test_another_command_finishes_first(tmp_path, monkeypatch, out):
-    add, theirs = staging._add, {}
+    add, theirs = atomic._add, {}
 
     def after_the_other(new, destination):
-        monkeypatch.setattr(staging, "_add", add)
+        monkeypatch.setattr(atomic, "_add", add)
         run(*job(out, "--scale", "tensor"))
         theirs[out] = state(out)
         add(new, destination)
 
-    monkeypatch.setattr(staging, "_add", after_the_other)
+    monkeypatch.setattr(atomic, "_add", after_the_other)
     assert "already exists" in refusal(*job(out))
     assert state(out) == theirs[out]
     assert not any(tmp_path.glob(".*"))

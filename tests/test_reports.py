@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import fp8ufuncs as f8
 from command import run, text
 from files import model_weights, write_model
-from fp8ufuncs._scaled.array import items_of
-from fp8ufuncs._scaled.errors import Comparison, Errors
-from fp8ufuncs._scaled.items import ArrayItems
+from fp8ufuncs._scaled.accuracy import Comparison, Errors
+from fp8ufuncs._scaled.array import flat_scaled
+from fp8ufuncs._scaled.flat import FlatArray
 from reference import widen
 from reference_scales import WIDE, awkward
 from support import cast
@@ -44,8 +44,8 @@ def test_the_mean_and_the_spread_add_up_over_pieces(target, small_pieces, wide, 
         mean + 0.1 + spread * awkward(np.random.default_rng(0), (20, 31), float).clip(-9, 9)
     ).astype(wide)
     qa, values = f8.quantize(x, E4M3, axis=0), widen(x)[np.isfinite(x)]
-    for other in (items_of(qa), ArrayItems(qa.dequantize())):
-        comparison = Comparison(ArrayItems(x), other)
+    for other in (flat_scaled(qa), FlatArray(qa.dequantize())):
+        comparison = Comparison(FlatArray(x), other)
         found = reduce(Errors.joined, comparison.tiling.map(comparison.errors))
         assert found.mean == pytest.approx(values.mean())
         expected = (values - values[0]).std() * values.size**0.5

@@ -10,7 +10,7 @@ import pytest
 
 import fp8ufuncs as f8
 from command import run
-from fp8ufuncs._io import notes
+from fp8ufuncs._io import metadata
 from reference import SPECS
 from support import assert_codes, posix
 
@@ -91,7 +91,7 @@ def test_pickles_of_what_load_returns(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["rows.safetensors", "bare.zarr", "group.zarr"])
 def test_a_newer_version_locks_out_no_older_file(monkeypatch, name):
-    monkeypatch.setattr(notes, "NEWEST_VERSION", 2)
+    monkeypatch.setattr(metadata, "NEWEST_VERSION", 2)
     assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
 
 

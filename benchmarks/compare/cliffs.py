@@ -9,10 +9,10 @@ import torch
 
 import fp8ufuncs as f8
 from fp8ufuncs._base.formats import Format
-from fp8ufuncs._base.known_dtypes import THEIRS
+from fp8ufuncs._base.known_dtypes import ML_DTYPES
 
 from .inputs import normal
-from .timing import OURS, median_ratio, take_turns
+from .timing import DTYPES, median_ratio, take_turns
 
 SIZE, COLUMNS = 2**11 * 99, 2**4 * 33
 USUAL = "usual values"
@@ -44,10 +44,10 @@ LAYOUTS = {
     "Misaligned": (misaligned, 1),
 }
 VALUES = {
-    "Subnormal in fp8": lambda x, row: x * np.float32(row.values[2] if row.signed else 1),
-    "Subnormal in float32": lambda x, row: x * np.float32(1e-39),
-    "Half NaN": lambda x, row: np.where(normal(SIZE, 1).reshape(x.shape) > 0, np.nan, x),
-    "Half overflowing": lambda x, row: x * np.float32(1.5 * row.values[row.largest_code]),
+    "Subnormal in fp8": lambda x, fmt: x * np.float32(fmt.values[2] if fmt.signed else 1),
+    "Subnormal in float32": lambda x, fmt: x * np.float32(1e-39),
+    "Half NaN": lambda x, fmt: np.where(normal(SIZE, 1).reshape(x.shape) > 0, np.nan, x),
+    "Half overflowing": lambda x, fmt: x * np.float32(1.5 * fmt.values[fmt.largest_code]),
 }
 
 
@@ -58,10 +58,10 @@ def recipe(x: np.ndarray, axis: int, dtype: type) -> np.ndarray:
     )
 
 
-def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
+def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
     """Where torch has no such call on fp8, it goes through float32."""
     place, axis = LAYOUTS[layout]
-    ours, theirs = np.dtype(row.name), np.dtype(row.foreign_name)
+    ours, theirs = np.dtype(fmt.name), np.dtype(fmt.foreign_name)
     x, q = place(values), place(values.astype(ours))
     m, vector = q.view(theirs), normal(x.shape[axis])
     factors = (lambda a, b: (a, b)) if axis else (lambda a, b: (b, a))
@@ -76,7 +76,7 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
             partial(np.matmul, *factors(m, vector)),
         ),
     }
-    if row.signed:
+    if fmt.signed:
         qa = f8.quantize(x, ours, axis=1 - axis)
         pairs["quantize"] = (
             partial(f8.quantize, x, ours, axis=1 - axis),
@@ -86,8 +86,8 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
             qa.dequantize,
             lambda: qa.codes.view(theirs).astype(np.float32) * qa.scales,
         )
-    found = {name: {OURS: a, "ml_dtypes": b} for name, (a, b) in pairs.items()}
-    if kind := getattr(torch, row.foreign_name, None):
+    found = {name: {DTYPES: a, "ml_dtypes": b} for name, (a, b) in pairs.items()}
+    if kind := getattr(torch, fmt.foreign_name, None):
         wide, t, v = torch.from_numpy(x), f8.to_torch(q), torch.from_numpy(vector)
         calls = {
             "encode": lambda: wide.to(kind),
@@ -97,7 +97,7 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
             "sum": lambda: t.float().sum(axis),
             "@ vector": lambda: torch.matmul(*factors(t.float(), v)),
         }
-        if row.signed:
+        if fmt.signed:
             top, codes, scales = (
                 torch.finfo(kind).max,
                 f8.to_torch(qa.codes),
@@ -115,23 +115,23 @@ def work(values: np.ndarray, row: Format, layout: str) -> dict[str, Calls]:
 def ratios(calls: Calls) -> dict[str, float]:
     """Each other call's time over ours."""
     seconds = take_turns(calls, rounds=7, turn=0.002)
-    return {name: median_ratio(seconds[name], seconds[OURS]) for name in calls if name != OURS}
+    return {name: median_ratio(seconds[name], seconds[DTYPES]) for name in calls if name != DTYPES}
 
 
 def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
     """For each kind of work: our least lead over each peer, and the most that the values matter."""
     found = {name: {"ml_dtypes": np.inf, "torch": np.inf, USUAL: 1.0} for name in names}
-    for row in THEIRS:
+    for fmt in ML_DTYPES:
         usual = normal(SIZE).reshape(-1, COLUMNS)
-        usual = usual if row.signed else np.abs(usual)
-        plain = work(usual, row, "Plain")
+        usual = usual if fmt.signed else np.abs(usual)
+        plain = work(usual, fmt, "Plain")
         awkward = (
-            work(VALUES[case](usual, row), row, "Plain")
+            work(VALUES[case](usual, fmt), fmt, "Plain")
             if case in VALUES
-            else work(usual, row, case)
+            else work(usual, fmt, case)
         )
         for name in found.keys() & awkward.keys():
-            for other, ratio in ratios(awkward[name] | {USUAL: plain[name][OURS]}).items():
+            for other, ratio in ratios(awkward[name] | {USUAL: plain[name][DTYPES]}).items():
                 so_far = found[name][other]
                 found[name][other] = (
                     max(so_far, ratio, 1 / ratio) if other == USUAL else min(so_far, ratio)
@@ -146,7 +146,7 @@ def marked(ratio: float, is_missed: bool) -> str:
 
 def tables(words: list[str]) -> Iterator[list[list[str]]]:
     np.seterr(all="ignore")
-    every = work(normal(SIZE).reshape(-1, COLUMNS), THEIRS["e5m2"], "Plain")
+    every = work(normal(SIZE).reshape(-1, COLUMNS), ML_DTYPES["e5m2"], "Plain")
     names = [name for name in every if not words or any(word in name for word in words)]
     leads, changes = (
         [["Speed over ml_dtypes' / torch's", *names]],

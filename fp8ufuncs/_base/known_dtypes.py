@@ -18,16 +18,16 @@ WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np
 # Each C type has its own DType, though some have one size: long and long long, for example.
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
 
-_BY_FOREIGN_NAME = {row.foreign_name: row for row in FORMATS.values() if row.foreign_name}
-THEIRS = {row: np.dtype(getattr(ml_dtypes, name)) for name, row in _BY_FOREIGN_NAME.items()}
-OURS: dict[Format, Descriptor] = {}
+_BY_FOREIGN_NAME = {fmt.foreign_name: fmt for fmt in FORMATS.values() if fmt.foreign_name}
+ML_DTYPES = {fmt: np.dtype(getattr(ml_dtypes, name)) for name, fmt in _BY_FOREIGN_NAME.items()}
+DTYPES: dict[Format, Descriptor] = {}
 
-_formats: dict[DType, Format] = {type(descriptor): row for row, descriptor in THEIRS.items()}
+_formats: dict[DType, Format] = {type(descriptor): fmt for fmt, descriptor in ML_DTYPES.items()}
 
 
-def add(row: Format, descriptor: Descriptor) -> None:
-    OURS[row] = descriptor
-    _formats[type(descriptor)] = row
+def add(fmt: Format, descriptor: Descriptor) -> None:
+    DTYPES[fmt] = descriptor
+    _formats[type(descriptor)] = fmt
 
 
 def format_of(dtype: Descriptor | DType) -> Format | None:
@@ -36,10 +36,10 @@ def format_of(dtype: Descriptor | DType) -> Format | None:
 
 
 def required_format(dtype: Descriptor | DType) -> Format:
-    row = format_of(dtype)
-    if row is None:
+    fmt = format_of(dtype)
+    if fmt is None:
         raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, not {dtype}")
-    return row
+    return fmt
 
 
 def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
@@ -50,8 +50,8 @@ def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
 def dtype_named(name: str) -> Descriptor | None:
     """An fp8 format or a wider float, in any case, with or without a library's prefix."""
     name = name.lower().removeprefix("torch.")
-    if row := (FORMATS | _BY_FOREIGN_NAME).get(name.removeprefix("fp8_")):
-        return OURS[row]
+    if fmt := (FORMATS | _BY_FOREIGN_NAME).get(name.removeprefix("fp8_")):
+        return DTYPES[fmt]
     return next((dtype for dtype in WIDE_FLOATS if dtype.name == name), None)
 
 
@@ -76,8 +76,8 @@ def _from_torch(torch: Any, tensor: Any) -> Any:
     tensor = tensor.detach().resolve_neg()
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view(BFLOAT16)
-    row = _BY_FOREIGN_NAME.get(str(tensor.dtype).removeprefix("torch."))
-    return tensor.view(torch.uint8).numpy().view(OURS[row]) if row else tensor.numpy()
+    fmt = _BY_FOREIGN_NAME.get(str(tensor.dtype).removeprefix("torch."))
+    return tensor.view(torch.uint8).numpy().view(DTYPES[fmt]) if fmt else tensor.numpy()
 
 
 def as_array(x: ArrayLike) -> NDArray[Any]:
@@ -88,8 +88,8 @@ def as_array(x: ArrayLike) -> NDArray[Any]:
         elif np.ma.is_masked(x):
             raise TypeError("the mask would be ignored: use .filled(np.nan) or .compressed() first")
     array = np.asarray(x)
-    row = format_of(array.dtype)
-    return array.view(OURS[row]) if row and array.dtype is not OURS[row] else array
+    fmt = format_of(array.dtype)
+    return array.view(DTYPES[fmt]) if fmt and array.dtype is not DTYPES[fmt] else array
 
 
 def check_out(out: object, shape: tuple[int, ...], dtype: Descriptor | None = None) -> None:

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .._io.errors import FileFormatError
 from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
-from .._io.problems import FileFormatError
 from .._io.stored import TensorFile
 from .codes import Companions
 from .folders import CONFIG, INDEX, MODEL_KEYS

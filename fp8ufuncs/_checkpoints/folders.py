@@ -9,10 +9,10 @@ from typing import Any
 
 from .._base.known_dtypes import nbytes
 from .._io import safetensors
+from .._io.errors import bad_file
 from .._io.json_text import read_json
 from .._io.kinds import KINDS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES
-from .._io.problems import bad_file
 from .._io.stored import Source, TensorFile
 from .layouts import KEY
 from .pairing import pair_scales

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .._base.formats import Format
+from .._io.errors import bad_file
 from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
-from .._io.problems import bad_file
 from .._io.stored import Source, Tensor
 from .._scaled.blocks import Shape
 from .._scaled.scheme import Scheme
@@ -26,16 +26,16 @@ _FORMAT_NOTES = {
 _EXPERT = re.compile(r"(.*\.experts)\.[0-9]+\.")
 
 
-def check_format(folder: Path, row: Format, layout: Layout | None) -> list[str]:
+def check_format(folder: Path, fmt: Format, layout: Layout | None) -> list[str]:
     """Without a layout, it is enough that any has the format. Returns notes for the summary."""
     anywhere = [suffix for each in WRITABLE_LAYOUTS.values() for suffix in each.formats]
-    if row.suffix not in (allowed := layout.formats if layout else anywhere):
-        advice = ", or requantize that" if row.suffix in anywhere else f". {OTHER_WAY}"
+    if fmt.suffix not in (allowed := layout.formats if layout else anywhere):
+        advice = ", or requantize that" if fmt.suffix in anywhere else f". {OTHER_WAY}"
         raise ValueError(
-            f"{folder}: loaders would misread {row.suffix} weights: "
+            f"{folder}: loaders would misread {fmt.suffix} weights: "
             f"use --format {allowed[0]}{advice}"
         )
-    return [_FORMAT_NOTES[row.suffix]] if row.suffix in _FORMAT_NOTES else []
+    return [_FORMAT_NOTES[fmt.suffix]] if fmt.suffix in _FORMAT_NOTES else []
 
 
 def _layout_that(suits: Callable[[Layout], bool]) -> str | None:

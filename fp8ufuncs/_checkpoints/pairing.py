@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from .._io.problems import bad_file
+from .._io.errors import bad_file
 from .._io.stored import Tensor, paired, scales_fit
 from .._scaled.blocks import Blocking, full_block
 from .layouts import KEY, LAYOUTS

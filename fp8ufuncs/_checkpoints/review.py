@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.known_dtypes import WIDE_FLOATS
+from .._io.errors import FileFormatError, bad_file
 from .._io.kinds import SAFETENSORS
-from .._io.problems import FileFormatError, bad_file
 from .._io.stored import Source, TensorFile
 from .._scaled.tiling import tiling_of
 from .._ufuncs.extremes import larger_magnitude
@@ -259,9 +259,9 @@ class Review:
 
 
 def _looks_scaled(member: Member) -> bool:
-    with member.tensor.opened() as items:
-        pieces = tiling_of(items.shape, (1,) * len(items.shape))
-        peaks = (larger_magnitude(False).reduce(items.read(piece.items)) for piece in pieces)
+    with member.tensor.opened() as flat:
+        pieces = tiling_of(flat.shape, (1,) * len(flat.shape))
+        peaks = (larger_magnitude(False).reduce(flat.read(piece.items)) for piece in pieces)
         return any(abs(float(peak)) >= _SCALED_MAGNITUDE for peak in peaks)
 
 

@@ -12,7 +12,7 @@ from .._pipeline.plans import SCALE_SYNTAX, parse_scale
 from .._scaled.scheme import ScaleRounding
 from .._version import __version__
 
-_FORMATS = [suffix for suffix, row in FORMATS.items() if row.signed]
+_FORMATS = [suffix for suffix, fmt in FORMATS.items() if fmt.signed]
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"

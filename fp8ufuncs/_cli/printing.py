@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from .._pipeline.summary import Summary, TensorSummary, printable, worst_first
 from .._pipeline.workers import Advance
-from .._scaled.errors import ErrorReport, Errors
+from .._scaled.accuracy import ErrorReport, Errors
 
 _MOST_ROWS = 10  # after a command that writes
 _ERROR_HEADINGS = ["SNR dB", "max error", "saturated", "flushed", "non-finite"]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.formats import Format
-from .._base.known_dtypes import BFLOAT16, BUILTIN_NUMBERS, OURS, THEIRS, Descriptor, format_of
+from .._base.known_dtypes import BFLOAT16, BUILTIN_NUMBERS, DTYPES, ML_DTYPES, Descriptor, format_of
 from .._native.engine import INVALID, OVERFLOW, DefaultModes
 from .._native.loops import KernelLoop, Loop
 from .._native.methods import CastSpec
@@ -33,29 +33,29 @@ ENCODERS = {
 _DECODERS = {np.dtype(np.float32): "decode_float32", BFLOAT16: "decode_bfloat16"}
 
 
-def cast_specs(row: Format) -> list[CastSpec]:
+def cast_specs(fmt: Format) -> list[CastSpec]:
     """The casts between a format that is about to be registered and all that came before it."""
     specs = [CastSpec(None, None, "no")]
-    for other in (*BUILTIN_NUMBERS, BFLOAT16, *THEIRS.values(), *OURS.values()):
-        specs.append(CastSpec(type(other), None, _safety_into(row, other)))
-        specs.append(CastSpec(None, type(other), _safety_out_of(row, other)))
+    for other in (*BUILTIN_NUMBERS, BFLOAT16, *ML_DTYPES.values(), *DTYPES.values()):
+        specs.append(CastSpec(type(other), None, _safety_into(fmt, other)))
+        specs.append(CastSpec(None, type(other), _safety_out_of(fmt, other)))
     for text in (np.dtypes.StrDType, np.dtypes.BytesDType, np.dtypes.StringDType):
         specs += [TextCastSpec(text, None), TextCastSpec(None, text)]
     return specs
 
 
-def _safety_into(row: Format, source: Descriptor) -> _Casting:
-    if format_of(source) is row or (source.kind == "b" and row.signed):
+def _safety_into(fmt: Format, source: Descriptor) -> _Casting:
+    if format_of(source) is fmt or (source.kind == "b" and fmt.signed):
         return "safe"
     return "unsafe" if source.kind == "c" else "same_kind"
 
 
-def _safety_out_of(row: Format, result: Descriptor) -> _Casting:
+def _safety_out_of(fmt: Format, result: Descriptor) -> _Casting:
     if result.kind in "biu":
         return "unsafe"
     if other := format_of(result):
-        return "safe" if other is row else "same_kind"
-    return "same_kind" if result == np.float16 and not row.signed else "safe"
+        return "safe" if other is fmt else "same_kind"
+    return "same_kind" if result == np.float16 and not fmt.signed else "safe"
 
 
 def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
@@ -69,27 +69,27 @@ def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
     return _plan_decoding(source_format, result)
 
 
-def _plan_decoding(row: Format, result: Descriptor) -> Loop:
+def _plan_decoding(fmt: Format, result: Descriptor) -> Loop:
     parameters: Parameters
-    if row.signed and result in _DECODERS:
-        kernel, parameters = _DECODERS[result], Decoding(row)
+    if fmt.signed and result in _DECODERS:
+        kernel, parameters = _DECODERS[result], Decoding(fmt)
     else:
-        parameters = table = _decoding_table(row, result)
+        parameters = table = _decoding_table(fmt, result)
         kernel = table.kernel
     if result == np.float32:
-        return Float32Loop(kernel, parameters, _float32_bits(row).tolist())
+        return Float32Loop(kernel, parameters, _float32_bits(fmt).tolist())
     return KernelLoop(kernel, parameters, [1], [result.itemsize])
 
 
-def _float32_bits(row: Format) -> NDArray[np.uint32]:
+def _float32_bits(fmt: Format) -> NDArray[np.uint32]:
     with DefaultModes():  # 2^-127 is subnormal
-        return row.values.astype(np.float32).view(np.uint32)
+        return fmt.values.astype(np.float32).view(np.uint32)
 
 
 def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
     if source.itemsize == 1:
-        row = format_of(source)
-        values = row.values if row else np.arange(256, dtype=np.uint8).view(source).astype(float)
+        fmt = format_of(source)
+        values = fmt.values if fmt else np.arange(256, dtype=np.uint8).view(source).astype(float)
         table = Table(*encoding.encode_each(values))
         return KernelLoop(table.kernel, table, [1], [1])
     real = np.empty(0, source).real.dtype
@@ -100,8 +100,8 @@ def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
     return loop_type(kernel, encoding, [real.itemsize], [1], conversion)
 
 
-def _decoding_table(row: Format, result: Descriptor) -> Table:
-    values = row.values
+def _decoding_table(fmt: Format, result: Descriptor) -> Table:
+    values = fmt.values
     if result.kind in "iu":
         # C leaves these cases undefined, and NumPy's floats differ from one CPU to the next.
         limits = np.iinfo(result)
@@ -110,7 +110,7 @@ def _decoding_table(row: Format, result: Descriptor) -> Table:
         changed = np.isnan(values) | [a != b for a, b in zip(wanted, clamped, strict=True)]
         return Table(np.array(clamped, result), (changed * INVALID).astype(np.uint8))
     if result in _DECODERS:
-        bits = _float32_bits(row) >> 32 - 8 * result.itemsize
+        bits = _float32_bits(fmt) >> 32 - 8 * result.itemsize
         return Table(bits.astype(f"u{result.itemsize}"))
     with np.errstate(all="ignore"):
         results = values.astype(result)

@@ -12,7 +12,7 @@ from .._native.loops cimport report
 from .._native.numpy_api cimport Py_NewRef, PyType_Slot, import_numpy, npy_bool, npy_intp
 from .._native.parameters cimport Ranking
 
-from .scalar import Float8, sticky_float
+from .scalar import Float8, round_to_odd
 
 
 cdef extern from "Python.h":
@@ -80,7 +80,7 @@ cdef class Codec:
             code[0] = (<Scalar *>value).code
             return 0
         if not (type(value) is float or type(value) is int and value.bit_length() <= 53):
-            value = sticky_float(value)
+            value = round_to_odd(value)
         cdef double wide = value
         cdef uint8_t rounded
         report(self.encoding.encode(&wide, &rounded, 1))
@@ -252,7 +252,7 @@ cdef PyObject *getitem(void *code, void *array) noexcept:
 cdef int setitem(PyObject *value, void *code, void *array) except -1:
     (<Codec>codec_of_array(array)).store(<object>value, <uint8_t *>code)
     # For `fill`: from 100 and 101, which round to 96 and 104, it would count in eights.
-    cdef double exact = sticky_float(<object>value)
+    cdef double exact = round_to_odd(<object>value)
     last_stores[0], last_stores[1] = last_stores[1], Store(code, exact)
     return 0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.known_dtypes import WIDE_FLOATS, Descriptor, as_dtype, format_of
 from .._base.modes import Mode, Overflow, Rounding
-from .._native.parameters import Encoding, General, Table
+from .._native.parameters import AnyConversion, Encoding, Table
 from .casts import ENCODERS
 from .converter import Converter
 
@@ -51,27 +51,27 @@ def _require_number(action: str, dtype: Descriptor, kinds: str) -> None:
 
 def _computing(source: Descriptor, result: Descriptor, mode: Mode) -> Converter:
     read_as = _FLOAT32 if format_of(source) else _native(source)
-    name, row = f"{read_as.kind}{read_as.itemsize}", format_of(result)
-    if row and row.signed and mode.stochastic and name in _DITHERS:
-        return Converter(source, result, mode, _DITHERS[name], Encoding(row, mode), read_as=read_as)
-    if row and not mode.stochastic and (row.signed or mode.rounding == "nearest_even"):
+    name, fmt = f"{read_as.kind}{read_as.itemsize}", format_of(result)
+    if fmt and fmt.signed and mode.stochastic and name in _DITHERS:
+        return Converter(source, result, mode, _DITHERS[name], Encoding(fmt, mode), read_as=read_as)
+    if fmt and not mode.stochastic and (fmt.signed or mode.rounding == "nearest_even"):
         kernel, conversion = ENCODERS[name]
         return Converter(
             source,
             result,
             mode,
             kernel,
-            Encoding(row, mode),
+            Encoding(fmt, mode),
             read_as=read_as,
             conversion=conversion,
         )
-    general = General(read_as, _native(result), mode)
-    return Converter(source, result, mode, "convert", general, read_as=read_as)
+    parameters = AnyConversion(read_as, _native(result), mode)
+    return Converter(source, result, mode, "convert", parameters, read_as=read_as)
 
 
 def _table(source: Descriptor, result: Descriptor, mode: Mode) -> Table:
-    row = format_of(source)
-    values = row.values if row else np.arange(256, dtype=np.uint8).view(source).astype(_FLOAT64)
+    fmt = format_of(source)
+    values = fmt.values if fmt else np.arange(256, dtype=np.uint8).view(source).astype(_FLOAT64)
     converter, results = _computing(_FLOAT64, result, mode), np.empty(256, result)
     status = [converter.convert(values[i : i + 1], results[i : i + 1])[1] for i in range(256)]
     return Table(results, np.array(status, np.uint8))

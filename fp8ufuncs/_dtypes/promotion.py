@@ -16,8 +16,8 @@ _BUILTINS = {type(descriptor): descriptor for descriptor in BUILTIN_NUMBERS}
 
 @cache
 def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
-    row = required_format(ours)
-    if other in (PYTHON_INT, PYTHON_FLOAT) or format_of(other) is row:
+    fmt = required_format(ours)
+    if other in (PYTHON_INT, PYTHON_FLOAT) or format_of(other) is fmt:
         return ours
     if format_of(other):
         return FLOAT32
@@ -27,9 +27,9 @@ def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
         return other
     if other not in _BUILTINS:
         return NotImplemented
-    if row.signed and other is np.dtypes.BoolDType:
+    if fmt.signed and other is np.dtypes.BoolDType:
         return ours
-    if row.signed and other is np.dtypes.Float16DType:
+    if fmt.signed and other is np.dtypes.Float16DType:
         return other
     return type(np.promote_types(np.float32, _BUILTINS[other]))
 

@@ -15,14 +15,14 @@ from .promotion import common_dtype
 from .scalar import Float8
 
 
-def _register(row: Format) -> type[Float8]:
-    codec = Codec(row)
-    known_dtypes.add(row, dtype_class.register(codec, cast_specs(row), common_dtype))
-    np.sctypeDict[row.name] = codec.scalar_type
+def _register(fmt: Format) -> type[Float8]:
+    codec = Codec(fmt)
+    known_dtypes.add(fmt, dtype_class.register(codec, cast_specs(fmt), common_dtype))
+    np.sctypeDict[fmt.name] = codec.scalar_type
     # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
     limits = vars(np.finfo(codec.scalar_type))
-    limits["nexp"] = limits["iexp"] = row.exponent_bits
-    limits["epsneg"] = codec.scalar_type(2.0 ** (-row.mantissa_bits - 1))
+    limits["nexp"] = limits["iexp"] = fmt.exponent_bits
+    limits["epsneg"] = codec.scalar_type(2.0 ** (-fmt.mantissa_bits - 1))
     if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
         info = np.finfo(codec.scalar_type)
         masked.max_filler[codec.scalar_type], masked.min_filler[codec.scalar_type] = (
@@ -30,12 +30,12 @@ def _register(row: Format) -> type[Float8]:
             info.max,
         )
     register_dlpack = getattr(np.dtypes, "register_dlpack_dtype", None)  # NumPy 2.5
-    if register_dlpack and row.dlpack_code:
+    if register_dlpack and fmt.dlpack_code:
         # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
         with suppress(ValueError):
-            register_dlpack((row.dlpack_code, row.bits), known_dtypes.OURS[row])
+            register_dlpack((fmt.dlpack_code, fmt.bits), known_dtypes.DTYPES[fmt])
     return codec.scalar_type
 
 
 set_planner(None, plan_cast)
-SCALAR_TYPES = {suffix: _register(row) for suffix, row in FORMATS.items()}
+SCALAR_TYPES = {suffix: _register(fmt) for suffix, fmt in FORMATS.items()}

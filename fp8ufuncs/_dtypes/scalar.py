@@ -77,7 +77,7 @@ class Float8(np.floating[Any]):
     __ge__ = _exact(operator.ge)
 
 
-def sticky_float(value: Any) -> float:
+def round_to_odd(value: Any) -> float:
     """A float that rounds to every fp8 format as `value` itself does.
 
     The nearest float may be an fp8 tie though `value` is not. A float whose last bit is odd never

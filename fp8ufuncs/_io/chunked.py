@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.blocks import Shape, scales_shape
-from .._scaled.decoding import ScaledItems
-from .._scaled.items import ArrayItems, Items, native
+from .._scaled.decoding import FlatScaled
+from .._scaled.flat import FlatArray, FlatData, native
 from .._scaled.tiling import boxes as boxes_in_range
 from . import boxes
 from .boxes import Box
-from .problems import damage
+from .errors import damage
 from .stamps import changed
 from .stored import Stored
 
@@ -35,30 +35,30 @@ class Chunked(Stored):
         """Its name for messages, and the library's array."""
 
     @contextmanager
-    def opened_for_boxes(self, scratch: Path | None) -> Iterator["ChunkedItems"]:
+    def opened_for_boxes(self, scratch: Path | None) -> Iterator["FlatChunked"]:
         with self._array() as (name, array):
             if (tuple(array.shape), native(array.dtype)) != (self.shape, self.dtype):
                 raise changed(self.path)
-            yield ChunkedItems(self, name, array)
+            yield FlatChunked(self, name, array)
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[Items]:
-        with self.opened_for_boxes(scratch) as items:
-            if items.has_small_slabs:
-                yield items
+    def opened(self, scratch: Path | None) -> Iterator[FlatData]:
+        with self.opened_for_boxes(scratch) as flat:
+            if flat.has_small_slabs:
+                yield flat
                 return
             # The copy is made here and not on a thread of the pool, which no signal would stop.
             with tempfile.TemporaryFile(dir=scratch) as file:
-                items.unpack_to(file)
-                yield items
+                flat.unpack_to(file)
+                yield flat
 
     def _read_whole(self) -> NDArray[Any]:
-        with self.opened_for_boxes(None) as items:
+        with self.opened_for_boxes(None) as flat:
             whole, step = boxes.whole_box(self.shape), boxes.box_shape(self.shape, self.chunks)
-            return boxes.assembled(items.read_box, whole, step, self.dtype)
+            return boxes.assembled(flat.read_box, whole, step, self.dtype)
 
 
-class ChunkedItems:
+class FlatChunked:
     """Ranges come from a slab of whole chunks or, where that would be too large, from a copy."""
 
     def __init__(self, stored: Stored, name: str, array: Any) -> None:
@@ -144,11 +144,11 @@ def _corner(box: Box) -> Shape:
     return tuple(each.start for each in box)
 
 
-def part_of(items: Items, box: Box) -> Items:
+def part_of(flat: FlatData, box: Box) -> FlatData:
     """In memory."""
-    if isinstance(items, ScaledItems):
-        scales = part_of(items.scales, boxes.scales_box(box, items.block))
-        return ScaledItems(part_of(items.codes, box), scales, items.block)
-    if isinstance(items, ChunkedItems) and not items.is_unpacked:
-        return ArrayItems(items.read_box(box))
-    return ArrayItems(boxes.read_runs(items.read, items.shape, box, items.dtype))
+    if isinstance(flat, FlatScaled):
+        scales = part_of(flat.scales, boxes.scales_box(box, flat.block))
+        return FlatScaled(part_of(flat.codes, box), scales, flat.block)
+    if isinstance(flat, FlatChunked) and not flat.is_unpacked:
+        return FlatArray(flat.read_box(box))
+    return FlatArray(boxes.read_runs(flat.read, flat.shape, box, flat.dtype))

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base.known_dtypes import Descriptor, as_array
-from .._scaled.array import QuantizedArray, items_of
+from .._scaled.array import QuantizedArray, flat_scaled
 from .._scaled.blocks import Shape
-from .._scaled.decoding import ScaledItems
-from .._scaled.items import ArrayItems, Items
+from .._scaled.decoding import FlatScaled
+from .._scaled.flat import FlatArray, FlatData
 from .._scaled.tiling import Piece, tiling_of
 from .stored import Scaling
 
@@ -32,25 +32,24 @@ class Entry:
     scaling: Scaling | None = None
 
 
-def chunks_of(items: Items) -> Iterator[Chunk]:
-    if isinstance(items, ScaledItems):
-        scaled = items
+def chunks_of(flat: FlatData) -> Iterator[Chunk]:
+    if isinstance(flat, FlatScaled):
 
         def read(piece: Piece) -> Chunk:
-            scales = scaled.scales.read(piece.scales)
-            return Chunk(scaled.codes.read(piece.items), scales, piece.scales.start)
+            scales = flat.scales.read(piece.scales)
+            return Chunk(flat.codes.read(piece.items), scales, piece.scales.start)
 
-        return map(read, items.tiling)
-    tiling = tiling_of(items.shape, (1,) * len(items.shape))
-    return (Chunk(items.read(piece.items)) for piece in tiling)
+        return map(read, flat.tiling)
+    tiling = tiling_of(flat.shape, (1,) * len(flat.shape))
+    return (Chunk(flat.read(piece.items)) for piece in tiling)
 
 
 def entry_of(tensor: ArrayLike | QuantizedArray) -> Entry:
     if isinstance(tensor, QuantizedArray):
         scaling = Scaling(tensor.block, tensor.scales.dtype)
-        return Entry(tensor.codes.dtype, tensor.shape, chunks_of(items_of(tensor)), scaling)
-    items = ArrayItems(as_array(tensor))
-    return Entry(items.dtype, items.shape, chunks_of(items))
+        return Entry(tensor.codes.dtype, tensor.shape, chunks_of(flat_scaled(tensor)), scaling)
+    flat = FlatArray(as_array(tensor))
+    return Entry(flat.dtype, flat.shape, chunks_of(flat))
 
 
 def little_endian(array: NDArray[Any]) -> memoryview:

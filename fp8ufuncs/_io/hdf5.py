@@ -12,8 +12,8 @@ import numpy as np
 
 from .._base.extras import needing
 from .chunked import Chunked
+from .errors import bad_file, damage, open_data
 from .hdf5_parts import Parts, VirtualArray, linked_file
-from .problems import bad_file, damage, open_data
 from .stamps import Stamp, changed, stamp_of
 from .stored import Tensor, TensorFile, checked_shape, or_unreadable
 

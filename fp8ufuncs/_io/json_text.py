@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .problems import bad_file, open_data, size_of
+from .errors import bad_file, open_data, size_of
 
 LARGEST = 100_000_000  # bytes; safetensors' own limit
 _DEEPEST = 64

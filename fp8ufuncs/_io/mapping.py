@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .problems import size_of
+from .errors import size_of
 
 _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs alike
 

@@ -13,8 +13,8 @@ from numpy.lib import format as npy
 
 from .._base.known_dtypes import BFLOAT16, format_of
 from .entries import Entry
+from .errors import bad_file, check_length, damage, open_data, size_of
 from .pickles import starts_a_pickle
-from .problems import bad_file, check_length, damage, open_data, size_of
 from .raw import Raw, ZipEntry
 from .stamps import Stamp, stamp_of
 from .stored import Tensor, TensorFile, checked_shape, or_unreadable

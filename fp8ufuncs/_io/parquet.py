@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from .._base.extras import needing
 from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
-from .._scaled.items import Items
-from .problems import bad_file, damage, open_data
-from .raw import FileItems
+from .._scaled.flat import FlatData
+from .errors import bad_file, damage, open_data
+from .raw import FlatFile
 from .stamps import Stamp, stamp_of
 from .stored import Stored, Tensor, TensorFile, or_unreadable, unreadable
 
@@ -56,7 +56,7 @@ class _Column(Stored):
     axes: Shape | None = None  # the order in which the axes of a row's tensor are stored
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[Items]:
+    def opened(self, scratch: Path | None) -> Iterator[FlatData]:
         rows_in_batch = max(_BATCH // max(math.prod(self.shape[1:]), 1), 1)
         with tempfile.TemporaryFile(dir=scratch) as copy:
             with _opened(self.path) as file:
@@ -66,7 +66,7 @@ class _Column(Stored):
                     row += len(cells)
             if row != self.shape[0]:
                 raise bad_file(self.path, f"has {row:,} rows, but claims {self.shape[0]:,}")
-            yield FileItems(copy, self)
+            yield FlatFile(copy, self)
 
     def _values(self, cells: Any, first_row: int) -> NDArray[Any]:
         width, values, lengths = math.prod(self.shape[1:]), cells, np.ones(0)

@@ -4,7 +4,7 @@ import pickletools
 import re
 from pathlib import Path
 
-from .problems import open_data
+from .errors import open_data
 
 PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 _ENOUGH_OPCODES = 12

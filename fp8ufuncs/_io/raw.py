@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.blocks import Shape
-from .._scaled.items import Items
+from .._scaled.flat import FlatData
 from .boxes import Box, all_boxes, read_runs, runs_of
-from .problems import bad_file, check_length, damage
+from .errors import bad_file, check_length, damage
 from .stored import Stored
 
 _BOX_BYTES = 1 << 24
@@ -52,7 +52,7 @@ class Raw(Stored):
     entry: ZipEntry | None = None  # which older pickles of loaded tensors lack
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[Items]:
+    def opened(self, scratch: Path | None) -> Iterator[FlatData]:
         with ExitStack() as stack:
             if self.member is None:
                 file: IO[bytes] = stack.enter_context(self.path.open("rb"))
@@ -60,12 +60,12 @@ class Raw(Stored):
                 file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
                 with self._open_member() as member:
                     shutil.copyfileobj(member, file, 1 << 20)
-            items = FileItems(file, self, self.offset)
+            flat = FlatFile(file, self, self.offset)
             if self.fortran_order and self.nbytes and sum(size > 1 for size in self.shape) > 1:
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
                 step = _box_long_at_both_ends(self.shape, _BOX_BYTES // self.dtype.itemsize)
-                items = _spool(self, step, items.read_fortran_box, copy)
-            yield items
+                flat = _spool(self, step, flat.read_fortran_box, copy)
+            yield flat
 
     def view(self, data: Any) -> NDArray[Any]:
         """`data` has the bytes of the file, or of the member."""
@@ -94,7 +94,7 @@ class Raw(Stored):
                     yield archive.open(self.member)
 
 
-class FileItems:
+class FlatFile:
     def __init__(self, file: IO[bytes], stored: Stored, offset: int = 0) -> None:
         self.shape, self.dtype = stored.shape, stored.dtype
         self._file, self._stored, self._offset, self._lock = file, stored, offset, threading.Lock()
@@ -115,14 +115,14 @@ class FileItems:
 
 def _spool(
     stored: Stored, step: Shape, read_box: Callable[[Box], NDArray[Any]], file: IO[bytes]
-) -> FileItems:
+) -> FlatFile:
     """Copies a tensor to `file` in C order, in boxes of the shape `step`."""
     for box in all_boxes(stored.shape, step):
         runs, values = runs_of(stored.shape, box), np.ascontiguousarray(read_box(box))
         for run, items in zip(runs, values.reshape(len(runs), -1), strict=True):
             file.seek(run.start * values.itemsize)
             file.write(items.view(np.uint8).data)
-    return FileItems(file, Raw(stored.path, stored.dtype, stored.shape))
+    return FlatFile(file, Raw(stored.path, stored.dtype, stored.shape))
 
 
 def _box_long_at_both_ends(shape: Shape, most_items: int) -> Shape:

@@ -10,12 +10,12 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import BFLOAT16, OURS, Descriptor, format_of, nbytes
+from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, nbytes
 from .._scaled.blocks import Shape, scales_shape
-from . import notes
 from .entries import Entry, little_endian
+from .errors import are_counts, bad_file, check_length, open_data, size_of
 from .json_text import LARGEST, json_object
-from .problems import are_counts, bad_file, check_length, open_data, size_of
+from .metadata import FIRST_VERSION, KEY, WHAT, block_and_original, check_version, describe
 from .raw import Raw
 from .stamps import Stamp, stamp_of
 from .stored import Tensor, TensorFile, checked_shape, paired, unreadable
@@ -30,7 +30,7 @@ _DTYPES: dict[str, Descriptor] = {
     "C64": np.dtype(np.complex64),
     **{f"F{8 * width}": np.dtype(f"f{width}") for width in (2, 4, 8)},
     **{f"{kind}{8 * n}": np.dtype(f"{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
-    **{row.safetensors_tag: dtype for row, dtype in OURS.items() if row.safetensors_tag},
+    **{fmt.safetensors_tag: dtype for fmt, dtype in DTYPES.items() if fmt.safetensors_tag},
 }
 _BYTE = _DTYPES["U8"]
 _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
@@ -69,8 +69,8 @@ def read(path: Path) -> TensorFile:
             tensors[name] = unreadable(
                 path, error, checked_shape(path, name, fields["shape"], _BYTE)
             )
-    if notes.KEY in metadata:
-        _apply_notes(path, tensors, metadata.pop(notes.KEY))
+    if KEY in metadata:
+        _apply_metadata(path, tensors, metadata.pop(KEY))
     return TensorFile(path, tensors, metadata)
 
 
@@ -103,25 +103,25 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
     return stored
 
 
-def _apply_notes(path: Path, tensors: dict[str, Tensor], text: str) -> None:
-    found = json_object(path, text, notes.WHAT)
-    notes.check_version(path, found)
+def _apply_metadata(path: Path, tensors: dict[str, Tensor], text: str) -> None:
+    found = json_object(path, text, WHAT)
+    check_version(path, found)
     if not isinstance(found.get("tensors"), dict):
-        raise bad_file(path, f"{notes.WHAT} needs a version and tensors")
+        raise bad_file(path, f"{WHAT} needs a version and tensors")
 
-    for name, note in found["tensors"].items():
-        if name not in tensors or not isinstance(note, dict):
-            raise bad_file(path, f"{notes.WHAT} has a wrong or stray entry for {name!r}")
+    for name, record in found["tensors"].items():
+        if name not in tensors or not isinstance(record, dict):
+            raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
         data = tensors[name].data
-        if "format" in note:
-            row = FORMATS.get(str(note["format"]))
-            if not row or data.dtype != np.uint8:
-                raise bad_file(path, f"{notes.WHAT} gives {name!r} a format that does not fit it")
-            data = replace(data, file_dtype=OURS[row])
+        if "format" in record:
+            fmt = FORMATS.get(str(record["format"]))
+            if not fmt or data.dtype != np.uint8:
+                raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+            data = replace(data, file_dtype=DTYPES[fmt])
             tensors[name] = Tensor(data, is_ours=True)
-        if "block" in note:
-            block, original = notes.block_and_original(path, name, note, data.shape)
-            suffix = str(note.get("scale_suffix", "_scale"))
+        if "block" in record:
+            block, original = block_and_original(path, name, record, data.shape)
+            suffix = str(record.get("scale_suffix", "_scale"))
             if not suffix or name + suffix not in tensors:
                 raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
             scales = tensors.pop(name + suffix).data
@@ -153,15 +153,15 @@ def contents_of(entries: Mapping[str, Entry]) -> Contents:
     return found
 
 
-def _note(entry: Entry) -> dict[str, Any]:
-    note: dict[str, Any] = {}
-    if entry.dtype not in _TAGS and (row := format_of(entry.dtype)):
-        note["format"] = row.suffix
+def _record(entry: Entry) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    if entry.dtype not in _TAGS and (fmt := format_of(entry.dtype)):
+        record["format"] = fmt.suffix
     if scaling := entry.scaling:
-        note |= notes.describe(scaling)
+        record |= describe(scaling)
         if scaling.suffix != "_scale":
-            note["scale_suffix"] = scaling.suffix
-    return note
+            record["scale_suffix"] = scaling.suffix
+    return record
 
 
 def _json(value: object) -> str:
@@ -176,10 +176,10 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     ):  # so all are aligned
         spans[name] = end, (end := end + nbytes(*contents[name]))
 
-    if noted := {name: note for name, entry in entries.items() if (note := _note(entry))}:
+    if records := {name: record for name, entry in entries.items() if (record := _record(entry))}:
         metadata = {
             **metadata,
-            notes.KEY: _json({"version": notes.FIRST_VERSION, "tensors": noted}),
+            KEY: _json({"version": FIRST_VERSION, "tensors": records}),
         }
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
     for name, (dtype, shape) in contents.items():

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .problems import FileFormatError, bad_file
+from .errors import FileFormatError, bad_file
 
 
 class Stamp(NamedTuple):

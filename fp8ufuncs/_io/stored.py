@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor, format_of, nbytes
 from .._scaled.blocks import Shape, full_block, scales_shape
-from .._scaled.decoding import ScaledItems
-from .._scaled.items import Items, native
+from .._scaled.decoding import FlatScaled
+from .._scaled.flat import FlatData, native
 from .._scaled.scheme import BYTES_AS_SCALES, code_format, scale_type
 from .._scaled.tiling import tiling_of
-from .problems import FileFormatError, are_counts, bad_file
+from .errors import FileFormatError, are_counts, bad_file
 from .stamps import Stamp, unchanged
 
 _MOST_AXES = 64
@@ -53,10 +53,10 @@ class Stored(ABC):
         return nbytes(self.file_dtype, self.shape)
 
     @abstractmethod
-    def opened(self, scratch: Path | None) -> AbstractContextManager[Items]:
+    def opened(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
         """Data that cannot be read by ranges is first copied to a nameless file in `scratch`."""
 
-    def opened_for_boxes(self, scratch: Path | None) -> AbstractContextManager[Items]:
+    def opened_for_boxes(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
         """For `part_of` alone, which may need no copy."""
         return self.opened(scratch)
 
@@ -69,9 +69,9 @@ class Stored(ABC):
 
     def _read_whole(self) -> NDArray[Any]:
         array = np.empty(math.prod(self.shape), self.dtype)
-        with self.opened(None) as items:
+        with self.opened(None) as flat:
             for piece in tiling_of(array.shape, (1,)):
-                array[piece.items] = items.read(piece.items)
+                array[piece.items] = flat.read(piece.items)
         return array.reshape(self.shape)
 
 
@@ -113,28 +113,30 @@ class Tensor:
 
     @property
     def holds_codes(self) -> bool:
-        row = format_of(self.data.dtype)
-        return bool(row and row.signed)
+        fmt = format_of(self.data.dtype)
+        return bool(fmt and fmt.signed)
 
     def check_readable(self) -> None:
         if isinstance(self.data, Unreadable):
             raise FileFormatError(self.data.message)
 
     @contextmanager
-    def opened(self, scratch: Path | None = None) -> Iterator[Items]:
-        with unchanged(self.stamps), self._joined(lambda each: each.opened(scratch)) as items:
-            yield items
+    def opened(self, scratch: Path | None = None) -> Iterator[FlatData]:
+        with unchanged(self.stamps), self._joined(lambda each: each.opened(scratch)) as flat:
+            yield flat
 
-    def opened_for_boxes(self, scratch: Path) -> AbstractContextManager[Items]:
+    def opened_for_boxes(self, scratch: Path) -> AbstractContextManager[FlatData]:
         """The caller checks the stamps, once for all its boxes."""
         return self._joined(lambda each: each.opened_for_boxes(scratch))
 
     @contextmanager
-    def _joined(self, opened: Callable[[Stored], AbstractContextManager[Items]]) -> Iterator[Items]:
+    def _joined(
+        self, opened: Callable[[Stored], AbstractContextManager[FlatData]]
+    ) -> Iterator[FlatData]:
         with opened(self.data) as data:
             if self.scales and self.scaling:
                 with opened(self.scales) as scales:
-                    yield ScaledItems(data, scales, self.scaling.block)
+                    yield FlatScaled(data, scales, self.scaling.block)
             else:
                 yield data
 

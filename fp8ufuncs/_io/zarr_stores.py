@@ -13,9 +13,10 @@ import numpy as np
 from .._base.extras import needing
 from .._base.known_dtypes import BFLOAT16, Descriptor, format_of
 from .._scaled.blocks import Shape, scales_shape
-from . import notes, zarr_types
+from . import zarr_types
 from .chunked import Chunked
-from .problems import FileFormatError, bad_file, damage
+from .errors import FileFormatError, bad_file, damage
+from .metadata import FIRST_VERSION, KEY, block_and_original, check_version, describe
 from .stamps import stamp_of
 from .stored import Scaling, Tensor, TensorFile, checked_shape, or_unreadable, paired, unreadable
 
@@ -28,7 +29,7 @@ zarr_types.register()
 CODES, SCALES = "codes", "scales"
 _DAMAGED = "cannot be read as Zarr"
 # On an array, this says that no chunk was left out.
-_MARK = {notes.KEY: {"version": notes.FIRST_VERSION}}
+_MARK = {KEY: {"version": FIRST_VERSION}}
 
 
 def open_array(store: Path, place: str, *, writes: bool = False) -> Any:
@@ -57,11 +58,11 @@ def read(path: Path) -> TensorFile:
     # The warnings are of codecs that are not yet in the specification.
     with damage(path, _DAMAGED), warnings.catch_warnings(action="ignore"):
         root: Any = zarr.open(LocalStore(path, read_only=True), mode="r")
-        is_tensor = isinstance(root, zarr.Array) or notes.KEY in root.attrs
+        is_tensor = isinstance(root, zarr.Array) or KEY in root.attrs
         found = TensorFile(path, {}, is_bare=is_tensor)
         if is_tensor:
-            notes.check_version(path, note := root.attrs.get(notes.KEY, _MARK[notes.KEY]))
-            nodes = {str(note.get("name", path.stem)): root}
+            check_version(path, record := root.attrs.get(KEY, _MARK[KEY]))
+            nodes = {str(record.get("name", path.stem)): root}
         else:
             nodes = dict(
                 _members(path, zarr.open_group(root.store, mode="r", use_consolidated=False))
@@ -89,7 +90,7 @@ def _members(path: Path, group: Any) -> Iterator[tuple[str, Any]]:
                 node = group.get(folder.name)
         except FileFormatError as fault:
             node = fault
-        if isinstance(node, zarr.Group) and notes.KEY not in node.attrs:
+        if isinstance(node, zarr.Group) and KEY not in node.attrs:
             yield from _members(path, node)
         elif node is not None or not folder.name.startswith("."):
             yield name, node
@@ -100,21 +101,21 @@ def _is_from_before_marks(node: Any) -> bool:
     codes = None
     with suppress(Exception):  # a damaged tensor is reported where it is read
         codes = node[CODES] if isinstance(node, zarr.Group) else None
-    return codes is not None and notes.KEY not in codes.attrs
+    return codes is not None and KEY not in codes.attrs
 
 
 def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
-    if (note := node.attrs.get(notes.KEY)) is not None:
-        notes.check_version(path, note)
+    if (record := node.attrs.get(KEY)) is not None:
+        check_version(path, record)
     if isinstance(node, zarr.Array):
-        is_ours = note is not None or (is_unmarked and not node.compressors)
+        is_ours = record is not None or (is_unmarked and not node.compressors)
         return Tensor(_stored(path, name, node, has_every_chunk=is_ours))
     with damage(path, f"{name!r} {_DAMAGED}"):
         arrays = [node.get(part) for part in (CODES, SCALES)]
     if not all(isinstance(each, zarr.Array) for each in arrays):
         raise bad_file(path, f"quantized tensor {name!r} lacks its {CODES} or its {SCALES}")
     codes, scales = (_stored(path, name, each, has_every_chunk=True) for each in arrays)
-    block, original = notes.block_and_original(path, name, note, codes.shape)
+    block, original = block_and_original(path, name, record, codes.shape)
     if scales.shape != scales_shape(codes.shape, block):
         raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
     return paired(name, codes, scales, block, "_scale", original, is_ours=True)
@@ -162,12 +163,12 @@ def create_tensor(
     """Returns the places of its data and of any scales."""
     if not _is_number(dtype):
         raise TypeError(f"tensor {name!r} is {dtype}, not numbers: pick others with --column")
-    note = {"version": notes.FIRST_VERSION, **({} if place else {"name": name})}
+    record = {"version": FIRST_VERSION, **({} if place else {"name": name})}
     if not scaling:
-        _create_array(store, place, dtype, shape, chunks, {notes.KEY: note})
+        _create_array(store, place, dtype, shape, chunks, {KEY: record})
         return [place]
-    note |= notes.describe(scaling)
-    zarr.create_group(LocalStore(store), path=place, attributes={notes.KEY: note})
+    record |= describe(scaling)
+    zarr.create_group(LocalStore(store), path=place, attributes={KEY: record})
     codes, scales = (str(PurePosixPath(place, part)) for part in (CODES, SCALES))
     _create_array(store, codes, dtype, shape, chunks)
     block = scaling.block

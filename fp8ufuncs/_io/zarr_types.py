@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from .._base.extras import needing
-from .._base.known_dtypes import BFLOAT16, OURS, Descriptor
+from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor
 
 with needing("zarr"):
     from zarr.buffer.cpu import NDBuffer
@@ -98,7 +98,7 @@ def _wrapper(name: str, dtype: Descriptor) -> type[_SmallFloat]:
     return type(name, (_SmallFloat,), fields | {"__module__": __name__})
 
 
-_WRAPPERS = [_wrapper(row.foreign_name or row.name, dtype) for row, dtype in OURS.items()]
+_WRAPPERS = [_wrapper(fmt.foreign_name or fmt.name, dtype) for fmt, dtype in DTYPES.items()]
 globals().update({each.__name__: each for each in _WRAPPERS})  # for pickle
 
 
@@ -116,7 +116,7 @@ def register() -> None:
         data_type_registry.register("bfloat16", bfloat16)
 
     # Zarr leaves out a chunk that equals the fill value. It tells -0 from 0 only in NumPy's floats.
-    all_equal, ours = NDBuffer.all_equal, {*OURS.values(), BFLOAT16}
+    all_equal, ours = NDBuffer.all_equal, {*DTYPES.values(), BFLOAT16}
 
     def all_bits_equal(self: Any, other: Any, equal_nan: bool = True) -> bool:
         if self.dtype not in ours or other is None:

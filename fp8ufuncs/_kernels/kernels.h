@@ -56,7 +56,7 @@ typedef struct {
     f8_source source;
     f8_result result;
     uint8_t rounding;
-} f8_general;
+} f8_any_conversion;
 
 // Random bits that depend on the key and on an item's index alone.
 typedef struct {
@@ -183,7 +183,7 @@ typedef struct {
     X(DITHER_FLOAT16, dither_float16)   /* f8_encoding: value, random bits -> code */              \
     X(DITHER_BFLOAT16, dither_bfloat16) /* the same */                                             \
     X(DITHER_FLOAT32, dither_float32)   /* the same */                                             \
-    X(CONVERT, convert)     /* f8_general: value, random bits if stochastic -> value */            \
+    X(CONVERT, convert)     /* f8_any_conversion: value, random bits if stochastic -> value */     \
     X(DRAW_BITS, draw_bits) /* f8_stream: -> uint32 */                                             \
     X(DECODE_BFLOAT16, decode_bfloat16) /* f8_decoding: code -> value */                           \
     X(DECODE_FLOAT32, decode_float32)   /* the same */                                             \

@@ -12,18 +12,18 @@ enum {
 };
 
 // `begin` is the start of a block, and `peaks` that block's.
-static void measure_columns(const f8_grid *grid, const f8_quantizer *quantizer,
+static void measure_columns(const f8_blocked_array *array, const f8_quantizer *quantizer,
                             const f8_band *within, size_t begin, size_t end, char *peaks) {
     f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
-    f8_blocks blocks = {grid->block[grid->axes - 1], quantizer->infinity};
-    size_t joined = f8_lines_at_once(grid, within, begin, end), line = 0;
+    f8_blocks blocks = {array->block[array->axes - 1], quantizer->infinity};
+    size_t joined = f8_lines_at_once(array, within, begin, end), line = 0;
     if (joined > 1 && within->lines >= 2 * joined) {
         // The peaks of every `joined`th line are values too, and have the same peaks as they.
         _Alignas(WIDEST_VECTOR) char partial[8 * F8_STRETCH];
-        size_t bytes = end * grid->width;
+        size_t bytes = end * array->width;
         memset(partial, 0, joined * bytes);
         for (; line + joined <= within->lines; line += joined) {
-            char *values = grid->values + (within->first[0] + line) * bytes;
+            char *values = array->values + (within->first[0] + line) * bytes;
             measure(&(f8_blocks){1, blocks.infinity}, (char *const[]){values, partial},
                     joined * end);
         }
@@ -31,17 +31,17 @@ static void measure_columns(const f8_grid *grid, const f8_quantizer *quantizer,
             measure(&blocks, (char *const[]){partial + each * bytes, peaks}, end);
     }
     for (; line < within->lines; line++) {
-        size_t index = f8_line_index(grid, within, line) * grid->shape[grid->axes - 1] + begin;
-        measure(&blocks, (char *const[]){grid->values + index * grid->width, peaks}, end - begin);
+        size_t index = f8_line_index(array, within, line) * array->shape[array->axes - 1] + begin;
+        measure(&blocks, (char *const[]){array->values + index * array->width, peaks}, end - begin);
     }
 }
 
-void f8_measure(const f8_grid *grid, const f8_quantizer *quantizer, char *peaks) {
+void f8_measure(const f8_blocked_array *array, const f8_quantizer *quantizer, char *peaks) {
     f8_band each;
-    for (size_t index = 0, count = f8_band_count(grid); index < count; index++) {
-        f8_find_band(grid, index, &each);
-        measure_columns(grid, quantizer, &each, 0, grid->shape[grid->axes - 1],
-                        peaks + each.first_scale * grid->width);
+    for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
+        f8_find_band(array, index, &each);
+        measure_columns(array, quantizer, &each, 0, array->shape[array->axes - 1],
+                        peaks + each.first_scale * array->width);
     }
 }
 
@@ -96,51 +96,51 @@ static unsigned encode_stretch(const f8_stretch *items, void *context) {
 }
 
 // Whole blocks. Several lines are best read from end to end: their stride defeats the cache.
-static size_t tile_width(const f8_grid *grid, const f8_band *within) {
-    size_t length = grid->block[grid->axes - 1];
+static size_t tile_width(const f8_blocked_array *array, const f8_band *within) {
+    size_t length = array->block[array->axes - 1];
     size_t wanted = within->lines > 1 ? SIZE_MAX : TILE_VALUES;
     return length * larger(smaller(wanted / length, MOST_BLOCKS), 1);
 }
 
-void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses,
+void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,
                  f8_stream stream) {
     _Alignas(WIDEST_VECTOR) char quotients[8 * F8_STRETCH];
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
-    size_t quotient_width = larger(grid->width, 4);
+    size_t quotient_width = larger(array->width, 4);
     bool fuses = quantizer->quantize != F8_KERNEL_COUNT && f8_current_target()->lanes > 1;
     encoder context = {
         .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
         .encode = quantizer->encode,
         .is_fused = fuses,
         .stream = stream,
-        .first_code = grid->codes,
+        .first_code = array->codes,
         .division = {quantizer->encode.parameters, F8_STRETCH},
     };
     context.divide.operands[2] = context.encode.operands[0] =
         (f8_operand){quotients, quotient_width, quotient_width};
     if (!chooses) {
-        f8_visit_all(grid, encode_stretch, &context, fuses);
+        f8_visit_all(array, encode_stretch, &context, fuses);
         return;
     }
 
-    size_t columns = grid->shape[grid->axes - 1], length = grid->block[grid->axes - 1];
+    size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
     f8_walk self;
     f8_band each;
-    f8_start_walk(&self, grid, encode_stretch, &context);
+    f8_start_walk(&self, array, encode_stretch, &context);
     self.takes_shared_scales = fuses;
-    for (size_t index = 0, count = f8_band_count(grid); index < count; index++) {
-        f8_find_band(grid, index, &each);
-        size_t width = tile_width(grid, &each);
+    for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
+        f8_find_band(array, index, &each);
+        size_t width = tile_width(array, &each);
         size_t tile_values = smaller(width, columns) * each.lines;
         context.division.ahead = tile_values <= MOST_FETCHED_AHEAD
-                                     ? larger(tile_values * grid->width, F8_STRETCH)
+                                     ? larger(tile_values * array->width, F8_STRETCH)
                                      : F8_STRETCH;
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
-            memset(peaks, 0, blocks * grid->width);
-            measure_columns(grid, quantizer, &each, begin, end, peaks);
-            choose(quantizer, peaks, grid->width, grid->scales + each.first_scale + begin / length,
-                   blocks);
+            memset(peaks, 0, blocks * array->width);
+            measure_columns(array, quantizer, &each, begin, end, peaks);
+            choose(quantizer, peaks, array->width,
+                   array->scales + each.first_scale + begin / length, blocks);
             f8_visit_columns(&self, &each, begin, end);
         }
     }
@@ -178,8 +178,9 @@ static unsigned multiply_stretch(const f8_stretch *items, void *context) {
     return run_scaled(items, context, NULL);
 }
 
-unsigned f8_dequantize(const f8_grid *grid, f8_kernel_id kernel, const f8_decoding *decoding) {
-    return f8_visit_all(grid, multiply_stretch,
+unsigned f8_dequantize(const f8_blocked_array *array, f8_kernel_id kernel,
+                       const f8_decoding *decoding) {
+    return f8_visit_all(array, multiply_stretch,
                         &(reader){{kernel, NULL, 0, 2, 1}, .scaled = {*decoding}}, true);
 }
 
@@ -189,9 +190,9 @@ static unsigned audit_stretch(const f8_stretch *items, void *context) {
     return 0;
 }
 
-void f8_audit_codes(const f8_grid *grid, f8_kernel_id kernel, const f8_audit *audit,
+void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8_audit *audit,
                     f8_errors *errors) {
-    f8_visit_all(grid, audit_stretch, &(reader){{kernel, audit, 0, 3, 0}, (char *)errors}, false);
+    f8_visit_all(array, audit_stretch, &(reader){{kernel, audit, 0, 3, 0}, (char *)errors}, false);
 }
 
 static unsigned dot_stretch(const f8_stretch *items, void *context) {
@@ -201,9 +202,9 @@ static unsigned dot_stretch(const f8_stretch *items, void *context) {
     return run_scaled(items, self, self->results + 4 * items->line);
 }
 
-unsigned f8_dot_scaled(const f8_grid *grid, const f8_decoding *decoding, float *results) {
-    f8_grid codes_alone = *grid;
+unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
+    f8_blocked_array codes_alone = *array;
     codes_alone.width = 0;
-    reader context = {{F8_DOT_SCALED, NULL, 0, 3, 0}, (char *)results, grid->values, {*decoding}};
+    reader context = {{F8_DOT_SCALED, NULL, 0, 3, 0}, (char *)results, array->values, {*decoding}};
     return f8_visit_all(&codes_alone, dot_stretch, &context, true);
 }

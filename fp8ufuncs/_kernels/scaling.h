@@ -14,24 +14,26 @@ typedef struct {
 } f8_quantizer;
 
 // Raises each block's item of `peaks`, which have the type of the values.
-void f8_measure(const f8_grid *grid, const f8_quantizer *quantizer, char *peaks);
+void f8_measure(const f8_blocked_array *array, const f8_quantizer *quantizer, char *peaks);
 
 // A scale is Inf where its type cannot hold it.
 void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, float *scales,
                       size_t count);
 
 // With `chooses`, writes the scales too, while each block is in the cache.
-void f8_quantize(const f8_grid *grid, const f8_quantizer *quantizer, int chooses, f8_stream stream);
+void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,
+                 f8_stream stream);
 
 // Writes the values with one of the F8_MULTIPLY kernels, and returns the status.
-unsigned f8_dequantize(const f8_grid *grid, f8_kernel_id kernel, const f8_decoding *decoding);
+unsigned f8_dequantize(const f8_blocked_array *array, f8_kernel_id kernel,
+                       const f8_decoding *decoding);
 
 // Adds to `errors` with one of the F8_AUDIT kernels.
-void f8_audit_codes(const f8_grid *grid, f8_kernel_id kernel, const f8_audit *audit,
+void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8_audit *audit,
                     f8_errors *errors);
 
 // The values are one float32 line. Adds its product with each line of codes to `results`, and
 // returns the status.
-unsigned f8_dot_scaled(const f8_grid *grid, const f8_decoding *decoding, float *results);
+unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results);
 
 #endif

@@ -45,8 +45,8 @@ void f8_pad(char *buffer, size_t width, size_t count, size_t padded) {
 
 // Past 2^53, the last 11 bits make way for one that says whether any of them was set.
 static double from_uint64(uint64_t value) {
-    uint64_t sticky = ((value & 0x7FF) + 0x7FF) & 0x800;
-    return (double)(value >> 53 ? (value & ~(uint64_t)0x7FF) | sticky : value);
+    uint64_t inexact = ((value & 0x7FF) + 0x7FF) & 0x800;
+    return (double)(value >> 53 ? (value & ~(uint64_t)0x7FF) | inexact : value);
 }
 
 static double from_int64(int64_t value) {

@@ -7,42 +7,43 @@
 
 enum { LONGEST_JOINED = 512 }; // of lines that are taken several at a time
 
-static size_t blocks_along(const f8_grid *grid, int axis) {
-    return (grid->shape[axis] - 1) / grid->block[axis] + 1;
+static size_t blocks_along(const f8_blocked_array *array, int axis) {
+    return (array->shape[axis] - 1) / array->block[axis] + 1;
 }
 
-size_t f8_band_count(const f8_grid *grid) {
+size_t f8_band_count(const f8_blocked_array *array) {
     size_t count = 1;
-    for (int axis = 0; axis < grid->axes - 1; axis++)
-        count *= blocks_along(grid, axis);
+    for (int axis = 0; axis < array->axes - 1; axis++)
+        count *= blocks_along(array, axis);
     return count;
 }
 
-void f8_find_band(const f8_grid *grid, size_t index, f8_band *found) {
+void f8_find_band(const f8_blocked_array *array, size_t index, f8_band *found) {
     found->lines = 1;
-    found->first_scale = index * blocks_along(grid, grid->axes - 1);
-    for (int axis = grid->axes - 2; axis >= 0; axis--) {
-        size_t blocks = blocks_along(grid, axis), first = index % blocks * grid->block[axis];
+    found->first_scale = index * blocks_along(array, array->axes - 1);
+    for (int axis = array->axes - 2; axis >= 0; axis--) {
+        size_t blocks = blocks_along(array, axis), first = index % blocks * array->block[axis];
         found->first[axis] = first;
-        found->lines *= found->extent[axis] = smaller(grid->block[axis], grid->shape[axis] - first);
+        found->lines *= found->extent[axis] =
+            smaller(array->block[axis], array->shape[axis] - first);
         index /= blocks;
     }
 }
 
-size_t f8_line_index(const f8_grid *grid, const f8_band *within, size_t line) {
+size_t f8_line_index(const f8_blocked_array *array, const f8_band *within, size_t line) {
     size_t index = 0, stride = 1;
-    for (int axis = grid->axes - 2; axis > 0; axis--) {
+    for (int axis = array->axes - 2; axis > 0; axis--) {
         index += stride * (within->first[axis] + line % within->extent[axis]);
         line /= within->extent[axis];
-        stride *= grid->shape[axis];
+        stride *= array->shape[axis];
     }
-    return grid->axes > 1 ? index + stride * (within->first[0] + line) : 0;
+    return array->axes > 1 ? index + stride * (within->first[0] + line) : 0;
 }
 
-void f8_start_walk(f8_walk *self, const f8_grid *grid,
+void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    unsigned (*visit)(const f8_stretch *, void *), void *context) {
-    self->grid = grid, self->visit = visit, self->context = context;
-    self->joins_lines = grid->width > 0; // a product has no values, and a result for each line
+    self->array = array, self->visit = visit, self->context = context;
+    self->joins_lines = array->width > 0; // a product has no values, and a result for each line
     self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
     f8_use_default_modes(&self->callers_modes);
 }
@@ -54,7 +55,7 @@ unsigned f8_end_walk(f8_walk *self) {
 }
 
 static char *scale_of_each(f8_walk *self, const float *scales, size_t column, size_t count) {
-    size_t length = self->grid->block[self->grid->axes - 1], skipped = column % length;
+    size_t length = self->array->block[self->array->axes - 1], skipped = column % length;
     scales += column / length;
     if (length == 1)
         return (char *)scales;
@@ -69,25 +70,26 @@ static char *scale_of_each(f8_walk *self, const float *scales, size_t column, si
     return self->copies;
 }
 
-size_t f8_lines_at_once(const f8_grid *grid, const f8_band *within, size_t begin, size_t end) {
-    if (grid->axes != 2 || end - begin < grid->shape[1] || grid->shape[1] > LONGEST_JOINED)
+size_t f8_lines_at_once(const f8_blocked_array *array, const f8_band *within, size_t begin,
+                        size_t end) {
+    if (array->axes != 2 || end - begin < array->shape[1] || array->shape[1] > LONGEST_JOINED)
         return 1;
-    return smaller(F8_STRETCH / grid->shape[1], within->lines);
+    return smaller(F8_STRETCH / array->shape[1], within->lines);
 }
 
 static void visit_stretch(f8_walk *self, f8_stretch *items, char *scales) {
-    const f8_grid *grid = self->grid;
-    size_t index = items->line * grid->shape[grid->axes - 1] + items->column;
-    items->codes = (f8_operand){grid->codes + index, 1, 1};
+    const f8_blocked_array *array = self->array;
+    size_t index = items->line * array->shape[array->axes - 1] + items->column;
+    items->codes = (f8_operand){array->codes + index, 1, 1};
     items->scales = (f8_operand){scales, 4, 4};
-    items->values = (f8_operand){grid->values + index * grid->width, grid->width, grid->width};
+    items->values = (f8_operand){array->values + index * array->width, array->width, array->width};
     self->status |= self->visit(items, self->context);
 }
 
 static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t joined) {
-    size_t columns = self->grid->shape[1];
+    size_t columns = self->array->shape[1];
     self->spread_from = NULL;
-    char *first = scale_of_each(self, self->grid->scales + within->first_scale, 0, columns);
+    char *first = scale_of_each(self, self->array->scales + within->first_scale, 0, columns);
     for (size_t line = 0; line < joined; line++)
         memmove(self->copies + 4 * line * columns, first, 4 * columns);
     for (size_t line = 0; line < within->lines; line += joined) {
@@ -98,19 +100,19 @@ static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t join
 }
 
 void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end) {
-    const f8_grid *grid = self->grid;
-    size_t joined = self->joins_lines ? f8_lines_at_once(grid, within, begin, end) : 1;
+    const f8_blocked_array *array = self->array;
+    size_t joined = self->joins_lines ? f8_lines_at_once(array, within, begin, end) : 1;
     if (joined > 1) {
         visit_joined_lines(self, within, joined);
         return;
     }
-    const float *scales = grid->scales + within->first_scale;
-    size_t length = grid->block[grid->axes - 1];
+    const float *scales = array->scales + within->first_scale;
+    size_t length = array->block[array->axes - 1];
     bool shares =
         self->takes_shared_scales && (length % WIDEST_VECTOR == 0 || length == WIDEST_VECTOR / 2);
     size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;
     for (size_t line = 0; line < within->lines; line++) {
-        f8_stretch items = {.line = f8_line_index(grid, within, line)};
+        f8_stretch items = {.line = f8_line_index(array, within, line)};
         for (items.column = begin; items.column < end; items.column += items.count) {
             items.sharing = shared && items.column == begin ? length : 1;
             items.count = items.sharing > 1 ? shared : smaller(F8_STRETCH, end - items.column);
@@ -122,15 +124,15 @@ void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t
     }
 }
 
-unsigned f8_visit_all(const f8_grid *grid, unsigned (*visit)(const f8_stretch *, void *),
+unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales) {
     f8_walk self;
     f8_band each;
-    f8_start_walk(&self, grid, visit, context);
+    f8_start_walk(&self, array, visit, context);
     self.takes_shared_scales = takes_shared_scales;
-    for (size_t index = 0, count = f8_band_count(grid); index < count; index++) {
-        f8_find_band(grid, index, &each);
-        f8_visit_columns(&self, &each, 0, grid->shape[grid->axes - 1]);
+    for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
+        f8_find_band(array, index, &each);
+        f8_visit_columns(&self, &each, 0, array->shape[array->axes - 1]);
     }
     return f8_end_walk(&self);
 }

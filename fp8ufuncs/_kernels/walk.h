@@ -20,7 +20,7 @@ typedef struct {
     char *values, *codes;
     float *scales;
     size_t width; // of a value
-} f8_grid;
+} f8_blocked_array;
 
 typedef struct {
     size_t first[F8_MAX_AXES], extent[F8_MAX_AXES];
@@ -35,7 +35,7 @@ typedef struct {
 } f8_stretch;
 
 typedef struct {
-    const f8_grid *grid;
+    const f8_blocked_array *array;
     unsigned (*visit)(const f8_stretch *items, void *context);
     void *context;
     bool takes_shared_scales, joins_lines;
@@ -47,26 +47,27 @@ typedef struct {
     _Alignas(WIDEST_VECTOR) char copies[4 * F8_STRETCH + WIDEST_VECTOR];
 } f8_walk;
 
-size_t f8_band_count(const f8_grid *grid);
+size_t f8_band_count(const f8_blocked_array *array);
 
-void f8_find_band(const f8_grid *grid, size_t index, f8_band *found);
+void f8_find_band(const f8_blocked_array *array, size_t index, f8_band *found);
 
 // The place among all lines of one of a band's.
-size_t f8_line_index(const f8_grid *grid, const f8_band *within, size_t line);
+size_t f8_line_index(const f8_blocked_array *array, const f8_band *within, size_t line);
 
 // Sets the default floating-point modes, until `f8_end_walk` gives the status.
-void f8_start_walk(f8_walk *self, const f8_grid *grid,
+void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    unsigned (*visit)(const f8_stretch *, void *), void *context);
 
 unsigned f8_end_walk(f8_walk *self);
 
 // How many of a band's lines to take as one stretch. A call for each short line would cost the
 // most.
-size_t f8_lines_at_once(const f8_grid *grid, const f8_band *within, size_t begin, size_t end);
+size_t f8_lines_at_once(const f8_blocked_array *array, const f8_band *within, size_t begin,
+                        size_t end);
 
 void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end);
 
-unsigned f8_visit_all(const f8_grid *grid, unsigned (*visit)(const f8_stretch *, void *),
+unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales);
 
 #endif

@@ -2,9 +2,9 @@ from libc.stdint cimport uint64_t
 
 from .kernels cimport (
     f8_audit,
+    f8_blocked_array,
     f8_decoding,
     f8_errors,
-    f8_grid,
     f8_job,
     f8_kernel_id,
     f8_matrix,
@@ -28,9 +28,9 @@ cdef unsigned add_product(
 ) noexcept nogil
 
 # See scaling.h.
-cdef void (*measure)(const f8_grid *, const f8_quantizer *, char *) noexcept nogil
+cdef void (*measure)(const f8_blocked_array *, const f8_quantizer *, char *) noexcept nogil
 cdef void (*choose_scales)(const f8_quantizer *, char *, size_t, float *, size_t) noexcept nogil
-cdef void (*quantize)(const f8_grid *, const f8_quantizer *, int, f8_stream) noexcept nogil
-cdef unsigned (*dequantize)(const f8_grid *, f8_kernel_id, const f8_decoding *) noexcept nogil
-cdef void (*audit)(const f8_grid *, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
-cdef unsigned (*dot_scaled)(const f8_grid *, const f8_decoding *, float *) noexcept nogil
+cdef void (*quantize)(const f8_blocked_array *, const f8_quantizer *, int, f8_stream) noexcept nogil
+cdef unsigned (*dequantize)(const f8_blocked_array *, f8_kernel_id, const f8_decoding *) noexcept nogil
+cdef void (*audit)(const f8_blocked_array *, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
+cdef unsigned (*dot_scaled)(const f8_blocked_array *, const f8_decoding *, float *) noexcept nogil

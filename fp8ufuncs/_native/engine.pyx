@@ -34,12 +34,12 @@ cdef extern from "product.h" nogil:
     unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results)
 
 cdef extern from "scaling.h" nogil:
-    void f8_measure(const f8_grid *, const f8_quantizer *, char *)
+    void f8_measure(const f8_blocked_array *, const f8_quantizer *, char *)
     void f8_choose_scales(const f8_quantizer *, char *, size_t, float *, size_t)
-    void f8_quantize(const f8_grid *, const f8_quantizer *, int, f8_stream)
-    unsigned f8_dequantize(const f8_grid *, f8_kernel_id, const f8_decoding *)
-    void f8_audit_codes(const f8_grid *, f8_kernel_id, const f8_audit *, f8_errors *)
-    unsigned f8_dot_scaled(const f8_grid *, const f8_decoding *, float *)
+    void f8_quantize(const f8_blocked_array *, const f8_quantizer *, int, f8_stream)
+    unsigned f8_dequantize(const f8_blocked_array *, f8_kernel_id, const f8_decoding *)
+    void f8_audit_codes(const f8_blocked_array *, f8_kernel_id, const f8_audit *, f8_errors *)
+    unsigned f8_dot_scaled(const f8_blocked_array *, const f8_decoding *, float *)
 
 cdef extern from "runtime.h" nogil:
     """

@@ -58,7 +58,7 @@ cdef extern from "job.h" nogil:
         uint8_t infinite_status
         uint8_t nan_status
 
-    ctypedef struct f8_general:
+    ctypedef struct f8_any_conversion:
         f8_source source
         f8_result result
         uint8_t rounding
@@ -157,7 +157,7 @@ cdef extern from "job.h" nogil:
     bint f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count)
 
 cdef extern from "scaling.h" nogil:
-    ctypedef struct f8_grid:
+    ctypedef struct f8_blocked_array:
         int axes
         size_t shape[64]
         size_t block[64]

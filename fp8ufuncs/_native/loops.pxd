@@ -26,13 +26,13 @@ cdef class KernelLoop(Loop):
     ) noexcept nogil
 
 
-cdef class FoldingLoop(KernelLoop):
+cdef class ReducingLoop(KernelLoop):
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil
     cdef int reduce(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil
 
 
 cdef enum:
-    FEWEST_FOR_FOLDING_KERNELS = 24
+    FEWEST_FOR_A_KERNEL = 24
 
 
 cdef int report(int status) except -1

@@ -91,7 +91,7 @@ cdef class KernelLoop(Loop):
         return 0
 
 
-cdef class FoldingLoop(KernelLoop):
+cdef class ReducingLoop(KernelLoop):
     """Two inputs and a result of one type, so NumPy also calls it to reduce and to accumulate."""
 
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
@@ -103,7 +103,7 @@ cdef class FoldingLoop(KernelLoop):
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef npy_intp count = dimensions[0]
-        if count < FEWEST_FOR_FOLDING_KERNELS:
+        if count < FEWEST_FOR_A_KERNEL:
             return self.in_sequence(data, count, strides)
         if data[0] == data[2] and strides[0] == strides[2] == 0:
             return self.reduce(data, count, strides)

@@ -37,7 +37,7 @@ class Summation(Parameters):
     def __init__(self, format: Format) -> None: ...
 
 @disjoint_base
-class General(Parameters):
+class AnyConversion(Parameters):
     def __init__(self, source: Descriptor, result: Descriptor, mode: Mode) -> None: ...
 
 @disjoint_base

@@ -11,9 +11,9 @@ from .kernels cimport (
     F8_HIGHEST_RANK,
     F8_INVALID,
     F8_OVERFLOW,
+    f8_any_conversion,
     f8_arithmetic,
     f8_comparison,
-    f8_general,
     f8_job,
     f8_operand,
     f8_source,
@@ -137,8 +137,8 @@ cdef class Summation(Parameters):
         self.fields.has_inf, self.fields.largest = format.has_inf, format.largest_code
         self.fields.nan_sign = 0x80 * format.signed_zero
         fill(self.fields.significands, 16, [format.units(code) for code in range(16)])
-        powers = [format.units(max(row, 1) << shift) // format.units(1 << shift)
-                  for row in range(128 >> shift)]
+        powers = [format.units(max(high, 1) << shift) // format.units(1 << shift)
+                  for high in range(128 >> shift)]
         self.fields.four_bytes = powers[-1] >= 1 << 16
         for byte in range(4):
             fill(self.fields.powers[byte], 16, [power >> 8 * byte & 0xFF for power in powers])
@@ -150,10 +150,10 @@ def _bit_fields(dtype):
     return limits.nmant, limits.minexp - limits.nmant, (2**limits.nexp - 1) << limits.nmant
 
 
-cdef class General(Parameters):
+cdef class AnyConversion(Parameters):
     """For the kernel that converts any number type to any other."""
 
-    cdef f8_general fields
+    cdef f8_any_conversion fields
 
     def __init__(self, source, result, mode):
         self.pointer = &self.fields

@@ -11,8 +11,8 @@ from .._checkpoints.folders import WEIGHT_ENDINGS
 from .._checkpoints.review import Review
 from .._io.kinds import KINDS
 from .._io.stored import Source, Tensor
-from .._scaled.errors import Comparison, Errors
-from .._scaled.items import FLOAT32, FLOAT64, Items
+from .._scaled.accuracy import Comparison, Errors
+from .._scaled.flat import FLOAT32, FLOAT64, FlatData
 from .._scaled.tiling import Piece, tiling_of
 from .output import check_destination
 from .plot import Plot, histogram
@@ -46,8 +46,8 @@ def inspect(
             if not (_is_real(tensor) or data.dtype.kind in "fc"):
                 unscanned.append(name)
             elif data.nbytes:
-                with tensor.opened() as items:
-                    absmax, nonfinite = _scan(items, data.dtype.itemsize, advance)
+                with tensor.opened() as flat:
+                    absmax, nonfinite = _scan(flat, data.dtype.itemsize, advance)
             summary.tensors[name] = TensorSummary(
                 data.dtype,
                 data.shape,
@@ -61,13 +61,13 @@ def inspect(
     return summary.finished()
 
 
-def _scan(items: Items, width: int, advance: Advance) -> tuple[float, int]:
+def _scan(flat: FlatData, width: int, advance: Advance) -> tuple[float, int]:
     """The largest finite magnitude, and the number of items that are not finite."""
-    wide = FLOAT32 if np.can_cast(items.dtype, FLOAT32) else FLOAT64
+    wide = FLOAT32 if np.can_cast(flat.dtype, FLOAT32) else FLOAT64
 
     def scan(piece: Piece) -> tuple[int, float, int]:
         with np.errstate(all="ignore"):
-            values = items.read(piece.items)
+            values = flat.read(piece.items)
             sizes = np.abs(values.real.astype(wide, copy=False))
             finite = np.isfinite(sizes if np.can_cast(values.dtype, wide) else values)
         if nonfinite := sizes.size - int(np.count_nonzero(finite)):
@@ -75,7 +75,7 @@ def _scan(items: Items, width: int, advance: Advance) -> tuple[float, int]:
         return sizes.size, float(sizes.max()), nonfinite
 
     absmax, nonfinite = 0.0, 0
-    for size, peak, count in tiling_of(items.shape, (1,) * len(items.shape)).map(scan):
+    for size, peak, count in tiling_of(flat.shape, (1,) * len(flat.shape)).map(scan):
         absmax, nonfinite = max(absmax, peak), nonfinite + count
         advance(size * width)
     return absmax, nonfinite

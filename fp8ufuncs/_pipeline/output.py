@@ -11,13 +11,13 @@ from typing import Any
 
 from .._checkpoints import folders
 from .._io import safetensors
+from .._io.atomic import check_vacant, written_atomically
 from .._io.entries import Chunk, Entry
+from .._io.errors import bad_file
 from .._io.kinds import KINDS, SAFETENSORS, WRITABLE, FileKind
-from .._io.problems import bad_file
-from .._io.staging import check_vacant, staged
 from .._io.stamps import entries_under
 from .._io.stored import Source
-from .._scaled.errors import Errors
+from .._scaled.accuracy import Errors
 from .steps import Step, naming
 from .workers import Advance, Task, Workers, workers_at
 
@@ -75,7 +75,7 @@ class Output:
     ) -> dict[str, Errors]:
         source = self.source
         with (
-            staged(self._destination, replaces=self._force) as new,
+            written_atomically(self._destination, replaces=self._force) as new,
             workers_at(self._scheduler, advance) as workers,
             naming(source.path),
         ):
@@ -155,8 +155,8 @@ def _write_file(
 
     def chunks(name: str, step: Step) -> Iterator[Chunk]:
         data = step.tensor.data
-        with naming(data.path, name), step.tensor.opened(scratch) as items:
-            for chunk, found in step.work(items):
+        with naming(data.path, name), step.tensor.opened(scratch) as flat:
+            for chunk, found in step.work(flat):
                 errors[name] = errors[name].joined(found)
                 yield chunk
                 advance(chunk.data.size * data.dtype.itemsize)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import OURS, WIDE_FLOATS, Descriptor, format_of, nbytes
+from .._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of, nbytes
 from .._checkpoints import models
 from .._checkpoints.codes import is_activation_scale
 from .._checkpoints.descriptions import without_settings
@@ -19,7 +19,7 @@ from .._checkpoints.pairing import BARE_CODES
 from .._checkpoints.review import Review
 from .._io.stored import Scaling, Source, Tensor
 from .._scaled.blocks import BY_ROW, BY_TENSOR, Blocking, scales_shape
-from .._scaled.items import FLOAT32
+from .._scaled.flat import FLOAT32
 from .._scaled.scheme import E8M0, ScaleRounding, Scheme
 from . import steps
 from .output import Output
@@ -135,7 +135,7 @@ def quantize(
 
     notes += _check_patterns(opened, patterns, plan)
     formats = {step.dtype for step in plan.values() if step.tensor.holds_codes}
-    if format and formats - {OURS[scheme.format]}:
+    if format and formats - {DTYPES[scheme.format]}:
         notes.append("Some tensors were already in another fp8 format: requantize changes those.")
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
     return _carry_out(Summary("quantized", notes), output, plan, config, progress)
@@ -249,7 +249,7 @@ def requantize(
     def step(name: str, tensor: Tensor) -> Step:
         if not tensor.holds_codes:
             return steps.keeping(tensor, "not quantized")
-        if tensor.data.dtype == OURS[target]:
+        if tensor.data.dtype == DTYPES[target]:
             return steps.keeping(tensor, f"already {target.suffix}")
         # With --bare-codes, a scale that was passed over may have the usual name.
         suffixes = ("_scale" + "_" * count for count in itertools.count())

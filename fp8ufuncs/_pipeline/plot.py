@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import needing
-from .._io.staging import staged
-from .._scaled.errors import ErrorReport
+from .._io.atomic import written_atomically
+from .._scaled.accuracy import ErrorReport
 from .summary import printable, worst_first
 
 _SUFFIXES = (".png", ".svg", ".pdf")
@@ -58,7 +58,7 @@ class Plot:
         values.set_yticks(range(len(rows)), labels, parse_math=False, fontsize="small")
         values.set_ylim(max(len(rows), 1) - 0.5, -0.5)
         with (
-            staged(self._path, replaces=force) as new,
+            written_atomically(self._path, replaces=force) as new,
             warnings.catch_warnings(action="ignore", category=UserWarning),  # of missing glyphs
         ):
             figure.savefig(new, format=self._path.suffix.lower()[1:], dpi=100)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._checkpoints.folders import open_folder
+from .._io.errors import bad_file
 from .._io.kinds import KINDS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES, holds_a_pickle
-from .._io.problems import bad_file
 from .._io.stored import Source, TensorFile
 
 _MOST_NAMES = 10

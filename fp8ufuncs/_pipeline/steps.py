@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.formats import Format
-from .._base.known_dtypes import OURS, Descriptor, required_format
+from .._base.known_dtypes import DTYPES, Descriptor, required_format
 from .._dtypes.conversions import converter_for
 from .._io.entries import Chunk, chunks_of
-from .._io.problems import FileFormatError, bad_file
+from .._io.errors import FileFormatError, bad_file
 from .._io.stored import Scaling, Tensor
+from .._scaled.accuracy import Errors, errors_of_codes
 from .._scaled.blocks import Shape, block_keeping
-from .._scaled.decoding import Coded, ScaledItems
+from .._scaled.decoding import Coded, FlatScaled
 from .._scaled.encoding import Quantization
-from .._scaled.errors import Errors, errors_of_codes
-from .._scaled.items import FLOAT32, Items, working_dtype
+from .._scaled.flat import FLOAT32, FlatData, working_dtype
 from .._scaled.requantizing import keeps_values, recoder, requantizing_scheme, rescaled
 from .._scaled.scheme import E8M0, ScaleRounding, Scheme
 from .._scaled.tiling import Piece
@@ -54,7 +54,7 @@ def keeping(tensor: Tensor, reason: str) -> Step:
 
 
 def quantizing(tensor: Tensor, scheme: Scheme, scaling: Scaling | None) -> Step:
-    dtype = OURS[scheme.format]
+    dtype = DTYPES[scheme.format]
     if not scaling:
         return Step(tensor, dtype, None, partial(_convert, dtype))
     return Step(tensor, dtype, scaling, partial(_quantize, scheme, scaling.block), scheme=scheme)
@@ -72,7 +72,7 @@ def requantizing(
     if not scaling and new_suffix:
         scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32, suffix=new_suffix)
     if scaling and keeps_values(source, target):
-        return Step(tensor, OURS[target], scaling, partial(_recode, source, target))
+        return Step(tensor, DTYPES[target], scaling, partial(_recode, source, target))
     block, scale_dtype = (scaling.block, scaling.dtype) if scaling else (None, FLOAT32)
     scheme = requantizing_scheme(
         target, block, scale_dtype, scale_rounding if scale_dtype == E8M0 else None
@@ -80,12 +80,12 @@ def requantizing(
     return quantizing(tensor, scheme, scaling)
 
 
-def _copy(source: Items) -> _Results:
+def _copy(source: FlatData) -> _Results:
     return ((chunk, Errors()) for chunk in chunks_of(source))
 
 
 def _quantize(
-    scheme: Scheme, block: Shape, source: Items, given: NDArray[Any] | None = None
+    scheme: Scheme, block: Shape, source: FlatData, given: NDArray[Any] | None = None
 ) -> _Results:
     job = Quantization(source, block, scheme, given)
 
@@ -98,7 +98,7 @@ def _quantize(
     return job.tiling.map(work)
 
 
-def _convert(dtype: Descriptor, source: Items) -> _Results:
+def _convert(dtype: Descriptor, source: FlatData) -> _Results:
     wide, one = working_dtype(source.dtype), np.ones(1, FLOAT32)
     converter = converter_for(wide, dtype, None, "saturate_finite")
 
@@ -108,18 +108,18 @@ def _convert(dtype: Descriptor, source: Items) -> _Results:
         codes, _ = converter.convert(values)
         return Chunk(codes), errors_of_codes(values, Coded(piece, codes, one))
 
-    return ScaledItems.unscaled(source).tiling.map(work)
+    return FlatScaled.unscaled(source).tiling.map(work)
 
 
-def _scaled(source: Items) -> ScaledItems:
-    return source if isinstance(source, ScaledItems) else ScaledItems.unscaled(source)
+def _scaled(source: FlatData) -> FlatScaled:
+    return source if isinstance(source, FlatScaled) else FlatScaled.unscaled(source)
 
 
 def _no_errors(values: NDArray[Any]) -> Errors:
     return Errors(values.size, nonfinite=values.size - int(np.count_nonzero(np.isfinite(values))))
 
 
-def _recode(old: Format, new: Format, source: Items) -> _Results:
+def _recode(old: Format, new: Format, source: FlatData) -> _Results:
     scaled = _scaled(source)
 
     def work(piece: Piece) -> tuple[Chunk, Errors]:
@@ -130,7 +130,7 @@ def _recode(old: Format, new: Format, source: Items) -> _Results:
     return scaled.tiling.map(work)
 
 
-def _dequantize(dtype: Descriptor, source: Items) -> _Results:
+def _dequantize(dtype: Descriptor, source: FlatData) -> _Results:
     scaled = _scaled(source)
 
     def work(piece: Piece) -> tuple[Chunk, Errors]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from .._base.known_dtypes import Descriptor
 from .._io.stored import Scaling
+from .._scaled.accuracy import ErrorReport, Errors
 from .._scaled.blocks import Shape
-from .._scaled.errors import ErrorReport, Errors
 
 
 def printable(text: str) -> str:

@@ -15,14 +15,14 @@ from .._io import zarr_stores
 from .._io.boxes import Box, all_boxes, box_shape, extent, scales_box
 from .._io.chunked import part_of
 from .._io.stamps import unchanged
+from .._scaled.accuracy import Errors
 from .._scaled.blocks import Shape, scales_shape
 from .._scaled.encoding import choose_scales, measure_all
-from .._scaled.errors import Errors
-from .._scaled.items import Items, working_dtype
+from .._scaled.flat import FlatData, working_dtype
 from .steps import Step, naming
 from .workers import Advance, Task, Workers
 
-_Reader = Callable[[Box], Items]
+_Reader = Callable[[Box], FlatData]
 _MOST_ITEMS = 1 << 24  # in memory at once
 
 
@@ -90,12 +90,12 @@ class _Job:
     def run_alone(self, advance: Advance) -> Errors:
         tensor = self.step.tensor
         opened = tensor.opened if self.is_rechunked else tensor.opened_for_boxes
-        with unchanged(tensor.stamps), opened(self.store.parent) as items:
-            return self._run(partial(part_of, items), Workers(advance))
+        with unchanged(tensor.stamps), opened(self.store.parent) as flat:
+            return self._run(partial(part_of, flat), Workers(advance))
 
-    def _open_and_read(self, box: Box) -> Items:
-        with self.step.tensor.opened_for_boxes(self.store.parent) as items:
-            return part_of(items, box)
+    def _open_and_read(self, box: Box) -> FlatData:
+        with self.step.tensor.opened_for_boxes(self.store.parent) as flat:
+            return part_of(flat, box)
 
     def _run(self, read: _Reader, workers: Workers) -> Errors:
         data = self.step.tensor.data

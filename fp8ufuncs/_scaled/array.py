@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .._base.known_dtypes import WIDE_FLOATS, as_array, as_dtype, check_out
 from .._base.modes import Rounding, random_key
 from .._native.engine import DefaultModes
+from .accuracy import Comparison, ErrorReport, Errors
 from .blocks import Shape, check_scales_shape, full_block
-from .decoding import ScaledItems
+from .decoding import FlatScaled
 from .encoding import encode_all
-from .errors import Comparison, ErrorReport, Errors
-from .items import FLOAT32, FLOAT64, ArrayItems, native
+from .flat import FLOAT32, FLOAT64, FlatArray, native
 from .products import product
 from .requantizing import keeps_values, recoder, requantizing_scheme, rescaled
 from .scheme import NanPolicy, ScaleRounding, code_format, scale_type, scheme_of
@@ -90,9 +90,9 @@ class QuantizedArray:
             if np.may_share_memory(out, self._codes) or np.may_share_memory(out, self._scales):
                 source = QuantizedArray(self._codes.copy(), self._scales.copy(), self._block)
         if out.flags.fnc:
-            items_of(_transposed(source)).write_to(ArrayItems(np.asarray(out).T))
+            flat_scaled(_transposed(source)).write_to(FlatArray(np.asarray(out).T))
         else:
-            items_of(source).write_to(ArrayItems(np.asarray(out)))
+            flat_scaled(source).write_to(FlatArray(np.asarray(out)))
         return out
 
     def requantize(
@@ -107,7 +107,7 @@ class QuantizedArray:
         source, target = code_format(self._codes.dtype), code_format(as_dtype(dtype))
         scheme = requantizing_scheme(target, self._block, self._scales.dtype, scale_rounding)
         if not keeps_values(source, target):
-            return QuantizedArray(*encode_all(items_of(self), self._block, scheme), self._block)
+            return QuantizedArray(*encode_all(flat_scaled(self), self._block, scheme), self._block)
         codes, _ = recoder(source, target).convert(self._codes)
         return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
 
@@ -140,14 +140,14 @@ class QuantizedArray:
             scales = self._scales[rows // self._block[0]]
             block = self._block[1:]
         else:
-            grid = np.indices(self.shape, sparse=True)
-            places = [np.broadcast_to(axis, self.shape)[key] for axis in grid]
+            indexes = np.indices(self.shape, sparse=True)
+            places = [np.broadcast_to(axis, self.shape)[key] for axis in indexes]
             scales = self._scales[tuple(map(np.floor_divide, places, self._block))]
             scales, block = np.broadcast_to(scales, codes.shape), ()
         return QuantizedArray(codes, scales, block).dequantize()[()]
 
     def __matmul__(self, other: ArrayLike) -> Any:
-        return product(items_of(self), self._codes, as_array(other))
+        return product(flat_scaled(self), self._codes, as_array(other))
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(_NOT_AN_ARRAY)
@@ -171,8 +171,8 @@ class QuantizedArray:
         )
 
 
-def items_of(array: QuantizedArray) -> ScaledItems:
-    return ScaledItems(ArrayItems(array.codes), ArrayItems(array.scales), array.block)
+def flat_scaled(array: QuantizedArray) -> FlatScaled:
+    return FlatScaled(FlatArray(array.codes), FlatArray(array.scales), array.block)
 
 
 def _transposed(array: QuantizedArray) -> QuantizedArray:
@@ -227,14 +227,14 @@ def quantize(
         check_scales_shape(given.shape, array.shape, block)
 
     if rounding == "stochastic":  # its random bits follow C order
-        codes, found = encode_all(ArrayItems(array), block, scheme, given, (random_key(rng), 0))
+        codes, found = encode_all(FlatArray(array), block, scheme, given, (random_key(rng), 0))
     elif array.flags.fnc:
         given = None if given is None else given.T
         codes, found = (
-            each.T for each in encode_all(ArrayItems(array.T), block[::-1], scheme, given)
+            each.T for each in encode_all(FlatArray(array.T), block[::-1], scheme, given)
         )
     else:
-        codes, found = encode_all(ArrayItems(array), block, scheme, given)
+        codes, found = encode_all(FlatArray(array), block, scheme, given)
     scheme.check_nan(array, codes)
     return QuantizedArray(codes, found, block)
 
@@ -243,10 +243,10 @@ def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     """How far `qa`, dequantized to float32, is from `x`. It may be a plain array too."""
     array = as_array(x)
     if not isinstance(qa, QuantizedArray):
-        comparison = Comparison(ArrayItems(array), ArrayItems(as_array(qa)), needs_spread=False)
+        comparison = Comparison(FlatArray(array), FlatArray(as_array(qa)), needs_spread=False)
     elif array.flags.fnc and qa.codes.flags.fnc and array.shape == qa.shape:
-        comparison = Comparison(ArrayItems(array.T), items_of(_transposed(qa)))
+        comparison = Comparison(FlatArray(array.T), flat_scaled(_transposed(qa)))
     else:
-        comparison = Comparison(ArrayItems(array), items_of(qa))
+        comparison = Comparison(FlatArray(array), flat_scaled(qa))
     with DefaultModes():
         return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors()).report()

@@ -10,8 +10,8 @@ from .._native.kernels cimport (
     F8_KERNEL_COUNT,
     F8_OVERFLOW,
     f8_audit,
+    f8_blocked_array,
     f8_errors,
-    f8_grid,
     f8_kernel_id,
     f8_quantizer,
     f8_stream,
@@ -35,35 +35,35 @@ cdef f8_kernel_id kernel_for(str verb, dtype) except *:
     return kernel_ids[f"{verb}_{type_names[dtype]}"]
 
 
-cdef char *start_of(array, size_t count, size_t width) except NULL:
-    assert isinstance(array, ndarray) and it.PyArray_IS_C_CONTIGUOUS(<PyArrayObject *>array)
-    assert count and <size_t>it.PyArray_SIZE(<PyArrayObject *>array) == count
-    assert array.itemsize == width
-    return it.PyArray_BYTES(<PyArrayObject *>array)
+cdef char *start_of(flat, size_t count, size_t width) except NULL:
+    assert isinstance(flat, ndarray) and it.PyArray_IS_C_CONTIGUOUS(<PyArrayObject *>flat)
+    assert count and <size_t>it.PyArray_SIZE(<PyArrayObject *>flat) == count
+    assert flat.itemsize == width
+    return it.PyArray_BYTES(<PyArrayObject *>flat)
 
 
 cdef struct Counts:
     size_t items, scales
 
 
-cdef Counts lay_out(f8_grid *grid, piece) except *:
+cdef Counts lay_out(f8_blocked_array *array, piece) except *:
     cdef Counts counts = Counts(1, 1)
     cdef tuple shape = piece.shape, block = piece.block
-    grid.axes = len(shape)
-    for axis in range(grid.axes):
-        grid.shape[axis], grid.block[axis] = shape[axis], block[axis]
-        counts.items *= grid.shape[axis]
-        counts.scales *= (grid.shape[axis] - 1) // grid.block[axis] + 1
+    array.axes = len(shape)
+    for axis in range(array.axes):
+        array.shape[axis], array.block[axis] = shape[axis], block[axis]
+        counts.items *= array.shape[axis]
+        counts.scales *= (array.shape[axis] - 1) // array.block[axis] + 1
     return counts
 
 
-cdef Counts describe(f8_grid *grid, piece, codes, scales, values=None) except *:
-    cdef Counts counts = lay_out(grid, piece)
-    grid.codes = start_of(codes, counts.items, 1)
-    grid.scales = <float *>start_of(scales, counts.scales, 4)
+cdef Counts describe(f8_blocked_array *array, piece, codes, scales, values=None) except *:
+    cdef Counts counts = lay_out(array, piece)
+    array.codes = start_of(codes, counts.items, 1)
+    array.scales = <float *>start_of(scales, counts.scales, 4)
     if values is not None:
-        grid.width = values.itemsize
-        grid.values = start_of(values, counts.items, grid.width)
+        array.width = values.itemsize
+        array.values = start_of(values, counts.items, array.width)
     return counts
 
 
@@ -88,13 +88,13 @@ cdef class Quantizer:
 
     def measure(self, piece, values):
         """Each block's largest finite magnitude, as the bits of a value."""
-        cdef f8_grid grid
-        cdef Counts counts = lay_out(&grid, piece)
-        grid.values, grid.width = start_of(values, counts.items, self.width), self.width
+        cdef f8_blocked_array array
+        cdef Counts counts = lay_out(&array, piece)
+        array.values, array.width = start_of(values, counts.items, self.width), self.width
         peaks = np.zeros(counts.scales, f"u{self.width}")
         cdef char *first_peak = start_of(peaks, counts.scales, self.width)
         with nogil:
-            c.measure(&grid, &self.fields, first_peak)
+            c.measure(&array, &self.fields, first_peak)
         return peaks
 
     def choose_scales(self, peaks):
@@ -108,35 +108,35 @@ cdef class Quantizer:
 
     def quantize(self, piece, codes, scales, values, bint chooses, key, first_index):
         """Writes the codes, and with `chooses` the scales."""
-        cdef f8_grid grid
+        cdef f8_blocked_array array
         cdef f8_stream stream = f8_stream(key, first_index)
-        describe(&grid, piece, codes, scales, values)
-        assert grid.width == self.width
+        describe(&array, piece, codes, scales, values)
+        assert array.width == self.width
         with nogil:
-            c.quantize(&grid, &self.fields, chooses, stream)
+            c.quantize(&array, &self.fields, chooses, stream)
 
 
 def dequantize(Decoding decoding not None, piece, codes, scales, values):
     """Writes the values, and returns the status."""
-    cdef f8_grid grid
+    cdef f8_blocked_array array
     cdef f8_kernel_id kernel = kernel_for("multiply", values.dtype)
     cdef unsigned status
-    describe(&grid, piece, codes, scales, values)
+    describe(&array, piece, codes, scales, values)
     with nogil:
-        status = c.dequantize(&grid, kernel, &decoding.fields)
+        status = c.dequantize(&array, kernel, &decoding.fields)
     return status & F8_OVERFLOW
 
 
 def audit(Decoding decoding not None, piece, codes, scales, values, double limit):
     """The fields of f8_errors."""
-    cdef f8_grid grid
+    cdef f8_blocked_array array
     cdef f8_kernel_id kernel = kernel_for("audit", values.dtype)
     cdef f8_audit parameters
     parameters.decoding, parameters.limit = decoding.fields, limit
     cdef f8_errors found = f8_errors(0, 0, 0, 0, 0, 0, 0)
-    describe(&grid, piece, codes, scales, values)
+    describe(&array, piece, codes, scales, values)
     with nogil:
-        c.audit(&grid, kernel, &parameters, &found)
+        c.audit(&array, kernel, &parameters, &found)
     return (
         found.total, found.signal, found.noise, found.largest_error,
         found.saturated, found.flushed, found.nonfinite,
@@ -145,13 +145,13 @@ def audit(Decoding decoding not None, piece, codes, scales, values, double limit
 
 def dot(Decoding decoding not None, piece, codes, scales, vector):
     """The product of each line with a float32 vector, and the status."""
-    cdef f8_grid grid
-    cdef size_t items = describe(&grid, piece, codes, scales).items
-    cdef size_t length = grid.shape[grid.axes - 1]
+    cdef f8_blocked_array array
+    cdef size_t items = describe(&array, piece, codes, scales).items
+    cdef size_t length = array.shape[array.axes - 1]
     cdef unsigned status
-    grid.values = start_of(vector, length, 4)
+    array.values = start_of(vector, length, 4)
     results = np.zeros(items // length, np.float32)
     cdef float *first_result = <float *>start_of(results, items // length, 4)
     with nogil:
-        status = c.dot_scaled(&grid, &decoding.fields, first_result)
+        status = c.dot_scaled(&array, &decoding.fields, first_result)
     return results, status

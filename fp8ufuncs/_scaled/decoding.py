@@ -11,7 +11,7 @@ from .._dtypes.converter import warn
 from .._native.parameters import Decoding
 from . import block_kernels
 from .blocks import Shape, block_keeping
-from .items import FLOAT32, ArrayItems, Items
+from .flat import FLOAT32, FlatArray, FlatData
 from .tiling import Piece, tiling_of
 
 
@@ -38,19 +38,19 @@ class Coded(NamedTuple):
         return values
 
 
-class ScaledItems:
+class FlatScaled:
     """The values that some codes and scales stand for."""
 
     dtype = FLOAT32
 
-    def __init__(self, codes: Items, scales: Items, block: Shape) -> None:
+    def __init__(self, codes: FlatData, scales: FlatData, block: Shape) -> None:
         self.codes, self.scales, self.block, self.shape = codes, scales, block, codes.shape
         self.tiling = tiling_of(codes.shape, block)
 
     @classmethod
-    def unscaled(cls, codes: Items) -> "ScaledItems":
+    def unscaled(cls, codes: FlatData) -> "FlatScaled":
         ones = np.ones([min(size, 1) for size in codes.shape], FLOAT32)
-        return cls(codes, ArrayItems(ones), block_keeping(codes.shape))
+        return cls(codes, FlatArray(ones), block_keeping(codes.shape))
 
     def coded(self, piece: Piece) -> Coded:
         scales = self.scales.read(piece.scales).astype(FLOAT32, copy=False)
@@ -64,7 +64,7 @@ class ScaledItems:
                 warn(status)
         return values
 
-    def write_to(self, out: ArrayItems) -> None:
+    def write_to(self, out: FlatArray) -> None:
         def write(piece: Piece) -> int:
             room = out.room_for(piece.items)
             status = self.coded(piece).restore(room)

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.known_dtypes import OURS, Descriptor
+from .._base.known_dtypes import DTYPES, Descriptor
 from .blocks import Shape, scales_shape
 from .decoding import Coded
-from .items import FLOAT32, ArrayItems, Items, working_dtype
+from .flat import FLOAT32, FlatArray, FlatData, working_dtype
 from .scheme import Scheme, clipper_for, largest_value
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
 
-def measure_all(source: Items, block: Shape, scheme: Scheme) -> NDArray[Any]:
+def measure_all(source: FlatData, block: Shape, scheme: Scheme) -> NDArray[Any]:
     """Each block's largest finite magnitude, as bits of the working dtype, which order alike."""
     dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
     quantizer = scheme.quantizer(dtype)
@@ -54,21 +54,19 @@ class Quantization:
 
     def __init__(
         self,
-        source: Items,
+        source: FlatData,
         block: Shape,
         scheme: Scheme,
         scales: NDArray[Any] | None = None,
         stream: tuple[int, int] = (0, 0),
     ) -> None:
         self._source, self._dtype, self._scheme = source, working_dtype(source.dtype), scheme
-        views = (
-            isinstance(source, ArrayItems) and source.gives_views and source.dtype == self._dtype
-        )
+        views = isinstance(source, FlatArray) and source.gives_views and source.dtype == self._dtype
         self.tiling = tiling_of(source.shape, block, views=views)
         self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
         if scales is None and not self.tiling.keeps_blocks_whole:
             scales = choose_scales(scheme, self._dtype, measure_all(source, block, scheme))
-        self._scales = None if scales is None else ArrayItems(scales)
+        self._scales = None if scales is None else FlatArray(scales)
 
     def values(self, piece: Piece) -> NDArray[Any]:
         return self._source.read(piece.items).astype(self._dtype, copy=False)
@@ -77,7 +75,7 @@ class Quantization:
         self, piece: Piece, values: NDArray[Any], codes: NDArray[Any] | None = None
     ) -> Coded:
         if codes is None:
-            codes = np.empty(values.size, OURS[self._scheme.format])
+            codes = np.empty(values.size, DTYPES[self._scheme.format])
         if self._scales:
             scales = self._scales.read(piece.scales).astype(FLOAT32, copy=False)
         else:
@@ -100,7 +98,7 @@ def _keep_finite(coded: Coded) -> None:
 
 
 def encode_all(
-    source: Items,
+    source: FlatData,
     block: Shape,
     scheme: Scheme,
     given: NDArray[Any] | None = None,
@@ -108,7 +106,7 @@ def encode_all(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The codes and the scales."""
     job = Quantization(source, block, scheme, given, stream)
-    codes = np.empty(job.tiling.size, OURS[scheme.format])
+    codes = np.empty(job.tiling.size, DTYPES[scheme.format])
     scales = np.empty(job.tiling.scale_count, scheme.scale_dtype)
 
     def encode(piece: Piece) -> None:

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._base.extras import needing
-from .._base.known_dtypes import OURS, as_array
+from .._base.known_dtypes import DTYPES, as_array
 from .._base.modes import Rounding, random_key
 from .array import QuantizedArray
 from .blocks import Shape, check_scales_shape, full_block, scales_shape
 from .encoding import choose_scales, encode_all, measure_all
-from .items import ArrayItems, native, working_dtype
+from .flat import FlatArray, native, working_dtype
 from .scheme import NanPolicy, ScaleRounding, Scheme, scheme_of
 
 with needing("dask"):
@@ -52,23 +52,23 @@ def quantize(
         scheme.stored_scales(np.empty(0, scales.dtype))  # tells of a wrong type now, and here
     if not x.size:
         no_scales = np.empty(scales_shape(x.shape, block), scheme.scale_dtype)
-        return _lazy(np.empty(x.shape, OURS[scheme.format])), _lazy(no_scales)
+        return _lazy(np.empty(x.shape, DTYPES[scheme.format])), _lazy(no_scales)
 
-    grid = _Grid(x, block)
-    values = x.rechunk(grid.chunks)
+    chunking = _Chunking(x, block)
+    values = x.rechunk(chunking.chunks)
     if scales is not None:
         scales = _map(scheme.stored_scales, [scales], scales.chunks, scheme.scale_dtype)
-    elif grid.splits_blocks or rounding == "stochastic":
-        scales = _chosen_scales(values, grid, scheme)
+    elif chunking.splits_blocks or rounding == "stochastic":
+        scales = _chosen_scales(values, chunking, scheme)
     else:
-        pairs = _map(partial(_encode_whole, scheme, block), [values], grid.chunks, object)
-        codes = _map(operator.itemgetter(0), [pairs], grid.chunks, OURS[scheme.format])
-        scales = _map(operator.itemgetter(1), [pairs], grid.scale_chunks, scheme.scale_dtype)
+        pairs = _map(partial(_encode_whole, scheme, block), [values], chunking.chunks, object)
+        codes = _map(operator.itemgetter(0), [pairs], chunking.chunks, DTYPES[scheme.format])
+        scales = _map(operator.itemgetter(1), [pairs], chunking.scale_chunks, scheme.scale_dtype)
         return codes.rechunk(x.chunks), scales
     encode = partial(
         _encode, scheme, block, x.shape, random_key(rng) if rounding == "stochastic" else 0
     )
-    codes = _map(encode, [values, grid.spread(scales)], grid.chunks, OURS[scheme.format])
+    codes = _map(encode, [values, chunking.spread(scales)], chunking.chunks, DTYPES[scheme.format])
     return codes.rechunk(x.chunks), scales
 
 
@@ -83,9 +83,11 @@ def dequantize(
     dtype = _decode((1,), dtype, np.empty(0, codes.dtype), np.empty(0, scales.dtype)).dtype
     if not codes.size:
         return _lazy(np.empty(codes.shape, dtype))
-    grid = _Grid(codes, block)
-    inputs = [codes.rechunk(grid.chunks), grid.spread(scales)]
-    return _map(partial(_decode, block, dtype), inputs, grid.chunks, dtype).rechunk(codes.chunks)
+    chunking = _Chunking(codes, block)
+    inputs = [codes.rechunk(chunking.chunks), chunking.spread(scales)]
+    return _map(partial(_decode, block, dtype), inputs, chunking.chunks, dtype).rechunk(
+        codes.chunks
+    )
 
 
 def _lazy(x: Any) -> Any:
@@ -101,7 +103,7 @@ def _map(function: Any, arrays: list[Any], chunks: Any, dtype: Any) -> Any:
     return da.map_blocks(function, *arrays, chunks=chunks, dtype=meta.dtype, meta=meta)
 
 
-class _Grid:
+class _Chunking:
     """Chunks near an array's own. Along each axis they hold whole blocks, or lie within one."""
 
     def __init__(self, array: Any, block: Shape) -> None:
@@ -151,18 +153,21 @@ def _edges(sizes: Shape, length: int) -> list[int]:
     return sorted({*edges, *range(0, end, length)})
 
 
-def _chosen_scales(values: Any, grid: _Grid, scheme: Scheme) -> Any:
+def _chosen_scales(values: Any, chunking: _Chunking, scheme: Scheme) -> Any:
     wide = working_dtype(native(values.dtype))
     peaks = _map(
-        partial(_measure, scheme, grid.block), [values], grid.scale_chunks, f"u{wide.itemsize}"
+        partial(_measure, scheme, chunking.block),
+        [values],
+        chunking.scale_chunks,
+        f"u{wide.itemsize}",
     )
-    peaks = grid.gather(peaks)
+    peaks = chunking.gather(peaks)
     choose = partial(choose_scales, scheme, wide)
     return _map(choose, [peaks], peaks.chunks, scheme.scale_dtype)
 
 
 def _measure(scheme: Scheme, block: Shape, chunk: Any) -> NDArray[Any]:
-    return measure_all(ArrayItems(as_array(chunk)), block, scheme)
+    return measure_all(FlatArray(as_array(chunk)), block, scheme)
 
 
 def _corner(block_info: Any) -> Shape:
@@ -173,7 +178,7 @@ def _encode_whole(
     scheme: Scheme, block: Shape, chunk: Any, block_info: Any = None
 ) -> tuple[Any, Any]:
     values = as_array(chunk)
-    codes, scales = encode_all(ArrayItems(values), block, scheme)
+    codes, scales = encode_all(FlatArray(values), block, scheme)
     scheme.check_nan(values, codes, _corner(block_info))
     return codes, scales
 
@@ -191,11 +196,11 @@ def _encode(
     # Random bits go by an item's place in the whole array, so each run of places is a job.
     cut = [axis for axis, size in enumerate(shape) if values.shape[axis] < size]
     axis = max(cut, default=0) if scheme.rounding == "stochastic" else 0
-    codes = np.empty(values.shape, OURS[scheme.format])
+    codes = np.empty(values.shape, DTYPES[scheme.format])
     for index in np.ndindex(values.shape[:axis]):
         first = [*map(operator.add, corner, index), *corner[axis:]]
         codes[(*index, ...)], _ = encode_all(
-            ArrayItems(values[(*index, ...)]),
+            FlatArray(values[(*index, ...)]),
             block[axis:],
             scheme,
             scales[(*map(operator.floordiv, index, block), ...)],

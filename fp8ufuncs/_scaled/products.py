@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .._dtypes.converter import warn
 from . import block_kernels
-from .decoding import ScaledItems, decoding_of
-from .items import FLOAT32, FLOAT64
+from .decoding import FlatScaled, decoding_of
+from .flat import FLOAT32, FLOAT64
 from .tiling import Piece, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
@@ -18,7 +18,7 @@ _LARGEST_SLAB = 1 << 21
 _LEAST_FACTOR, _LARGEST_FACTOR = 2.0**-109, 2.0**110
 
 
-def product(left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]) -> Any:
+def product(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     if not codes.ndim or right.ndim not in (1, 2) or codes.shape[-1] != len(right):
         raise ValueError(
             f"cannot multiply the shapes {codes.shape} and {right.shape}: "
@@ -37,12 +37,12 @@ def product(left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     return result.reshape(shape)[()]
 
 
-def _scales_of(left: ScaledItems) -> NDArray[Any]:
+def _scales_of(left: FlatScaled) -> NDArray[Any]:
     scales = left.scales.read(slice(0, left.tiling.scale_count)).astype(FLOAT32, copy=False)
     return scales.reshape(left.scales.shape)
 
 
-def _can_scale_after_summing(left: ScaledItems, right: NDArray[Any]) -> bool:
+def _can_scale_after_summing(left: FlatScaled, right: NDArray[Any]) -> bool:
     """Each row must have one scale, and sums of unscaled codes must stay in float32's range."""
     if left.block[-1] < len(right):
         return False
@@ -55,7 +55,7 @@ def _can_scale_after_summing(left: ScaledItems, right: NDArray[Any]) -> bool:
 
 
 def _with_a_scale_for_each_row(
-    left: ScaledItems, codes: NDArray[Any], right: NDArray[Any]
+    left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]
 ) -> NDArray[Any]:
     scales = _scales_of(left)
     for axis, (size, length) in enumerate(zip(left.shape, left.block, strict=True)):
@@ -66,7 +66,7 @@ def _with_a_scale_for_each_row(
     return result
 
 
-def _by_kernel(left: ScaledItems, vector: NDArray[Any]) -> NDArray[Any]:
+def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
     def multiply(piece: Piece) -> tuple[int, NDArray[Any], int]:
         row, column = divmod(piece.items.start, len(vector))
         part = vector[column : column + piece.shape[-1]]
@@ -81,7 +81,7 @@ def _by_kernel(left: ScaledItems, vector: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-def _by_slabs(left: ScaledItems, right: NDArray[Any]) -> NDArray[Any]:
+def _by_slabs(left: FlatScaled, right: NDArray[Any]) -> NDArray[Any]:
     rows, width = math.prod(left.shape[:-1]), len(right)
     step = max(min(_SLAB * (right.size // width), _LARGEST_SLAB) // width, 1)
     result = np.empty((rows, *right.shape[1:]), right.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.formats import Format
-from .._base.known_dtypes import OURS, Descriptor
+from .._base.known_dtypes import DTYPES, Descriptor
 from .._dtypes.conversions import converter_for
 from .._dtypes.converter import Converter
 from .._native.engine import DefaultModes
@@ -38,7 +38,7 @@ def keeps_values(source: Format, target: Format) -> bool:
 def recoder(source: Format, target: Format) -> Converter:
     """Keeps a number's bits. -0, NaN and Inf get the codes that `target` has for them."""
     values = np.ldexp(source.values, source.bias - target.bias)
-    encoder = converter_for(values.dtype, OURS[target], None, "saturate_finite")
+    encoder = converter_for(values.dtype, DTYPES[target], None, "saturate_finite")
     assert encoder
     return recoding(source, encoder.convert(values)[0])
 

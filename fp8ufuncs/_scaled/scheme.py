@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .._base.formats import FORMATS, Format
 from .._base.known_dtypes import (
     BFLOAT16,
-    OURS,
-    THEIRS,
+    DTYPES,
+    ML_DTYPES,
     Descriptor,
     as_array,
     as_dtype,
@@ -28,28 +28,28 @@ from .._native.engine import DefaultModes
 from .._native.parameters import Table
 from .block_kernels import Quantizer
 from .blocks import Blocking, Shape, full_block
-from .items import FLOAT32, FLOAT64, native, working_dtype
+from .flat import FLOAT32, FLOAT64, native, working_dtype
 
 ScaleRounding: TypeAlias = Literal["floor", "ceil"]
 NanPolicy: TypeAlias = Literal["propagate", "raise"]
 
 _NAN_POLICIES = get_args(NanPolicy)
 _POWERS = FORMATS["e8m0fnu"]
-E8M0 = OURS[_POWERS]
+E8M0 = DTYPES[_POWERS]
 SCALE_DTYPES = (FLOAT32, BFLOAT16, np.dtype(np.float16), E8M0)
 BYTES_AS_SCALES = "If they are e8m0 codes, pass them as uint8 with .view(f8.fp8_e8m0fnu)"
 
 
 def code_format(dtype: Descriptor) -> Format:
-    row = required_format(dtype)
-    if not row.signed:
-        raise TypeError(f"{row.name} has no sign and no zero: it suits scales, not codes")
-    return row
+    fmt = required_format(dtype)
+    if not fmt.signed:
+        raise TypeError(f"{fmt.name} has no sign and no zero: it suits scales, not codes")
+    return fmt
 
 
 def scale_type(dtype: Descriptor) -> Descriptor:
-    row = format_of(dtype)
-    if (found := OURS[row] if row else dtype) not in SCALE_DTYPES:
+    fmt = format_of(dtype)
+    if (found := DTYPES[fmt] if fmt else dtype) not in SCALE_DTYPES:
         advice = f". {BYTES_AS_SCALES}" if dtype == np.uint8 else ""
         raise TypeError(
             f"scales must be float32, bfloat16, float16 or fp8_e8m0fnu, not {dtype}{advice}"
@@ -57,8 +57,8 @@ def scale_type(dtype: Descriptor) -> Descriptor:
     return found
 
 
-def largest_value(row: Format) -> float:
-    return float(row.values[row.largest_code])
+def largest_value(fmt: Format) -> float:
+    return float(fmt.values[fmt.largest_code])
 
 
 @dataclass(frozen=True)
@@ -150,19 +150,19 @@ def scheme_of(
 @lru_cache(256)
 def _quantizer(
     dtype: Descriptor,
-    row: Format,
+    fmt: Format,
     rounding: Rounding | None,
     scale_dtype: Descriptor,
     scale_rounding: ScaleRounding | None,
     max_value: float | None,
 ) -> Quantizer:
     quotients = FLOAT64 if dtype == FLOAT64 else FLOAT32
-    encoder = converter_for(quotients, OURS[row], rounding, "saturate_finite")
+    encoder = converter_for(quotients, DTYPES[fmt], rounding, "saturate_finite")
     assert encoder
     finfo: Any = ml_dtypes.finfo
-    info = finfo(THEIRS[_POWERS] if scale_dtype == E8M0 else scale_dtype)
+    info = finfo(ML_DTYPES[_POWERS] if scale_dtype == E8M0 else scale_dtype)
     limits = {
-        "max_value": max_value or largest_value(row),
+        "max_value": max_value or largest_value(fmt),
         "least": info.smallest_normal,
         "largest": info.max,
     }
@@ -173,15 +173,15 @@ def _quantizer(
 
 def recoding(source: Format, codes: NDArray[Any]) -> Converter:
     """Replaces each code of the format `source` with the one at its place in `codes`."""
-    table, dtype = Table(codes), OURS[source]
+    table, dtype = Table(codes), DTYPES[source]
     return Converter(dtype, codes.dtype, Mode(), table.kernel, table, read_as=dtype)
 
 
 @lru_cache(256)
-def clipper_for(row: Format, max_value: float) -> Converter:
+def clipper_for(fmt: Format, max_value: float) -> Converter:
     """Turns each finite code that is past `max_value` into the largest that is not."""
     codes = np.arange(256, dtype=np.uint8)
-    is_past = np.isfinite(row.values) & (np.abs(row.values) > max_value)
-    largest = np.count_nonzero(row.values[:128] <= max_value) - 1
+    is_past = np.isfinite(fmt.values) & (np.abs(fmt.values) > max_value)
+    largest = np.count_nonzero(fmt.values[:128] <= max_value) - 1
     codes[is_past] = codes[is_past] & 0x80 | largest
-    return recoding(row, codes.view(OURS[row]))
+    return recoding(fmt, codes.view(DTYPES[fmt]))

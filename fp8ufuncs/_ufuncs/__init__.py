@@ -12,5 +12,5 @@ products.register()
 
 # Printing a finfo negates `min`, which warns where there is no sign. NumPy keeps the text.
 with np.errstate(invalid="ignore"):
-    for _unsigned in (SCALAR_TYPES[suffix] for suffix, row in FORMATS.items() if not row.signed):
+    for _unsigned in (SCALAR_TYPES[suffix] for suffix, fmt in FORMATS.items() if not fmt.signed):
         str(np.finfo(_unsigned))

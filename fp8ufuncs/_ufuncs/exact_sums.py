@@ -28,10 +28,10 @@ class ExactSums(NamedTuple):
 
 
 def exact_sums(
-    q: NDArray[Any], row: Format, shape: tuple[int, ...], count: int, power: int
+    q: NDArray[Any], fmt: Format, shape: tuple[int, ...], count: int, power: int
 ) -> ExactSums:
     """Of the values to `power`. `shape` has 1 for each reduced axis, and `count` is their size."""
-    tally, limb_bits = _plan(row, power, count.bit_length())
+    tally, limb_bits = _plan(fmt, power, count.bit_length())
     totals: Any = tally.grand_totals(q) if math.prod(shape) == 1 else tally.totals(q, shape)
     nans, plus_infs, minus_infs, *limbs = totals
     finite = limbs.pop()
@@ -41,9 +41,9 @@ def exact_sums(
 
 
 def quick_sum(q: Any) -> np.float64 | None:
-    """The sum of a small, finite fp8 array, where the general way would double the time."""
-    if type(q) is np.ndarray and q.size < 2**_QUICK_COUNT_BITS and (row := format_of(q.dtype)):
-        tally, unit = _quick_plan(row)
+    """The sum of a small, finite fp8 array, where `exact_sums` would double the time."""
+    if type(q) is np.ndarray and q.size < 2**_QUICK_COUNT_BITS and (fmt := format_of(q.dtype)):
+        tally, unit = _quick_plan(fmt)
         totals = tally.grand_totals(q)
         if len(totals) == _SPECIALS + 1 and not (totals[0] or totals[1] or totals[2]):
             return np.float64(totals[_SPECIALS] * unit)
@@ -51,8 +51,8 @@ def quick_sum(q: Any) -> np.float64 | None:
 
 
 @cache
-def _quick_plan(row: Format) -> tuple[Tally, float]:
-    return _plan(row, 1, _QUICK_COUNT_BITS)[0], 2.0**row.unit_exponent
+def _quick_plan(fmt: Format) -> tuple[Tally, float]:
+    return _plan(fmt, 1, _QUICK_COUNT_BITS)[0], 2.0**fmt.unit_exponent
 
 
 def as_python_ints(integers: Any) -> Any:
@@ -60,17 +60,17 @@ def as_python_ints(integers: Any) -> Any:
 
 
 @cache
-def _plan(row: Format, power: int, count_bits: int) -> tuple[Tally, int]:
+def _plan(fmt: Format, power: int, count_bits: int) -> tuple[Tally, int]:
     """A value goes to the limb that holds its lowest bit. Limbs have room for every carry."""
     room = _INT64_BITS - count_bits
-    fits_one_limb = (row.units(row.largest_code) ** power).bit_length() <= room
-    limb_bits = room - power * (row.mantissa_bits + 1)
+    fits_one_limb = (fmt.units(fmt.largest_code) ** power).bit_length() <= room
+    limb_bits = room - power * (fmt.mantissa_bits + 1)
     if limb_bits < 3:
         raise ValueError(f"too many values for an exact sum: 2^{count_bits - 1} or more")
     total_of, weights = [], []
-    for value in row.values.tolist():
+    for value in fmt.values.tolist():
         if math.isfinite(value):
-            units = int(math.ldexp(value, -row.unit_exponent)) ** power
+            units = int(math.ldexp(value, -fmt.unit_exponent)) ** power
             limb = (
                 0
                 if fits_one_limb or not units
@@ -81,5 +81,5 @@ def _plan(row: Format, power: int, count_bits: int) -> tuple[Tally, int]:
         else:
             total_of.append(0 if math.isnan(value) else 1 if value > 0 else 2)
             weights.append(1)
-    summation = Summation(row) if power == 1 and fits_one_limb else None
+    summation = Summation(fmt) if power == 1 and fits_one_limb else None
     return Tally(total_of, weights, max(total_of) + 1, summation), limb_bits

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.known_dtypes import OURS, WIDE_FLOATS, Descriptor, DType, format_of
+from .._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, DType, format_of
 from .._native.loops import Loop
 from .._native.methods import (
     PYTHON_FLOAT,
@@ -18,7 +18,7 @@ from .._native.methods import (
     set_planner,
 )
 from .._native.parameters import Ranking, WideRanking
-from .formula import Formula, GridFunction
+from .formula import FormatFunction, Formula
 from .ufunc_loops import ExtremeLoop, FormulaLoop, WideExtremeLoop
 
 _WIDE = [type(each) for each in WIDE_FLOATS]
@@ -34,15 +34,15 @@ class _Kind:
 
         Decoding would hide a signalling NaN, but a format that has those has Inf to round to.
         """
-        row = format_of(dtype)
-        return row is not None and not (self.signals and row.has_inf)
+        fmt = format_of(dtype)
+        return fmt is not None and not (self.signals and fmt.has_inf)
 
 
 def _define(name: str, kind: _Kind, nan_rule: str) -> Any:
     word = "larger" if "max" in name else "smaller"
     ufunc = new_ufunc("fp8ufuncs", name, 2, 1, f"The {word} operand, with -0 < +0. {nan_rule}")
     set_planner(ufunc, partial(_plan, kind))
-    for dtype in (*map(type, OURS.values()), *_WIDE):
+    for dtype in (*map(type, DTYPES.values()), *_WIDE):
         add_loop(ufunc, [dtype] * 3, reorderable=not kind.signals)
         if kind.takes_numbers(dtype):
             add_loop(ufunc, [dtype, PYTHON_FLOAT, dtype])
@@ -55,8 +55,8 @@ def _promote(kind: _Kind, given: list[DType | None]) -> list[DType | None]:
     numbers = (PYTHON_INT, PYTHON_FLOAT)
     arrays: list[DType] = [each for each in filter(None, given[:2]) if each not in numbers]
     common = given[2] or promote_dtypes(arrays or [np.dtypes.Float64DType])
-    if row := format_of(common):
-        common = type(OURS[row])
+    if fmt := format_of(common):
+        common = type(DTYPES[fmt])
     elif common not in _WIDE:
         common = promote_dtypes([common, np.dtypes.Float16DType])
     number = PYTHON_FLOAT if kind.takes_numbers(common) and arrays else common
@@ -65,15 +65,15 @@ def _promote(kind: _Kind, given: list[DType | None]) -> list[DType | None]:
 
 def _plan(kind: _Kind, *operands: Descriptor) -> Loop:
     result = operands[2]
-    row = format_of(result)
-    if row and operands[0] != operands[1]:
-        return FormulaLoop(Formula(GridFunction(kind.like, row), 2, operands))
+    fmt = format_of(result)
+    if fmt and operands[0] != operands[1]:
+        return FormulaLoop(Formula(FormatFunction(kind.like, fmt), 2, operands))
     nan_wins, lowest_wins = (
         kind.like in (np.maximum, np.minimum),
         kind.like in (np.minimum, np.fmin),
     )
-    if row and not row.has_inf:
-        return ExtremeLoop(Ranking(row, nan_wins=nan_wins, lowest_wins=lowest_wins))
+    if fmt and not fmt.has_inf:
+        return ExtremeLoop(Ranking(fmt, nan_wins=nan_wins, lowest_wins=lowest_wins))
     ranking = partial(WideRanking, result, lowest_wins=lowest_wins)
     if kind.signals:
         return WideExtremeLoop(ranking(nan_wins=False, signals=True), ranking(nan_wins=True))
@@ -85,14 +85,14 @@ def larger_magnitude(nan_wins: bool) -> Any:
     """A private ufunc whose reduction gives the largest magnitude, perhaps with its sign."""
     ufunc = new_ufunc(__name__, "absmax", 2, 1, "")
     set_planner(ufunc, partial(_plan_absmax, nan_wins))
-    for descriptor in (*OURS.values(), *WIDE_FLOATS):
+    for descriptor in (*DTYPES.values(), *WIDE_FLOATS):
         add_loop(ufunc, [type(descriptor)] * 3, reorderable=True)
     return ufunc
 
 
 def _plan_absmax(nan_wins: bool, descriptor: Descriptor, *others: Descriptor) -> Loop:
-    if row := format_of(descriptor):
-        return ExtremeLoop(Ranking(row, nan_wins=nan_wins, magnitudes=True))
+    if fmt := format_of(descriptor):
+        return ExtremeLoop(Ranking(fmt, nan_wins=nan_wins, magnitudes=True))
     return WideExtremeLoop(WideRanking(descriptor, nan_wins=nan_wins, magnitudes=True))
 
 

@@ -14,7 +14,7 @@ class NumpyFunction(WideFunction):
     def __init__(self, ufunc: np.ufunc, types: str) -> None: ...
 
 @disjoint_base
-class GridFunction(WideFunction):
+class FormatFunction(WideFunction):
     def __init__(self, ufunc: np.ufunc, format: Format) -> None: ...
 
 @disjoint_base

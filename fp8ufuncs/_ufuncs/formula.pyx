@@ -60,45 +60,45 @@ cdef class NumpyFunction(WideFunction):
         self.function(operands, &count, strides, self.data)
 
 
-cdef struct Grid:
+cdef struct Limits:
     double largest
     int least_exponent
     int mantissa_bits
 
-ctypedef double (*Rule)(const double *x, const Grid *grid) noexcept nogil
+ctypedef double (*Rule)(const double *x, const Limits *limits) noexcept nogil
 
 
 cdef inline bint precedes(double a, double b) noexcept nogil:
     return a < b or a == b and signbit(a) and not signbit(b)
 
 
-cdef double maximum(const double *x, const Grid *grid) noexcept nogil:
+cdef double maximum(const double *x, const Limits *limits) noexcept nogil:
     return x[1] if isnan(x[1]) or precedes(x[0], x[1]) else x[0]
 
 
-cdef double minimum(const double *x, const Grid *grid) noexcept nogil:
+cdef double minimum(const double *x, const Limits *limits) noexcept nogil:
     return x[1] if isnan(x[1]) or precedes(x[1], x[0]) else x[0]
 
 
-cdef double fmax(const double *x, const Grid *grid) noexcept nogil:
+cdef double fmax(const double *x, const Limits *limits) noexcept nogil:
     return x[1] if isnan(x[0]) or precedes(x[0], x[1]) else x[0]
 
 
-cdef double fmin(const double *x, const Grid *grid) noexcept nogil:
+cdef double fmin(const double *x, const Limits *limits) noexcept nogil:
     return x[1] if isnan(x[0]) or precedes(x[1], x[0]) else x[0]
 
 
-cdef double clip(const double *x, const Grid *grid) noexcept nogil:
-    cdef double[2] raised_and_limit = [maximum(x, grid), x[2]]
-    return minimum(raised_and_limit, grid)
+cdef double clip(const double *x, const Limits *limits) noexcept nogil:
+    cdef double[2] raised_and_limit = [maximum(x, limits), x[2]]
+    return minimum(raised_and_limit, limits)
 
 
-cdef double gap_above(double size, const Grid *grid) noexcept nogil:
-    cdef int exponent = max(ilogb(size), grid.least_exponent) if size else grid.least_exponent
-    return ldexp(1, exponent - grid.mantissa_bits)
+cdef double gap_above(double size, const Limits *limits) noexcept nogil:
+    cdef int exponent = max(ilogb(size), limits.least_exponent) if size else limits.least_exponent
+    return ldexp(1, exponent - limits.mantissa_bits)
 
 
-cdef double next_value(const double *x, const Grid *grid) noexcept nogil:
+cdef double next_value(const double *x, const Limits *limits) noexcept nogil:
     """The format's first value past x[0], toward x[1]."""
     if isnan(x[0]) or isnan(x[1]):
         return NAN
@@ -106,33 +106,33 @@ cdef double next_value(const double *x, const Grid *grid) noexcept nogil:
         return x[1]
     cdef double gap, size = fabs(x[0]), sign = x[0] or x[1]
     if (x[1] > x[0]) == (sign > 0):
-        gap = gap_above(size, grid)
+        gap = gap_above(size, limits)
         return copysign((floor(size / gap) + 1) * gap, sign)
-    if size > grid.largest:
-        return copysign(grid.largest, sign)
-    gap = gap_above(nextafter(size, 0), grid)
+    if size > limits.largest:
+        return copysign(limits.largest, sign)
+    gap = gap_above(nextafter(size, 0), limits)
     return copysign((ceil(size / gap) - 1) * gap, sign)
 
 
-cdef double spacing(const double *x, const Grid *grid) noexcept nogil:
+cdef double spacing(const double *x, const Limits *limits) noexcept nogil:
     if not isfinite(x[0]):
         return NAN
     # Past the largest value there is none, which is an overflow.
     cdef double size = fabs(x[0])
-    cdef double gap = 2 * size if size == grid.largest else gap_above(size, grid)
+    cdef double gap = 2 * size if size == limits.largest else gap_above(size, limits)
     return -gap if x[0] < 0 else gap
 
 
-cdef class GridFunction(WideFunction):
-    """A ufunc whose float64 loop leaves the zeros unordered, or steps on float64's own grid."""
+cdef class FormatFunction(WideFunction):
+    """A ufunc whose float64 loop leaves the zeros unordered, or steps between float64's own values."""
 
     cdef Rule rule
-    cdef Grid grid
+    cdef Limits limits
     cdef int inputs
 
     def __init__(self, ufunc, format):
         self.inputs = ufunc.nin
-        self.grid = Grid(
+        self.limits = Limits(
             format.values[format.largest_code], format.least_exponent, format.mantissa_bits
         )
         self.rule = <Rule><size_t>{
@@ -152,7 +152,7 @@ cdef class GridFunction(WideFunction):
         for i in range(count):
             for j in range(last):
                 x[j] = (<double *>(operands[j] + i * strides[j]))[0]
-            (<double *>(operands[last] + i * strides[last]))[0] = self.rule(x, &self.grid)
+            (<double *>(operands[last] + i * strides[last]))[0] = self.rule(x, &self.limits)
 
 
 cdef extern from "<fenv.h>" nogil:

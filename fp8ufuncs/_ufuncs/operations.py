@@ -11,7 +11,7 @@ class Operation:
     """By default: the ufunc's own float64 loop, rounded to fp8."""
 
     kernel: str | None = None  # for two arrays of a signed format
-    on_grid: bool = False  # wide_functions.pyx has the float64 function
+    needs_format: bool = False  # formula.pyx has the float64 function
     keeps_nan_sign: bool = False
     reduces_in_float32: bool = False
     compares: bool = False
@@ -31,7 +31,7 @@ _PLAIN = (
 _OF_SIGNS = (np.negative, np.positive, np.absolute, np.fabs, np.conjugate, np.copysign)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
-# `logical_and`, `logical_or` and `logical_xor` need no row: NumPy casts their inputs to bool.
+# `logical_and`, `logical_or` and `logical_xor` need no entry: NumPy casts their inputs to bool.
 OPERATIONS: dict[np.ufunc, Operation] = {
     **dict.fromkeys(_PLAIN, Operation()),
     **dict.fromkeys(_OF_SIGNS, Operation(keeps_nan_sign=True)),
@@ -40,11 +40,11 @@ OPERATIONS: dict[np.ufunc, Operation] = {
     np.subtract: Operation(kernel="subtract"),
     np.multiply: Operation(kernel="multiply", reduces_in_float32=True),
     np.divide: Operation(kernel="divide"),
-    np.maximum: Operation(on_grid=True, ranking={"nan_wins": True}),
-    np.minimum: Operation(on_grid=True, ranking={"nan_wins": True, "lowest_wins": True}),
-    np.fmax: Operation(on_grid=True, ranking={"nan_wins": False}),
-    np.fmin: Operation(on_grid=True, ranking={"nan_wins": False, "lowest_wins": True}),
-    umath.clip: Operation(on_grid=True),  # type: ignore[attr-defined]
-    np.nextafter: Operation(on_grid=True),
-    np.spacing: Operation(on_grid=True),
+    np.maximum: Operation(needs_format=True, ranking={"nan_wins": True}),
+    np.minimum: Operation(needs_format=True, ranking={"nan_wins": True, "lowest_wins": True}),
+    np.fmax: Operation(needs_format=True, ranking={"nan_wins": False}),
+    np.fmin: Operation(needs_format=True, ranking={"nan_wins": False, "lowest_wins": True}),
+    umath.clip: Operation(needs_format=True),  # type: ignore[attr-defined]
+    np.nextafter: Operation(needs_format=True),
+    np.spacing: Operation(needs_format=True),
 }

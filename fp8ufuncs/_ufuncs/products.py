@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._base.known_dtypes import OURS, Descriptor, DType, format_of
+from .._base.known_dtypes import DTYPES, Descriptor, DType, format_of
 from .._dtypes.casts import plan_cast
 from .._dtypes.promotion import FLOAT32, any_fp8_patterns
 from .._native.loops import Loop
@@ -21,7 +21,7 @@ _AXES: dict[np.ufunc, dict[str, bool]] = {
 
 
 def register() -> None:
-    factors = [*map(type, OURS.values()), FLOAT32]
+    factors = [*map(type, DTYPES.values()), FLOAT32]
     for ufunc in _AXES:
         set_planner(ufunc, partial(_plan, ufunc))
         for pair in itertools.product(factors, repeat=2):
@@ -38,12 +38,12 @@ def _promote(given: list[DType | None]) -> list[DType | None]:
     if result is not FLOAT32:
         return [result] * 3
     formats = map(format_of, inputs)
-    return [*(type(OURS[row]) if row else FLOAT32 for row in formats), FLOAT32]
+    return [*(type(DTYPES[fmt]) if fmt else FLOAT32 for fmt in formats), FLOAT32]
 
 
 def _plan(ufunc: np.ufunc, left: Descriptor, right: Descriptor, result: Descriptor) -> Loop:
     first, second = [
-        Factor(row, plan_cast(each, result)) if (row := format_of(each)) else Factor()
+        Factor(fmt, plan_cast(each, result)) if (fmt := format_of(each)) else Factor()
         for each in (left, right)
     ]
     return ProductLoop(first, second, **_AXES[ufunc])

@@ -4,7 +4,7 @@ import numpy as np
 from typing_extensions import disjoint_base
 
 from .._base.formats import Format
-from .._native.loops import FoldingLoop, Loop
+from .._native.loops import Loop, ReducingLoop
 from .._native.parameters import Parameters, Ranking, WideRanking
 from .formula import Formula
 
@@ -17,7 +17,7 @@ class PairTable(Parameters):
     def __init__(self, formula: Formula) -> None: ...
 
 @disjoint_base
-class PairLoop(FoldingLoop):
+class PairLoop(ReducingLoop):
     def __init__(
         self,
         formula: Formula,
@@ -27,11 +27,11 @@ class PairLoop(FoldingLoop):
     ) -> None: ...
 
 @final
-class ExtremeLoop(FoldingLoop):
+class ExtremeLoop(ReducingLoop):
     def __init__(self, ranking: Ranking) -> None: ...
 
 @disjoint_base
-class WideExtremeLoop(FoldingLoop):
+class WideExtremeLoop(ReducingLoop):
     def __init__(self, ranking: WideRanking, if_no_nan: WideRanking | None = None) -> None: ...
 
 @disjoint_base

@@ -16,7 +16,7 @@ from .._native.kernels cimport (
     f8_raise_status,
     f8_table,
 )
-from .._native.loops cimport FEWEST_FOR_FOLDING_KERNELS, FoldingLoop, Loop
+from .._native.loops cimport FEWEST_FOR_A_KERNEL, Loop, ReducingLoop
 from .._native.numpy_api cimport npy_intp
 from .._native.parameters cimport Parameters, Ranking, WideRanking
 from .formula cimport BLOCK, MOST_OPERANDS, Formula
@@ -146,14 +146,14 @@ cdef class PairTable(Parameters):
         cdef char *items[3]
         cdef npy_intp[3] strides = [0, 1, 1]
         items[:] = [<char *>&first, <char *>ALL_CODES, <char *>codes]
-        for row in range(256):
-            first = row
+        for code in range(256):
+            first = code
             formula.evaluate(items, 256, strides, status)
             for second in range(256):
                 self.entries[first][second] = status[second] << 8 | codes[second]
 
 
-cdef class PairLoop(FoldingLoop):
+cdef class PairLoop(ReducingLoop):
     """Two codes to one. Long runs go to `kernel`, if there is one that is faster than a table.
 
     `identity` is the code that a reduction starts from, or the reason to refuse one.
@@ -166,7 +166,7 @@ cdef class PairLoop(FoldingLoop):
     def __init__(self, Formula formula, identity, kernel=None, Parameters parameters=None):
         self.table, self.broadcasting = PairTable(formula), FormulaLoop(formula)
         self.identity = identity
-        FoldingLoop.__init__(self, kernel or "look_up_pairs", parameters or self.table, [1, 1], [1])
+        ReducingLoop.__init__(self, kernel or "look_up_pairs", parameters or self.table, [1, 1], [1])
 
     cdef int write_identity(self, char *item) except -1:
         if isinstance(self.identity, str):
@@ -195,17 +195,17 @@ cdef class PairLoop(FoldingLoop):
                 return self.broadcasting.run(data, dimensions, strides)
         if not has_vectors():
             return self.in_sequence(data, dimensions[0], strides)
-        return FoldingLoop.run(self, data, dimensions, strides)
+        return ReducingLoop.run(self, data, dimensions, strides)
 
 
 @cython.final
-cdef class ExtremeLoop(FoldingLoop):
+cdef class ExtremeLoop(ReducingLoop):
     """For `maximum` and its kin."""
 
     cdef Ranking ranking
 
     def __init__(self, Ranking ranking):
-        FoldingLoop.__init__(self, "pick_winners", ranking, [1, 1], [1])
+        ReducingLoop.__init__(self, "pick_winners", ranking, [1, 1], [1])
         self.ranking = ranking
 
     cdef inline uint8_t pick(self, uint8_t a, uint8_t b) noexcept nogil:
@@ -235,12 +235,12 @@ cdef class ExtremeLoop(FoldingLoop):
         # NumPy calls this for each row, so short ones go straight to their loops.
         if data[0] == data[2] and strides[0] == strides[2] == 0:
             return self.reduce(data, dimensions[0], strides)
-        if dimensions[0] < FEWEST_FOR_FOLDING_KERNELS:
+        if dimensions[0] < FEWEST_FOR_A_KERNEL:
             return self.in_sequence(data, dimensions[0], strides)
-        return FoldingLoop.run(self, data, dimensions, strides)
+        return ReducingLoop.run(self, data, dimensions, strides)
 
 
-cdef class WideExtremeLoop(FoldingLoop):
+cdef class WideExtremeLoop(ReducingLoop):
     """A `ranking` that signals needs `if_no_nan`: the same order, with NaN winning."""
 
     cdef WideRanking ranking, if_no_nan
@@ -248,7 +248,7 @@ cdef class WideExtremeLoop(FoldingLoop):
 
     def __init__(self, WideRanking ranking, WideRanking if_no_nan=None):
         width = ranking.width
-        FoldingLoop.__init__(self, f"pick_winners{8 * width}", ranking, [width, width], [width])
+        ReducingLoop.__init__(self, f"pick_winners{8 * width}", ranking, [width, width], [width])
         self.ranking, self.if_no_nan = ranking, if_no_nan or ranking
         self.reducer = engine.KERNELS.index(f"highest_rank{8 * width}")
 

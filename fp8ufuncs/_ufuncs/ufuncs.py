@@ -1,4 +1,4 @@
-"""Gives each row of the table of operations its loops, its promoter and its planner."""
+"""Gives each entry of the table of operations its loops, its promoter and its planner."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._base.formats import Format
-from .._base.known_dtypes import OURS, Descriptor, DType, format_of, required_format
+from .._base.known_dtypes import DTYPES, Descriptor, DType, format_of, required_format
 from .._dtypes.promotion import FLOAT32, any_fp8_patterns
 from .._native.loops import KernelLoop, Loop
 from .._native.methods import (
@@ -19,7 +19,7 @@ from .._native.methods import (
     set_planner,
 )
 from .._native.parameters import Arithmetic, Comparison, Ranking
-from .formula import Formula, GridFunction, NumpyFunction
+from .formula import FormatFunction, Formula, NumpyFunction
 from .operations import OPERATIONS
 from .ufunc_loops import ExtremeLoop, FormulaLoop, ObjectComparisonLoop, PairLoop
 
@@ -41,14 +41,14 @@ def register() -> None:
 def _loop_dtypes(ufunc: np.ufunc) -> Iterator[list[DType]]:
     """As float16's loop, and with Python numbers for all but one of its inputs."""
     float16_results = next(types for types in ufunc.types if types[0] == "e")[-ufunc.nout :]
-    for row, descriptor in OURS.items():
+    for fmt, descriptor in DTYPES.items():
         ours = type(descriptor)
         results = [ours if each == "e" else type(np.dtype(each)) for each in float16_results]
         if ufunc is np.ldexp:
             yield [ours, _EXPONENT, ours]
             continue
         choices: list[DType] = [ours, PYTHON_FLOAT]
-        if _compares_large_integers(ufunc, row):
+        if _compares_large_integers(ufunc, fmt):
             choices.append(_OBJECT)
         for inputs in itertools.product(choices, repeat=ufunc.nin):
             if ours in inputs:
@@ -64,17 +64,17 @@ def _promote(ufunc: np.ufunc, given: list[DType | None]) -> list[DType | None]:
     # Given a Python number first, NumPy would promote it as a uint8 or a float16.
     strong = [each for each in inputs if each not in _WEAK]
     common = (not operation.compares and outputs[0]) or promote_dtypes(strong)
-    row = format_of(common)
-    if row is None or common is not type(OURS[row]):
+    fmt = format_of(common)
+    if fmt is None or common is not type(DTYPES[fmt]):
         return [common] * ufunc.nin + outputs
-    integer = _OBJECT if _compares_large_integers(ufunc, row) else PYTHON_FLOAT
+    integer = _OBJECT if _compares_large_integers(ufunc, fmt) else PYTHON_FLOAT
     numbers = {PYTHON_INT: integer, PYTHON_FLOAT: PYTHON_FLOAT}
     return [*(numbers.get(each, common) for each in inputs), *outputs]
 
 
-def _compares_large_integers(ufunc: np.ufunc, row: Format) -> bool:
+def _compares_large_integers(ufunc: np.ufunc, fmt: Format) -> bool:
     """Whether rounding a Python int to float64 might make it one of the format's values."""
-    return OPERATIONS[ufunc].compares and bool(row.values[row.largest_code] >= 2**53)
+    return OPERATIONS[ufunc].compares and bool(fmt.values[fmt.largest_code] >= 2**53)
 
 
 def _promote_ldexp(given: list[DType | None]) -> list[DType | None]:
@@ -90,34 +90,34 @@ def _promote_ldexp(given: list[DType | None]) -> list[DType | None]:
 
 def _plan(ufunc: np.ufunc, *operands: Descriptor) -> Loop:
     operation = OPERATIONS[ufunc]
-    row = required_format(next(filter(format_of, operands)))
+    fmt = required_format(next(filter(format_of, operands)))
     if any(each.hasobject for each in operands):
-        return ObjectComparisonLoop(ufunc, row, codes_first=operands[1].hasobject)
+        return ObjectComparisonLoop(ufunc, fmt, codes_first=operands[1].hasobject)
     of_two_codes = ufunc.nargs == 3 and ufunc.nin == 2 and operands[0] == operands[1]
     if of_two_codes and operation.ranking:
-        return ExtremeLoop(Ranking(row, **operation.ranking))
+        return ExtremeLoop(Ranking(fmt, **operation.ranking))
     if of_two_codes and operation.compares:
-        return KernelLoop("compare", Comparison(row, ufunc), [1, 1], [1])
+        return KernelLoop("compare", Comparison(fmt, ufunc), [1, 1], [1])
 
     types = "".join("d" if format_of(each) else each.char for each in operands)
     function = (
-        GridFunction(ufunc, row)
-        if operation.on_grid
+        FormatFunction(ufunc, fmt)
+        if operation.needs_format
         else NumpyFunction(ufunc, f"{types[: ufunc.nin]}->{types[ufunc.nin :]}")
     )
     formula = Formula(function, ufunc.nin, operands, keeps_nan_sign=operation.keeps_nan_sign)
     if not of_two_codes:
         return FormulaLoop(formula)
-    if operation.kernel and row.signed:
-        return PairLoop(formula, _identity(ufunc, row), operation.kernel, Arithmetic(row))
-    return PairLoop(formula, _identity(ufunc, row))
+    if operation.kernel and fmt.signed:
+        return PairLoop(formula, _identity(ufunc, fmt), operation.kernel, Arithmetic(fmt))
+    return PairLoop(formula, _identity(ufunc, fmt))
 
 
-def _identity(ufunc: np.ufunc, row: Format) -> int | str | None:
+def _identity(ufunc: np.ufunc, fmt: Format) -> int | str | None:
     if OPERATIONS[ufunc].reduces_in_float32:
         return (
-            f"{ufunc.__name__}.reduce in {row.name} would round at every step, so that 100 ones "
+            f"{ufunc.__name__}.reduce in {fmt.name} would round at every step, so that 100 ones "
             "might sum to 16: use dtype=np.float32, and cast the result if you need fp8"
         )
-    codes = np.flatnonzero(row.values == ufunc.identity)
+    codes = np.flatnonzero(fmt.values == ufunc.identity)
     return int(codes[0]) if len(codes) else None

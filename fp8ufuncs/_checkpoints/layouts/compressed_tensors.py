@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._io.problems import are_counts
+from ..._io.errors import are_counts
 from ..._scaled.blocks import BY_CHANNEL, BY_ROW, BY_TENSOR, Blocking
 from ..._scaled.scheme import Scheme
 from ..layers import patterns_for

@@ -1,6 +1,6 @@
 """DeepSeek-V3's layout. It is written with a scale for each block, and read without blocks too."""
 
-from ..._io.problems import are_counts
+from ..._io.errors import are_counts
 from ..._scaled.blocks import BY_CHANNEL, BY_TENSOR, Blocking
 from ..._scaled.scheme import Scheme
 from ..model_types import LOST_IN_FINE_GRAINED

@@ -1,10 +1,10 @@
 // Every kernel, compiled on the primitives that the including file chose.
 #include "arithmetic.h"
+#include "convert.h"
 #include "decode.h"
 #include "dither.h"
 #include "encode.h"
 #include "errors.h"
-#include "general.h"
 #include "lines.h"
 #include "look_up.h"
 #include "packed.h"

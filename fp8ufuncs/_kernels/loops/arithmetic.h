@@ -9,8 +9,8 @@
 typedef f32v float_operator(f32v a, f32v b);
 
 INLINE u16v operate_on_half(float_operator *operate, top_bytes a, top_bytes b, int half) {
-    return fold(as_bits(operate(quarter_of(a, 2 * half), quarter_of(b, 2 * half))),
-                as_bits(operate(quarter_of(a, 2 * half + 1), quarter_of(b, 2 * half + 1))));
+    return round_to_odd(as_bits(operate(quarter_of(a, 2 * half), quarter_of(b, 2 * half))),
+                        as_bits(operate(quarter_of(a, 2 * half + 1), quarter_of(b, 2 * half + 1))));
 }
 
 INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *operands, size_t count,

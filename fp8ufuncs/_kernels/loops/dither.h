@@ -50,7 +50,7 @@ INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const 
             u8v magnitudes =                                                                       \
                 clamp_unsigned(dither_half(&encoding, read_##type, values, noise, 0),              \
                                dither_half(&encoding, read_##type, values, noise, 1));             \
-            u16v a = fold_##type(values, 0), b = fold_##type(values, 1);                           \
+            u16v a = narrow_##type(values, 0), b = narrow_##type(values, 1);                       \
             store8(codes, 0, to_memory_order(finish_codes(&encoding, magnitudes, a, b, &status))); \
         }                                                                                          \
         return or_of_lanes(status);                                                                \

@@ -1,9 +1,9 @@
 // Wide floats to codes. No vector step branches on the data, so speed does not depend on the
-// values. `a` and `b` are the two halves of a step, folded. Bytes are in packed order until they
+// values. `a` and `b` are the two halves of a step, narrowed. Bytes are in packed order until they
 // are stored.
 #pragma once
 
-#include "fold.h"
+#include "round_to_odd.h"
 
 // F8_TOO_LARGE for every finite value, else F8_INFINITE or F8_NAN.
 INLINE u8v special_kinds(u16v a, u16v b) {
@@ -15,9 +15,9 @@ INLINE u8v special_kinds(u16v a, u16v b) {
 
 // The code's magnitude with `extra` more bits, rounded down.
 // Where `nudge` is 1, the same for a value just below this one.
-INLINE u16v steps(const f8_encoding *encoding, u16v folded, int extra, u16v nudge) {
+INLINE u16v steps(const f8_encoding *encoding, u16v narrowed, int extra, u16v nudge) {
     uint16_t least = encoding->least_exponent << 8;
-    u16v magnitude = folded + folded; // the exponent in the high byte, the fraction in the low
+    u16v magnitude = narrowed + narrowed; // the exponent in the high byte, the fraction in the low
     u16v shortfall = subtract_or_zero16(splat16(least | 0xFF), magnitude) & 0xFF00;
     // A subnormal gets the exponent 1, which is its leading bit, and a longer shift.
     u16v rebiased = magnitude + shortfall - (splat16(least - 0x100) + nudge);
@@ -52,9 +52,9 @@ INLINE u8v encode_nearest_away(const f8_encoding *encoding, u16v a, u16v b, u8v 
 }
 
 // 1 for the values, other than zeros, that a directed rounding takes away from zero.
-INLINE u16v points_away(const f8_encoding *encoding, u16v folded) {
+INLINE u16v points_away(const f8_encoding *encoding, u16v narrowed) {
     u16v opposite = splat16(encoding->rounding == F8_TOWARD_POSITIVE ? 0x8000 : 0);
-    u16v away = subtract_or_zero16(folded ^ opposite, splat16(0x8000));
+    u16v away = subtract_or_zero16(narrowed ^ opposite, splat16(0x8000));
     return min16(away, splat16(encoding->rounding != F8_TOWARD_ZERO));
 }
 
@@ -74,9 +74,9 @@ INLINE u8v with_one_nan(const f8_encoding *encoding, u8v codes, u16v a, u16v b) 
                    splat8(encoding->special_codes[F8_NAN]), codes);
 }
 
-INLINE u16v nearest_exponent(u16v folded) {
+INLINE u16v nearest_exponent(u16v narrowed) {
     // Stretch the binade of 2^-127, which is subnormal, to look like the others.
-    u16v normal = subtract_or_zero16(folded, subtract_or_zero16(splat16(0x80), folded));
+    u16v normal = subtract_or_zero16(narrowed, subtract_or_zero16(splat16(0x80), narrowed));
     return ((normal >> 6) + 1) >> 1;
 }
 
@@ -97,58 +97,58 @@ typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *st
 
 // A copy of the encoding cannot alias the output, so it stays in registers.
 INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
-                          size_t count, fold_function *fold_half, size_t width) {
+                          size_t count, narrowing_function *narrow_half, size_t width) {
     const char *values = operands[0];
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
     for (; codes < end; codes += LANES, values += LANES * width) {
         prefetch_step(values, width);
-        u16v a = fold_half(values, 0), b = fold_half(values, 1);
+        u16v a = narrow_half(values, 0), b = narrow_half(values, 1);
         store8(codes, 0, to_memory_order(encode(&encoding, a, b, &status)));
     }
     return or_of_lanes(status);
 }
 
 INLINE unsigned encode_each(const f8_encoding *encoding, char *const *operands, size_t count,
-                            fold_function *fold_half, size_t width) {
+                            narrowing_function *narrow_half, size_t width) {
     if (encoding->powers_of_two)
-        return encode_by(encode_power_of_two, *encoding, operands, count, fold_half, width);
+        return encode_by(encode_power_of_two, *encoding, operands, count, narrow_half, width);
     if (encoding->rounding == F8_NEAREST_EVEN)
-        return encode_by(encode_nearest_even, *encoding, operands, count, fold_half, width);
+        return encode_by(encode_nearest_even, *encoding, operands, count, narrow_half, width);
     if (encoding->rounding == F8_NEAREST_AWAY)
-        return encode_by(encode_nearest_away, *encoding, operands, count, fold_half, width);
-    return encode_by(encode_directed, *encoding, operands, count, fold_half, width);
+        return encode_by(encode_nearest_away, *encoding, operands, count, narrow_half, width);
+    return encode_by(encode_directed, *encoding, operands, count, narrow_half, width);
 }
 
 #if LANES > 1
 #define encode_all encode_each
 #else
-// One lane takes some fifty steps for a code, so each folded value's result is remembered: the
+// One lane takes some fifty steps for a code, so each narrowed value's result is remembered: the
 // code, above it the status, and a top bit that says that it is known.
-enum { KNOWN = 0x8000, FOLDED_AT_ONCE = 256 };
+enum { KNOWN = 0x8000, NARROWED_AT_ONCE = 256 };
 
-static uint16_t learn(const f8_encoding *encoding, uint16_t folded) {
+static uint16_t learn(const f8_encoding *encoding, uint16_t narrowed) {
     uint8_t code;
-    char *operands[] = {(char *)&folded, (char *)&code};
-    unsigned status = encode_each(encoding, operands, 1, fold_bfloat16, 2);
+    char *operands[] = {(char *)&narrowed, (char *)&code};
+    unsigned status = encode_each(encoding, operands, 1, narrow_bfloat16, 2);
     uint16_t entry = (uint16_t)(KNOWN | status << 8 | code);
-    store_shared(encoding->remembered + folded, entry);
+    store_shared(encoding->remembered + narrowed, entry);
     return entry;
 }
 
 INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, size_t count,
-                           fold_function *fold_half, size_t width) {
+                           narrowing_function *narrow_half, size_t width) {
     const char *values = operands[0];
     uint8_t *codes = (uint8_t *)operands[1];
-    uint16_t *remembered = encoding->remembered, folded[FOLDED_AT_ONCE];
+    uint16_t *remembered = encoding->remembered, narrowed[NARROWED_AT_ONCE];
     unsigned seen = 0;
     for (size_t run; count; count -= run, values += run * width, codes += run) {
-        run = smaller(count, FOLDED_AT_ONCE);
+        run = smaller(count, NARROWED_AT_ONCE);
         for (size_t i = 0; i < run; i++) // apart, so that compilers vectorise it
-            folded[i] = fold_half(values + i * width, 0);
+            narrowed[i] = narrow_half(values + i * width, 0);
         UNROLLED for (size_t i = 0; i < run; i++) {
-            unsigned entry = load_shared(remembered + folded[i]);
-            entry = entry ? entry : learn(encoding, folded[i]);
+            unsigned entry = load_shared(remembered + narrowed[i]);
+            entry = entry ? entry : learn(encoding, narrowed[i]);
             codes[i] = (uint8_t)entry;
             seen |= entry;
         }
@@ -159,7 +159,7 @@ INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, s
 
 #define DEFINE_ENCODER(type, width)                                                                \
     static unsigned encode_##type(const void *parameters, char *const *operands, size_t count) {   \
-        return encode_all(parameters, operands, count, fold_##type, width);                        \
+        return encode_all(parameters, operands, count, narrow_##type, width);                      \
     }
 DEFINE_ENCODER(float16, 2)
 DEFINE_ENCODER(bfloat16, 2)

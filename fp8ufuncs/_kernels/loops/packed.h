@@ -66,7 +66,7 @@ INLINE void insert(destination to, u8v low, u8v high) {
 
 INLINE u8v encode_quietly(const f8_encoding *encoding, const char *values) {
     u8v ignored = splat8(0);
-    u16v a = fold_float32(values, 0), b = fold_float32(values, 1);
+    u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
     return with_one_nan(encoding, encode_nearest_even(encoding, a, b, &ignored), a, b);
 }
 
@@ -118,7 +118,7 @@ static unsigned pack_stochastic(const void *parameters, char *const *operands, s
     for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
         u8v magnitudes = clamp_unsigned(stochastic_half(&encoding, x + i, seeds + i, 0),
                                         stochastic_half(&encoding, x + i, seeds + i, 1));
-        u16v a = fold_float32(x + i, 0), b = fold_float32(x + i, 1);
+        u16v a = narrow_float32(x + i, 0), b = narrow_float32(x + i, 1);
         u8v codes =
             with_one_nan(&encoding, finish_codes(&encoding, magnitudes, a, b, &ignored), a, b);
         insert((destination){old + i, shifts + i, result + i, 0xFF}, codes, splat8(0));

@@ -34,10 +34,10 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
     return 0;
 }
 
-INLINE u16v folded_quotients(read_function *read, const char *values, step_scales scales,
-                             int half) {
-    return fold(quotient_of(read, values, scales, 2 * half),
-                quotient_of(read, values, scales, 2 * half + 1));
+INLINE u16v narrowed_quotients(read_function *read, const char *values, step_scales scales,
+                               int half) {
+    return round_to_odd(quotient_of(read, values, scales, 2 * half),
+                        quotient_of(read, values, scales, 2 * half + 1));
 }
 
 // In one loop, the divider works on a step while the other units round the one before.
@@ -51,8 +51,8 @@ INLINE unsigned quantize_all(const f8_division *division, char *const *operands,
     u8v unused = splat8(0);
     for (; codes < end; codes += LANES, values += LANES * width) {
         prefetch_two_steps(values, width, ahead);
-        u16v a = folded_quotients(read, values, scales, 0),
-             b = folded_quotients(read, values, scales, 1);
+        u16v a = narrowed_quotients(read, values, scales, 0),
+             b = narrowed_quotients(read, values, scales, 1);
         store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &unused)));
         next_scales(&scales);
     }

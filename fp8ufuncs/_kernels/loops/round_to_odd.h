@@ -1,25 +1,27 @@
-// Each wide float, folded to a bfloat16 whose last bit also records any bits that were cut off.
+// Narrows each wide float to a bfloat16 by rounding to odd: the last bit records any bits cut off.
 // That rounds to fp8 just as the original does, and fits twice as many values in a register.
 #pragma once
 
 #include "read.h"
 
-typedef u16v fold_function(const char *step, int half);
+typedef u16v narrowing_function(const char *step, int half);
 
-INLINE u16v fold(u32v a, u32v b) { return split32(a, b, 1) | min16(split32(a, b, 0), splat16(1)); }
-
-INLINE u16v fold_bfloat16(const char *step, int half) { return load16(step, half); }
-
-INLINE u16v fold_float32(const char *step, int half) {
-    return fold(load32(step, 2 * half), load32(step, 2 * half + 1));
+INLINE u16v round_to_odd(u32v a, u32v b) {
+    return split32(a, b, 1) | min16(split32(a, b, 0), splat16(1));
 }
 
-INLINE u16v fold_float16(const char *step, int half) {
-    return fold(read_float16(step, 2 * half), read_float16(step, 2 * half + 1));
+INLINE u16v narrow_bfloat16(const char *step, int half) { return load16(step, half); }
+
+INLINE u16v narrow_float32(const char *step, int half) {
+    return round_to_odd(load32(step, 2 * half), load32(step, 2 * half + 1));
+}
+
+INLINE u16v narrow_float16(const char *step, int half) {
+    return round_to_odd(read_float16(step, 2 * half), read_float16(step, 2 * half + 1));
 }
 
 // A float32 that rounds as the float64 does. Finite stays finite, and non-zero stays non-zero.
-INLINE u32v narrow_float64(const char *step, int quarter) {
+INLINE u32v float32_from_float64(const char *step, int quarter) {
     u64v a = load64(step, 2 * quarter), b = load64(step, 2 * quarter + 1);
     u32v bits = split64(a, b, 1) | min32(split64(a, b, 0), splat32(1));
     u32v magnitude = bits & 0x7FFFFFFF;
@@ -33,6 +35,7 @@ INLINE u32v narrow_float64(const char *step, int quarter) {
     return field << 3 | (bits & 0x80000000);
 }
 
-INLINE u16v fold_float64(const char *step, int half) {
-    return fold(narrow_float64(step, 2 * half), narrow_float64(step, 2 * half + 1));
+INLINE u16v narrow_float64(const char *step, int half) {
+    return round_to_odd(float32_from_float64(step, 2 * half),
+                        float32_from_float64(step, 2 * half + 1));
 }

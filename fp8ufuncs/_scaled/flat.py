@@ -1,4 +1,4 @@
-"""Anything that gives its items a range at a time: an array, a file, or dequantized codes."""
+"""Whatever gives its items as flat ranges in C order: an array, a file, or dequantized codes."""
 
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from .tiling import boxes
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class Items(Protocol):
+class FlatData(Protocol):
     @property
     def shape(self) -> Shape: ...
 
@@ -39,7 +39,7 @@ def working_dtype(dtype: Descriptor) -> Descriptor:
     )
 
 
-class ArrayItems:
+class FlatArray:
     def __init__(self, array: NDArray[Any]) -> None:
         self.shape, self.dtype, self._array = array.shape, native(array.dtype), array
         flags = array.flags

@@ -82,7 +82,7 @@ def _inherit_access(new: Path, old: Path) -> None:
 
 
 @contextmanager
-def staged(destination: Path, *, replaces: bool) -> Iterator[Path]:
+def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
     """A path at which to make a file or a folder, which becomes `destination` on success.
 
     If that is a symbolic link, the link stays and its target is written.

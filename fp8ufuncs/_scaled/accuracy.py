@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor, format_of, required_format
 from . import block_kernels
-from .decoding import Coded, ScaledItems, decoding_of
-from .items import FLOAT64, Items, working_dtype
+from .decoding import Coded, FlatScaled, decoding_of
+from .flat import FLOAT64, FlatData, working_dtype
 from .scheme import largest_value
 from .tiling import Piece, Tiling, tiling_of
 
@@ -152,21 +152,23 @@ def _norm_and_peak(scratch: NDArray[np.float64]) -> tuple[float, float]:
 class Comparison:
     """Finds the errors of the pieces of `tiling` in any order, on any thread."""
 
-    def __init__(self, original: Items, quantized: Items, *, needs_spread: bool = True) -> None:
+    def __init__(
+        self, original: FlatData, quantized: FlatData, *, needs_spread: bool = True
+    ) -> None:
         if original.shape != quantized.shape:
             raise ValueError(f"the shapes {original.shape} and {quantized.shape} differ")
         self._original, self._dtype = original, working_dtype(original.dtype)
         self._needs_spread = needs_spread
         working_dtype(quantized.dtype)
-        row = format_of(quantized.dtype)
-        self._quantized = ScaledItems.unscaled(quantized) if row and row.signed else quantized
+        fmt = format_of(quantized.dtype)
+        self._quantized = FlatScaled.unscaled(quantized) if fmt and fmt.signed else quantized
         self.tiling: Tiling = tiling_of(original.shape, (1,) * len(original.shape))
-        if isinstance(self._quantized, ScaledItems):
+        if isinstance(self._quantized, FlatScaled):
             self.tiling = self._quantized.tiling
 
     def errors(self, piece: Piece) -> Errors:
         values = self._original.read(piece.items)
-        if not isinstance(self._quantized, ScaledItems):
+        if not isinstance(self._quantized, FlatScaled):
             restored = self._quantized.read(piece.items)
             return errors_of_values(values, restored, needs_spread=self._needs_spread)
         coded = self._quantized.coded(piece)

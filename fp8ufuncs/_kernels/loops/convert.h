@@ -49,8 +49,8 @@ INLINE u64v round_to_unit(int rounding, unpacked value, u64v unit, u64v noise) {
     u64v dropped = larger - value.exponent, seen = up_to_63(dropped);
     u64v aligned = value.significand >> up_to_63(dropped - seen);
     u64v whole = aligned >> seen << up_to_63(larger - unit);
-    u64v sticky = nonzero(dropped - seen) & nonzero(value.significand) & 1;
-    u64v fraction = (aligned << (63 - seen) & almost_one) | sticky;
+    u64v inexact = nonzero(dropped - seen) & nonzero(value.significand) & 1;
+    u64v fraction = (aligned << (63 - seen) & almost_one) | inexact;
     switch (rounding) {
     case F8_NEAREST_EVEN: fraction += half - 1 + (whole & 1); break;
     case F8_NEAREST_AWAY: fraction += half; break;
@@ -146,25 +146,26 @@ INLINE void store_wide(char *step, const wide_step *wide, size_t width) {
 }
 
 static unsigned convert(const void *parameters, char *const *operands, size_t count) {
-    const f8_general general = *(const f8_general *)parameters;
-    const f8_result *result = &general.result;
-    bool stochastic = general.rounding == F8_STOCHASTIC;
+    const f8_any_conversion conversion = *(const f8_any_conversion *)parameters;
+    const f8_result *result = &conversion.result;
+    bool stochastic = conversion.rounding == F8_STOCHASTIC;
     u64v status = splat64(0);
     wide_step noise = {{splat64(0)}};
     for (size_t i = 0; i < count; i += LANES) {
-        wide_step wide = load_wide(operands[0] + i * general.source.width, general.source.width);
+        wide_step wide =
+            load_wide(operands[0] + i * conversion.source.width, conversion.source.width);
         if (stochastic)
             noise = load_wide(operands[1] + 4 * i, 4);
         // In stages, as one part's whole chain of steps is too long for a CPU to overlap the next.
         unpacked values[8];
         u64v leading[8];
         for (int p = 0; p < PARTS(8); p++) {
-            values[p] = unpack(&general.source, wide.parts[p]);
+            values[p] = unpack(&conversion.source, wide.parts[p]);
             leading[p] = leading_exponent(values[p]);
         }
         for (int p = 0; p < PARTS(8); p++)
-            wide.parts[p] = round_to_unit(general.rounding, values[p], unit_for(result, leading[p]),
-                                          noise.parts[p]);
+            wide.parts[p] = round_to_unit(conversion.rounding, values[p],
+                                          unit_for(result, leading[p]), noise.parts[p]);
         for (int p = 0; p < PARTS(8); p++)
             wide.parts[p] =
                 result->is_float

@@ -1,11 +1,11 @@
-"""What we note of a quantized tensor, in safetensors' metadata or in Zarr's attributes."""
+"""What we record of a quantized tensor, in safetensors' metadata or in Zarr's attributes."""
 
 from pathlib import Path
 from typing import Any
 
 from .._base.known_dtypes import WIDE_FLOATS, Descriptor
 from .._scaled.blocks import Shape
-from .problems import are_counts, bad_file
+from .errors import are_counts, bad_file
 from .stored import Scaling
 
 KEY = "fp8ufuncs"
@@ -15,8 +15,8 @@ WHAT = f"the {KEY} metadata"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 
 
-def check_version(path: Path, notes: Any) -> None:
-    version = notes.get("version") if isinstance(notes, dict) else None
+def check_version(path: Path, record: Any) -> None:
+    version = record.get("version") if isinstance(record, dict) else None
     if type(version) is int and version > NEWEST_VERSION:
         raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
     if version not in range(FIRST_VERSION, NEWEST_VERSION + 1):
@@ -30,8 +30,8 @@ def describe(scaling: Scaling) -> dict[str, Any]:
 
 
 def block_and_original(
-    path: Path, name: str, note: dict[str, Any], shape: Shape
+    path: Path, name: str, record: dict[str, Any], shape: Shape
 ) -> tuple[Shape, Descriptor | None]:
-    if not are_counts(note.get("block"), least=1) or len(note["block"]) != len(shape):
+    if not are_counts(record.get("block"), least=1) or len(record["block"]) != len(shape):
         raise bad_file(path, f"{WHAT} gives {name!r} a block that does not fit it")
-    return tuple(note["block"]), _ORIGINALS.get(str(note.get("dtype")))
+    return tuple(record["block"]), _ORIGINALS.get(str(record.get("dtype")))
