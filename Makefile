@@ -24,13 +24,13 @@ test: $(BUILT) $(VENV)/has-test
 	$(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
-	$(BIN)/pytest -q --network tests/test_real_model.py
+	$(BIN)/pytest -q --network tests/dtypes/test_real_model.py
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -q --peers -m peers tests/test_peers.py tests/test_neighbours.py
+	$(BIN)/pytest -q --peers -m peers tests/checkpoints/test_peers.py tests/test_neighbours.py
 
 test-emulated: $(BUILT) $(VENV)/has-test
-	$(BIN)/pytest -q --emulated tests/test_other_architecture.py $(ARGS)
+	$(BIN)/pytest -q --emulated tests/kernels/test_other_architecture.py $(ARGS)
 
 test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
 	$(BIN)/pytest -v --installs tests/test_installs.py

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ._base.known_dtypes import as_array, as_dtype, check_out
 from ._base.modes import Overflow, Rounding, random_key
 from ._dtypes.conversions import converter_for
-from ._dtypes.converter import Converter, warn
+from ._dtypes.converter import Converter
+from ._native.loops import report
 
 
 def convert(
@@ -52,7 +53,7 @@ def convert(
         else:
             result, status = converter.convert(array, out, key)
             if status:
-                warn(status)
+                report(status)
     return result if array is x or out is not None or isinstance(x, np.ndarray) else result[()]
 
 

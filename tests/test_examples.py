@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fp8ufuncs as f8
 from files import model_weights, write_model
@@ -54,3 +55,26 @@ def test_search_embeddings_finds_the_true_neighbours(tmp_path, rng):
     np.save(tmp_path / "x.npy", rng.standard_normal((500, 64)))
     recall = example("search_embeddings", tmp_path / "x.npy").stdout.split()[-1]
     assert 0.9 < float(recall) < 1
+
+
+@pytest.mark.parametrize("dtype", [">f8", "i2"])
+def test_the_demo_on_a_file(tmp_path, dtype):
+    path = tmp_path / "my données.NPY"
+    with path.open("wb") as file:
+        np.save(file, np.asfortranarray([[17, 17], [17, 1000]], dtype))
+    output = example("demo", path).stdout
+    assert ("Quantized 1 of 1" in output) == (dtype != "i2")
+    rows = {line.split()[0]: line.split() for line in output.splitlines() if line}
+    assert [*rows["e4m3fn"][1:3], rows["e4m3fn"][-1]] == ["5.88%", "1", "yes"]
+
+
+@pytest.mark.parametrize("content", [None, b"text", np.array(["a"])], ids=repr)
+def test_the_demo_gives_a_bad_file_one_line(tmp_path, content):
+    path = tmp_path / "bad.npy"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content is not None:
+        np.save(path, content)
+    result = example("demo", path)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "bad.npy" in result.stderr

@@ -13,7 +13,7 @@ LOST_IN_FINE_GRAINED = (
 )
 
 # Its conversion mapping renames these models' linear layers, but not compressed-tensors' `ignore`.
-# `python tests/renamed_types.py` prints this list.
+# `python tests/checkpoints/renamed_types.py` prints this list.
 _RENAMED = """
 altclip aria_text audio-spectrogram-transformer axk2 bailing_hybrid beit cohere_asr cohere_asr_v2
 conditional_detr cosmos3_edge cosmos3_omni d_fine deepseek_ocr2 deepseek_v4 deformable_detr deit

@@ -56,14 +56,9 @@ def _computing(source: Descriptor, result: Descriptor, mode: Mode) -> Converter:
         return Converter(source, result, mode, _DITHERS[name], Encoding(fmt, mode), read_as=read_as)
     if fmt and not mode.stochastic and (fmt.signed or mode.rounding == "nearest_even"):
         kernel, conversion = ENCODERS[name]
+        encoding = Encoding(fmt, mode)
         return Converter(
-            source,
-            result,
-            mode,
-            kernel,
-            Encoding(fmt, mode),
-            read_as=read_as,
-            conversion=conversion,
+            source, result, mode, kernel, encoding, read_as=read_as, conversion=conversion
         )
     parameters = AnyConversion(read_as, _native(result), mode)
     return Converter(source, result, mode, "convert", parameters, read_as=read_as)

@@ -5,7 +5,6 @@ from libc.stdint cimport uint32_t, uint64_t
 from .._native cimport iterator as it
 from .._native.engine cimport run_job
 from .._native.kernels cimport F8_RANDOM_BITS, f8_job, f8_operand
-from .._native.loops cimport report
 from .._native.numpy_api cimport NPY_SAFE_CASTING, Py_NewRef, PyArray_Descr, PyObject, import_numpy
 
 import numpy as np
@@ -94,8 +93,3 @@ cdef class Converter(KernelLoop):
         cdef int status = run_job(&job)
         stream.first_index += count
         return status
-
-
-def warn(int status):
-    """As np.errstate says."""
-    report(status)

@@ -16,25 +16,22 @@ from .scalar import Float8
 
 
 def _register(fmt: Format) -> type[Float8]:
-    codec = Codec(fmt)
+    scalar = (codec := Codec(fmt)).scalar_type
     known_dtypes.add(fmt, dtype_class.register(codec, cast_specs(fmt), common_dtype))
-    np.sctypeDict[fmt.name] = codec.scalar_type
+    np.sctypeDict[fmt.name] = scalar
     # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
-    limits = vars(np.finfo(codec.scalar_type))
+    limits = vars(np.finfo(scalar))
     limits["nexp"] = limits["iexp"] = fmt.exponent_bits
-    limits["epsneg"] = codec.scalar_type(2.0 ** (-fmt.mantissa_bits - 1))
+    limits["epsneg"] = scalar(2.0 ** (-fmt.mantissa_bits - 1))
     if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
-        info = np.finfo(codec.scalar_type)
-        masked.max_filler[codec.scalar_type], masked.min_filler[codec.scalar_type] = (
-            info.min,
-            info.max,
-        )
+        info = np.finfo(scalar)
+        masked.max_filler[scalar], masked.min_filler[scalar] = info.min, info.max
     register_dlpack = getattr(np.dtypes, "register_dlpack_dtype", None)  # NumPy 2.5
     if register_dlpack and fmt.dlpack_code:
         # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
         with suppress(ValueError):
             register_dlpack((fmt.dlpack_code, fmt.bits), known_dtypes.DTYPES[fmt])
-    return codec.scalar_type
+    return scalar
 
 
 set_planner(None, plan_cast)

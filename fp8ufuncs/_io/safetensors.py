@@ -183,11 +183,8 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
         }
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
     for name, (dtype, shape) in contents.items():
-        header[name] = {
-            "dtype": _TAGS.get(dtype, "U8"),
-            "shape": shape,
-            "data_offsets": spans[name],
-        }
+        tag = _TAGS.get(dtype, "U8")
+        header[name] = {"dtype": tag, "shape": shape, "data_offsets": spans[name]}
     text = _json(header).encode()
     text += b" " * (-len(text) % 8)
     if len(text) > LARGEST:

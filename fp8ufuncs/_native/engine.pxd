@@ -23,14 +23,13 @@ cdef void add_totals(
     f8_kernel_id kernel, const void *parameters, char *codes, Py_ssize_t stride, size_t count,
     uint64_t *totals, size_t total_count,
 ) noexcept nogil
-cdef unsigned add_product(
-    const f8_matrix *matrix, const float *vector, float *results
-) noexcept nogil
 
-# See scaling.h.
-cdef void (*measure)(const f8_blocked_array *, const f8_quantizer *, char *) noexcept nogil
+# See product.h and scaling.h.
+ctypedef const f8_blocked_array *Blocked
+cdef unsigned (*add_product)(const f8_matrix *, const float *, float *) noexcept nogil
+cdef void (*measure)(Blocked, const f8_quantizer *, char *) noexcept nogil
 cdef void (*choose_scales)(const f8_quantizer *, char *, size_t, float *, size_t) noexcept nogil
-cdef void (*quantize)(const f8_blocked_array *, const f8_quantizer *, int, f8_stream) noexcept nogil
-cdef unsigned (*dequantize)(const f8_blocked_array *, f8_kernel_id, const f8_decoding *) noexcept nogil
-cdef void (*audit)(const f8_blocked_array *, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
-cdef unsigned (*dot_scaled)(const f8_blocked_array *, const f8_decoding *, float *) noexcept nogil
+cdef void (*quantize)(Blocked, const f8_quantizer *, int, f8_stream) noexcept nogil
+cdef unsigned (*dequantize)(Blocked, f8_kernel_id, const f8_decoding *) noexcept nogil
+cdef void (*audit)(Blocked, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
+cdef unsigned (*dot_scaled)(Blocked, const f8_decoding *, float *) noexcept nogil

@@ -71,6 +71,7 @@ INVALID = F8_INVALID
 
 measure, choose_scales, quantize = f8_measure, f8_choose_scales, f8_quantize
 dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
+add_product = f8_add_product
 
 
 cdef bint has_vectors() noexcept nogil:
@@ -108,12 +109,6 @@ cdef void add_totals(
     job.kernel, job.parameters, job.count, job.inputs, job.outputs = kernel, parameters, count, 1, 0
     job.operands[0] = f8_operand(codes, stride, 1, F8_AS_IS)
     f8_add_totals(&job, totals, total_count)
-
-
-cdef unsigned add_product(
-    const f8_matrix *matrix, const float *vector, float *results
-) noexcept nogil:
-    return f8_add_product(matrix, vector, results)
 
 
 cdef class DefaultModes:

@@ -25,38 +25,24 @@ cdef extern from "job.h" nogil:
         F8_AS_IS, F8_RANDOM_BITS
 
     ctypedef struct f8_encoding:
-        bint powers_of_two
-        bint signed_zero
+        bint powers_of_two, signed_zero
         uint8_t rounding
         bint always_overflows
-        uint8_t mantissa_bits
-        uint8_t least_exponent
-        uint8_t largest
-        uint8_t special_codes[16]
-        uint8_t special_status[16]
+        uint8_t mantissa_bits, least_exponent, largest, special_codes[16], special_status[16]
         uint16_t *remembered
 
     ctypedef struct f8_source:
         size_t width
         bint is_signed
-        int mantissa_bits
-        int unit_exponent
+        int mantissa_bits, unit_exponent
         uint64_t infinity
 
     ctypedef struct f8_result:
         size_t width
-        bint is_float
-        bint signed_zero
-        bint powers_of_two
-        int mantissa_bits
-        int unit_exponent
-        uint64_t largest[2]
-        uint64_t too_large[2]
-        uint64_t infinite[2]
-        uint64_t nan
-        uint8_t too_large_status[2]
-        uint8_t infinite_status
-        uint8_t nan_status
+        bint is_float, signed_zero, powers_of_two
+        int mantissa_bits, unit_exponent
+        uint64_t largest[2], too_large[2], infinite[2], nan
+        uint8_t too_large_status[2], infinite_status, nan_status
 
     ctypedef struct f8_any_conversion:
         f8_source source
@@ -64,48 +50,29 @@ cdef extern from "job.h" nogil:
         uint8_t rounding
 
     ctypedef struct f8_stream:
-        uint64_t key
-        uint64_t first_index
+        uint64_t key, first_index
 
     ctypedef struct f8_decoding:
-        uint8_t mantissa_bits
-        uint8_t rebias
-        uint8_t special_mask
-        uint8_t first_special
-        uint8_t special_count
-        uint8_t lowest[2][16]
+        uint8_t mantissa_bits, rebias, special_mask, first_special, special_count, lowest[2][16]
         uint8_t special[2][16]
         const uint16_t *values
 
     ctypedef struct f8_table:
         size_t width
         const char *entries
-        uint8_t top[2][256]
-        uint8_t status[256]
+        uint8_t top[2][256], status[256]
         bint has_status
 
     ctypedef struct f8_ranking:
-        uint8_t pivot
-        uint8_t flip
-        uint8_t offset
+        uint8_t pivot, flip, offset
         bint magnitudes
 
     ctypedef struct f8_wide_ranking:
-        uint64_t reflect
-        uint64_t offset
-        uint64_t flip
-        uint64_t infinity
-        uint64_t nan
-        uint64_t signalling
+        uint64_t reflect, offset, flip, infinity, nan, signalling
 
     ctypedef struct f8_comparison:
         f8_ranking ranking
-        uint8_t last_number
-        uint8_t negative_zero
-        uint8_t if_less
-        uint8_t if_equal
-        uint8_t if_greater
-        uint8_t if_nan
+        uint8_t last_number, negative_zero, if_less, if_equal, if_greater, if_nan
 
     ctypedef struct f8_arithmetic:
         f8_decoding decoding
@@ -113,17 +80,11 @@ cdef extern from "job.h" nogil:
 
     ctypedef struct f8_summation:
         uint8_t shift
-        bint has_inf
-        bint four_bytes
-        uint8_t largest
-        uint8_t nan_sign
-        uint8_t significands[16]
-        uint8_t powers[4][16]
+        bint has_inf, four_bytes
+        uint8_t largest, nan_sign, significands[16], powers[4][16]
 
     ctypedef struct f8_scale_rule:
-        uint32_t max_value
-        uint32_t least
-        uint32_t largest
+        uint32_t max_value, least, largest
         int dropped_bits
         bint upward
 
@@ -132,13 +93,8 @@ cdef extern from "job.h" nogil:
         double limit
 
     ctypedef struct f8_errors:
-        double total
-        double signal
-        double noise
-        double largest_error
-        uint64_t saturated
-        uint64_t flushed
-        uint64_t nonfinite
+        double total, signal, noise, largest_error
+        uint64_t saturated, flushed, nonfinite
 
     ctypedef struct f8_operand:
         char *data
@@ -150,8 +106,7 @@ cdef extern from "job.h" nogil:
         f8_kernel_id kernel
         const void *parameters
         size_t count
-        int inputs
-        int outputs
+        int inputs, outputs
         f8_operand operands[5]
 
     bint f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count)
@@ -159,18 +114,14 @@ cdef extern from "job.h" nogil:
 cdef extern from "scaling.h" nogil:
     ctypedef struct f8_blocked_array:
         int axes
-        size_t shape[64]
-        size_t block[64]
+        size_t shape[64], block[64]
         char *values
         char *codes
         float *scales
         size_t width
 
     ctypedef struct f8_quantizer:
-        f8_kernel_id measure
-        f8_kernel_id choose
-        f8_kernel_id divide
-        f8_kernel_id quantize
+        f8_kernel_id measure, choose, divide, quantize
         uint64_t infinity
         f8_scale_rule rule
         f8_job encode
@@ -180,7 +131,5 @@ cdef extern from "product.h" nogil:
         const f8_decoding *decoding
         const float *values
         const char *codes
-        size_t rows
-        size_t columns
-        ptrdiff_t row_stride
-        ptrdiff_t column_stride
+        size_t rows, columns
+        ptrdiff_t row_stride, column_stride

@@ -35,4 +35,4 @@ cdef enum:
     FEWEST_FOR_A_KERNEL = 24
 
 
-cdef int report(int status) except -1
+cpdef int report(int status) except -1

@@ -20,7 +20,7 @@ _CONVERSION_BY_CHOICES = {
 }
 
 
-cdef int report(int status) except -1:
+cpdef int report(int status) except -1:
     """Warn or raise as np.errstate says, where NumPy will not look at the flags."""
     if status:
         PyUFunc_GiveFloatingpointErrors(

@@ -3,12 +3,13 @@
 import itertools
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .._base.known_dtypes import nbytes
 from .._checkpoints import folders
 from .._io import safetensors
 from .._io.atomic import check_vacant, written_atomically
@@ -18,8 +19,11 @@ from .._io.kinds import KINDS, SAFETENSORS, WRITABLE, FileKind
 from .._io.stamps import entries_under
 from .._io.stored import Source
 from .._scaled.accuracy import Errors
+from .._scaled.blocks import scales_shape
+from .sources import left_out_notes, open_source, skipped_names, with_columns
 from .steps import Step, naming
-from .workers import Advance, Task, Workers, workers_at
+from .summary import Summary, TensorSummary
+from .workers import Advance, Progress, Task, Workers, workers_at
 
 
 def check_destination(destination: Path, sources: list[Source], *, force: bool) -> None:
@@ -56,19 +60,55 @@ def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
 
 
 class Output:
+    """Opens a job's source and checks its destination. Nothing is written until `carry_out`."""
+
     def __init__(
-        self, source: Source, destination: Path, *, force: bool, scheduler: str | None
+        self,
+        path: Path,
+        destination: Path,
+        column: Sequence[str],
+        force: bool,
+        scheduler: str | None,
+        follows_config: bool = True,
     ) -> None:
-        self.source, self._destination = source, destination
+        if scheduler:  # its workers have other current folders
+            path, destination = path.absolute(), destination.absolute()
+        source = open_source(path, follows_config=follows_config)
+        self.source = source = with_columns(source, column, needs_choice=True)
+        self._destination, self._skipped_files = destination, source.other_files
         self._force, self._scheduler, suffix = force, scheduler, destination.suffix.lower()
         self.kind = kind = WRITABLE.get(suffix)  # a folder has none
         self.holds_scales = not kind or kind.holds_scales
-        self.skipped_files = source.other_files
         check_destination(destination, [source], force=force)
         if kind and not kind.is_store and destination.is_dir():
             raise ValueError(f"{destination}: is a folder")
         if not kind and (suffix in KINDS or not source.is_folder):
             raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
+
+    def carry_out(
+        self,
+        action: str,
+        notes: list[str],
+        steps: Mapping[str, Step],
+        config: dict[str, Any] | None,
+        progress: Progress,
+    ) -> Summary:
+        summary = Summary(action, notes)
+        with progress(sum(step.tensor.data.nbytes for step in steps.values())) as advance:
+            errors = self.write(steps, config, advance)
+        if self._skipped_files:
+            notes.append(f"Not copied: {skipped_names(self.source, self._skipped_files)}.")
+        notes += left_out_notes(self.source)
+        for name, step in steps.items():
+            shape, scaling = step.tensor.data.shape, step.scaling
+            size = nbytes(step.dtype, shape)
+            size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
+            found = None if step.reason else errors[name]
+            summary.tensors[name] = TensorSummary(
+                step.dtype, shape, scaling, size, step.tensor.nbytes, step.reason, found
+            )
+        summary.add_warnings()
+        return summary.finished()
 
     def write(
         self, steps: Mapping[str, Step], config: dict[str, Any] | None, advance: Advance
@@ -124,7 +164,7 @@ class Output:
         if config is not None:
             folders.write_json(folder / folders.CONFIG, config)
         if is_checkpoint:
-            self.skipped_files = folders.copy_other_files(source, folder)
+            self._skipped_files = folders.copy_other_files(source, folder)
         return errors
 
 

@@ -4,12 +4,11 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of, nbytes
+from .._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of
 from .._checkpoints import models
 from .._checkpoints.codes import is_activation_scale
 from .._checkpoints.descriptions import without_settings
@@ -18,14 +17,14 @@ from .._checkpoints.layouts import DEFAULT_LAYOUT, KEY, WRITABLE_LAYOUTS
 from .._checkpoints.pairing import BARE_CODES
 from .._checkpoints.review import Review
 from .._io.stored import Scaling, Source, Tensor
-from .._scaled.blocks import BY_ROW, BY_TENSOR, Blocking, scales_shape
+from .._scaled.blocks import BY_ROW, BY_TENSOR, Blocking
 from .._scaled.flat import FLOAT32
 from .._scaled.scheme import E8M0, ScaleRounding, Scheme
 from . import steps
 from .output import Output
-from .sources import left_out_notes, open_source, skipped_names, some_of, with_columns
+from .sources import some_of
 from .steps import Step
-from .summary import Summary, TensorSummary
+from .summary import Summary
 from .workers import Progress, no_progress
 
 # The blocking and the type of scale for each word that `scale` may be, besides a block.
@@ -52,22 +51,6 @@ def parse_scale(text: str) -> tuple[Blocking | None, Descriptor]:
     return Blocking(sizes=sizes, adapts=True), FLOAT32
 
 
-def _open(
-    source: Path,
-    destination: Path,
-    column: Sequence[str],
-    force: bool,
-    scheduler: str | None,
-    *,
-    follows_config: bool = True,
-) -> Output:
-    if scheduler:  # its workers have other current folders
-        source, destination = source.absolute(), destination.absolute()
-    opened = open_source(source, follows_config=follows_config)
-    opened = with_columns(opened, column, needs_choice=True)
-    return Output(opened, destination, force=force, scheduler=scheduler)
-
-
 def _format_notes(suffix: str | None) -> list[str]:
     return [_FORMAT_NOTES[suffix]] if suffix in _FORMAT_NOTES else []
 
@@ -86,7 +69,7 @@ def quantize(
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> Summary:
-    output = _open(source, destination, column, force, scheduler)
+    output = Output(source, destination, column, force, scheduler)
     opened, patterns = output.source, Patterns(include, exclude)
     if opened.config is not None and output.kind:
         raise ValueError(f"{destination}: a model needs a folder, for its config.json")
@@ -100,7 +83,11 @@ def quantize(
                 f"{opened.path}: is already quantized: "
                 "to change how, use requantize or the original"
             )
-        return _pass_through(output, progress)
+        kept = {
+            name: steps.keeping(each, _reason_not_to_quantize(each) or "left alone by its config")
+            for name, each in opened.tensors.items()
+        }
+        return output.carry_out("quantized", [], kept, opened.config, progress)
     if not output.holds_scales and scale not in (None, "none"):
         raise ValueError(f"{destination}: holds codes alone: scales need .safetensors")
 
@@ -115,9 +102,8 @@ def quantize(
     plan = {}
     scales = {opened.full_name(f, n) for f in opened.files for n in f.tensors if n in review.scales}
     for name, tensor in opened.tensors.items():
-        reason = _reason_not_to_quantize(tensor) or (
-            "already quantized" if name in scales else None
-        )
+        reason = _reason_not_to_quantize(tensor)
+        reason = reason or ("already quantized" if name in scales else None)
         reason = reason or (model.reason_to_keep(name, tensor) if model else None)
         if reason := reason or patterns.reason_to_keep(name):
             plan[name] = steps.keeping(tensor, reason)
@@ -138,7 +124,7 @@ def quantize(
     if format and formats - {DTYPES[scheme.format]}:
         notes.append("Some tensors were already in another fp8 format: requantize changes those.")
     config = model.new_config({name for name in plan if not plan[name].reason}) if model else None
-    return _carry_out(Summary("quantized", notes), output, plan, config, progress)
+    return output.carry_out("quantized", notes, plan, config, progress)
 
 
 def _reason_not_to_quantize(tensor: Tensor) -> str | None:
@@ -152,25 +138,14 @@ def _check_patterns(source: Source, patterns: Patterns, plan: dict[str, Step]) -
     for pattern in patterns.include:
         reasons = {step.reason for name, step in plan.items() if matches(name, pattern)}
         if not reasons & {None, "excluded"}:
-            found = (
-                f"only what is kept ({', '.join(sorted(map(str, reasons)))})"
-                if reasons
-                else "no tensor"
-            )
+            listed = ", ".join(sorted(map(str, reasons)))
+            found = f"only what is kept ({listed})" if reasons else "no tensor"
             raise ValueError(f"{source.path}: --include {pattern!r} matches {found}")
     return [
         f"--exclude {pattern!r} matched no tensor."
         for pattern in patterns.exclude
         if not any(matches(name, pattern) for name in plan)
     ]
-
-
-def _pass_through(output: Output, progress: Progress) -> Summary:
-    plan = {
-        name: steps.keeping(tensor, _reason_not_to_quantize(tensor) or "left alone by its config")
-        for name, tensor in output.source.tensors.items()
-    }
-    return _carry_out(Summary("quantized"), output, plan, output.source.config, progress)
 
 
 def dequantize(
@@ -184,7 +159,7 @@ def dequantize(
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> Summary:
-    output = _open(source, destination, column, force, scheduler, follows_config=not bare_codes)
+    output = Output(source, destination, column, force, scheduler, follows_config=not bare_codes)
     opened = output.source
     notes = [] if bare_codes else Review(opened).check(BARE_CODES)
 
@@ -205,16 +180,15 @@ def dequantize(
             f"Dropped {len(dropped)} scale(s) or zero point(s), as a plain model has none: "
             f"{some_of(sorted(dropped))}."
         )
-    if unscaled := [
-        name for name, each in plan.items() if not (each.reason or each.tensor.scaling)
-    ]:
+    unscaled = [name for name, each in plan.items() if not (each.reason or each.tensor.scaling)]
+    if unscaled:
         verb = "Used" if bare_codes else "Found"
         notes.append(
             f"{verb} no scales for {len(unscaled)} tensor(s), so took their codes as values: "
             f"{some_of(unscaled)}."
         )
     config = opened.config and without_settings(opened.config)
-    return _carry_out(Summary("dequantized", notes), output, plan, config, progress)
+    return output.carry_out("dequantized", notes, plan, config, progress)
 
 
 def requantize(
@@ -229,16 +203,15 @@ def requantize(
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> Summary:
-    output = _open(source, destination, column, force, scheduler, follows_config=not bare_codes)
+    output = Output(source, destination, column, force, scheduler, follows_config=not bare_codes)
     opened = output.source
     notes = [] if bare_codes else Review(opened).check(BARE_CODES)
     target, tensors = FORMATS[format], opened.tensors
     if not any(each.holds_codes for each in tensors.values()):
         among = " among those picked" if column else ""
         raise ValueError(f"{opened.path}: has no fp8 tensor{among}: use quantize")
-    if scale_rounding and not any(
-        each.scaling and each.scaling.dtype == E8M0 for each in tensors.values()
-    ):
+    has_powers = any(each.scaling and each.scaling.dtype == E8M0 for each in tensors.values())
+    if scale_rounding and not has_powers:
         raise ValueError(f"{opened.path}: --scale-rounding is for e8m0 scales, and it has none")
     notes += _format_notes(format)
     if opened.config is not None:
@@ -264,33 +237,4 @@ def requantize(
     config = opened.config
     if config and bare_codes:  # it would pair the new codes with the old scales
         config = without_settings(config)
-    return _carry_out(Summary("requantized", notes), output, plan, config, progress)
-
-
-def _carry_out(
-    summary: Summary,
-    output: Output,
-    plan: dict[str, Step],
-    config: dict[str, Any] | None,
-    progress: Progress,
-) -> Summary:
-    with progress(sum(step.tensor.data.nbytes for step in plan.values())) as advance:
-        errors = output.write(plan, config, advance)
-    if output.skipped_files:
-        summary.notes.append(f"Not copied: {skipped_names(output.source, output.skipped_files)}.")
-    summary.notes += left_out_notes(output.source)
-    for name, step in plan.items():
-        shape, scaling = step.tensor.data.shape, step.scaling
-        size = nbytes(step.dtype, shape)
-        size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
-        summary.tensors[name] = TensorSummary(
-            step.dtype,
-            shape,
-            scaling,
-            size,
-            step.tensor.nbytes,
-            step.reason,
-            None if step.reason else errors[name],
-        )
-    summary.add_warnings()
-    return summary.finished()
+    return output.carry_out("requantized", notes, plan, config, progress)

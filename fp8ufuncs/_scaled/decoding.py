@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor, required_format
-from .._dtypes.converter import warn
+from .._native.loops import report
 from .._native.parameters import Decoding
 from . import block_kernels
 from .blocks import Shape, block_keeping
@@ -61,7 +61,7 @@ class FlatScaled:
         for piece in self.tiling.covering(items):
             start, stop = piece.items.start - items.start, piece.items.stop - items.start
             if status := self.coded(piece).restore(values[start:stop]):
-                warn(status)
+                report(status)
         return values
 
     def write_to(self, out: FlatArray) -> None:
@@ -72,4 +72,4 @@ class FlatScaled:
             return status
 
         if status := max(self.tiling.map(write), default=0):
-            warn(status)
+            report(status)

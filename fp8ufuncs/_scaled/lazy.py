@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from .._base.extras import needing
 from .._base.known_dtypes import DTYPES, as_array
 from .._base.modes import Rounding, random_key
 from .array import QuantizedArray
-from .blocks import Shape, check_scales_shape, full_block, scales_shape
+from .blocks import Blocking, Shape, check_scales_shape, full_block, scales_shape
 from .encoding import choose_scales, encode_all, measure_all
 from .flat import FlatArray, native, working_dtype
 from .scheme import NanPolicy, ScaleRounding, Scheme, scheme_of
@@ -45,6 +46,7 @@ def quantize(
         dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
     )
     block = scheme.block_for(x.shape)
+    scheme = replace(scheme, blocking=Blocking(sizes=block))  # so every chunk gets this block
     working_dtype(native(x.dtype))
     if scales is not None:
         scales = _lazy(scales)
@@ -61,13 +63,12 @@ def quantize(
     elif chunking.splits_blocks or rounding == "stochastic":
         scales = _chosen_scales(values, chunking, scheme)
     else:
-        pairs = _map(partial(_encode_whole, scheme, block), [values], chunking.chunks, object)
+        pairs = _map(partial(_encode_whole, scheme), [values], chunking.chunks, object)
         codes = _map(operator.itemgetter(0), [pairs], chunking.chunks, DTYPES[scheme.format])
         scales = _map(operator.itemgetter(1), [pairs], chunking.scale_chunks, scheme.scale_dtype)
         return codes.rechunk(x.chunks), scales
-    encode = partial(
-        _encode, scheme, block, x.shape, random_key(rng) if rounding == "stochastic" else 0
-    )
+    key = random_key(rng) if rounding == "stochastic" else 0
+    encode = partial(_encode, scheme, x.shape, key)
     codes = _map(encode, [values, chunking.spread(scales)], chunking.chunks, DTYPES[scheme.format])
     return codes.rechunk(x.chunks), scales
 
@@ -156,7 +157,7 @@ def _edges(sizes: Shape, length: int) -> list[int]:
 def _chosen_scales(values: Any, chunking: _Chunking, scheme: Scheme) -> Any:
     wide = working_dtype(native(values.dtype))
     peaks = _map(
-        partial(_measure, scheme, chunking.block),
+        partial(_measure, scheme),
         [values],
         chunking.scale_chunks,
         f"u{wide.itemsize}",
@@ -166,33 +167,26 @@ def _chosen_scales(values: Any, chunking: _Chunking, scheme: Scheme) -> Any:
     return _map(choose, [peaks], peaks.chunks, scheme.scale_dtype)
 
 
-def _measure(scheme: Scheme, block: Shape, chunk: Any) -> NDArray[Any]:
-    return measure_all(FlatArray(as_array(chunk)), block, scheme)
+def _measure(scheme: Scheme, chunk: Any) -> NDArray[Any]:
+    return measure_all(FlatArray(as_array(chunk)), scheme.block_for(chunk.shape), scheme)
 
 
 def _corner(block_info: Any) -> Shape:
     return tuple(start for start, _ in block_info[0]["array-location"])
 
 
-def _encode_whole(
-    scheme: Scheme, block: Shape, chunk: Any, block_info: Any = None
-) -> tuple[Any, Any]:
+def _encode_whole(scheme: Scheme, chunk: Any, block_info: Any = None) -> tuple[Any, Any]:
     values = as_array(chunk)
-    codes, scales = encode_all(FlatArray(values), block, scheme)
+    codes, scales = encode_all(FlatArray(values), scheme.block_for(values.shape), scheme)
     scheme.check_nan(values, codes, _corner(block_info))
     return codes, scales
 
 
 def _encode(
-    scheme: Scheme,
-    block: Shape,
-    shape: Shape,
-    key: int,
-    chunk: Any,
-    scales: Any,
-    block_info: Any = None,
+    scheme: Scheme, shape: Shape, key: int, chunk: Any, scales: Any, block_info: Any = None
 ) -> NDArray[Any]:
     values, corner, scales = as_array(chunk), _corner(block_info), np.asarray(scales)
+    block = scheme.block_for(shape)
     # Random bits go by an item's place in the whole array, so each run of places is a job.
     cut = [axis for axis, size in enumerate(shape) if values.shape[axis] < size]
     axis = max(cut, default=0) if scheme.rounding == "stochastic" else 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes.converter import warn
+from .._native.loops import report
 from . import block_kernels
 from .decoding import FlatScaled, decoding_of
 from .flat import FLOAT32, FLOAT64
@@ -77,7 +77,7 @@ def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
         result[row : row + len(sums)] += sums
         statuses |= status
     if statuses:
-        warn(statuses)
+        report(statuses)
     return result
 
 

@@ -71,11 +71,8 @@ def _plan(fmt: Format, power: int, count_bits: int) -> tuple[Tally, int]:
     for value in fmt.values.tolist():
         if math.isfinite(value):
             units = int(math.ldexp(value, -fmt.unit_exponent)) ** power
-            limb = (
-                0
-                if fits_one_limb or not units
-                else ((units & -units).bit_length() - 1) // limb_bits
-            )
+            lowest_bit = (units & -units).bit_length() - 1
+            limb = 0 if fits_one_limb or not units else lowest_bit // limb_bits
             total_of.append(_SPECIALS + limb)
             weights.append(units >> limb * limb_bits)
         else:

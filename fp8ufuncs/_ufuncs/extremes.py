@@ -68,10 +68,8 @@ def _plan(kind: _Kind, *operands: Descriptor) -> Loop:
     fmt = format_of(result)
     if fmt and operands[0] != operands[1]:
         return FormulaLoop(Formula(FormatFunction(kind.like, fmt), 2, operands))
-    nan_wins, lowest_wins = (
-        kind.like in (np.maximum, np.minimum),
-        kind.like in (np.minimum, np.fmin),
-    )
+    nan_wins = kind.like in (np.maximum, np.minimum)
+    lowest_wins = kind.like in (np.minimum, np.fmin)
     if fmt and not fmt.has_inf:
         return ExtremeLoop(Ranking(fmt, nan_wins=nan_wins, lowest_wins=lowest_wins))
     ranking = partial(WideRanking, result, lowest_wins=lowest_wins)

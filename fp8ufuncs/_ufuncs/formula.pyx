@@ -124,7 +124,7 @@ cdef double spacing(const double *x, const Limits *limits) noexcept nogil:
 
 
 cdef class FormatFunction(WideFunction):
-    """A ufunc whose float64 loop leaves the zeros unordered, or steps between float64's own values."""
+    """A ufunc whose float64 loop leaves the zeros unordered, or steps to the next float64."""
 
     cdef Rule rule
     cdef Limits limits

@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, llabs, malloc
 from libc.string cimport memset
 
-from .._native.engine cimport add_product
+from .._native cimport engine
 from .._native.kernels cimport f8_matrix, f8_raise_status
 from .._native.loops cimport Loop
 from .._native.numpy_api cimport npy_intp
@@ -242,7 +242,7 @@ cdef int by_kernels(Factor left, Factor right, Matrix a, Matrix b, Matrix c) exc
                     x.row_stride, x.column_stride,
                 )
                 memset(room + depth, 0, x.rows * sizeof(float))
-                f8_raise_status(add_product(&codes, <float *>y.data, room + depth))
+                f8_raise_status(engine.add_product(&codes, <float *>y.data, room + depth))
                 store(tile(c, i * rows, 0, rows, 1), room + depth, k > 0)
     finally:
         free(room)

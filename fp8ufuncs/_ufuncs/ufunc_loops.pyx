@@ -165,8 +165,8 @@ cdef class PairLoop(ReducingLoop):
 
     def __init__(self, Formula formula, identity, kernel=None, Parameters parameters=None):
         self.table, self.broadcasting = PairTable(formula), FormulaLoop(formula)
-        self.identity = identity
-        ReducingLoop.__init__(self, kernel or "look_up_pairs", parameters or self.table, [1, 1], [1])
+        self.identity, kernel = identity, kernel or "look_up_pairs"
+        ReducingLoop.__init__(self, kernel, parameters or self.table, [1, 1], [1])
 
     cdef int write_identity(self, char *item) except -1:
         if isinstance(self.identity, str):

@@ -1,4 +1,4 @@
-"""The value of every cast. test_layouts.py covers how the arrays lie in memory."""
+"""The value of every cast. native/test_strides.py covers how the arrays lie in memory."""
 
 import numpy as np
 import pytest

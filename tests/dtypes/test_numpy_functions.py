@@ -12,7 +12,7 @@ import pytest
 import fp8ufuncs as f8
 from support import assert_values, run_python
 
-PAGE = Path(__file__).parents[1] / "docs" / "from-ml-dtypes.md"
+PAGE = Path(__file__).parents[2] / "docs" / "from-ml-dtypes.md"
 UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
     set(re.findall(r"`([\w.]+)`", text))
     for text in re.search(

@@ -194,7 +194,7 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
     return digest;
 }
 
-static uint64_t run_general(int round) {
+static uint64_t run_conversion(int round) {
     static const f8_source sources[] = {{1, true},
                                         {8, false},
                                         {2, true, 10, -24, 0x7C00},
@@ -279,7 +279,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DITHER_FLOAT16:
     case F8_DITHER_BFLOAT16: return run(kernel, &encoding, "2r>1", 0);
     case F8_DITHER_FLOAT32: return run(kernel, &encoding, "4r>1", 0);
-    case F8_CONVERT: return run_general(round);
+    case F8_CONVERT: return run_conversion(round);
     case F8_DRAW_BITS: return run(F8_DITHER_FLOAT32, &arithmetic.encoding, "4r>1", 0) + 1;
     case F8_UNPACK_HALVES: return run(kernel, &table, "2>4", 0);
     case F8_PACK_HALF: return run(kernel, &encoding, "44>2", 0);

@@ -1,4 +1,4 @@
-"""Under emulation, other CPUs give the bits of the one that is tested natively."""
+"""Under emulation, other CPUs give the bits of this one, which runs under ASan and UBSan."""
 
 import platform
 import subprocess
@@ -13,14 +13,23 @@ import fp8ufuncs as f8
 
 pytestmark = pytest.mark.emulated
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 KERNELS = TESTS.parent / "fp8ufuncs" / "_kernels"
 OTHER, ITS_TARGET = ("x86_64", "avx2") if platform.machine() == "aarch64" else ("aarch64", "neon")
+SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
-def digests(program, compiler, level, *emulator):
-    flags = ["-std=c11", level, "-Wall", "-Werror", "-static", "-pthread", f"-I{KERNELS}"]
-    sources = [TESTS / "kernel_driver.c", *KERNELS.glob("*.c")]
+def digests(program, compiler, flags, *emulator):
+    flags = [
+        *flags,
+        "-std=c11",
+        "-ffp-contract=off",
+        "-Wall",
+        "-Werror",
+        "-pthread",
+        f"-I{KERNELS}",
+    ]
+    sources = [TESTS / "kernels" / "kernel_driver.c", *KERNELS.glob("*.c")]
     subprocess.run([compiler, *flags, *sources, "-lm", "-o", program], check=True)
     by_target = defaultdict(dict)
     for line in subprocess.check_output([*emulator, program], text=True).splitlines():
@@ -31,9 +40,11 @@ def digests(program, compiler, level, *emulator):
 
 def test_every_kernel_agrees(tmp_path):
     with ThreadPoolExecutor(1) as pool:
-        building = pool.submit(digests, tmp_path / "native", "gcc", "-O1")
+        building = pool.submit(digests, tmp_path / "native", "gcc", SANITIZED)
         emulator = f"qemu-{OTHER}", "-cpu", "max"
-        emulated = digests(tmp_path / "other", f"{OTHER}-linux-gnu-gcc", "-O3", *emulator)
+        emulated = digests(
+            tmp_path / "other", f"{OTHER}-linux-gnu-gcc", ["-O3", "-static"], *emulator
+        )
     native = building.result()
     assert tuple(native) == f8.runtime.available_targets()
     assert ITS_TARGET in emulated

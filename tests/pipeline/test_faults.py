@@ -6,11 +6,13 @@ import os
 import random
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 import fp8ufuncs as f8
 from command import COMMAND, outcome, refusal, run
@@ -133,6 +135,8 @@ def started(words):
     """A fork, so that a signal falls in the work rather than in the imports."""
     if not (child := os.fork()):
         try:
+            # Forks would share tqdm's lock, which one that is killed may never release.
+            tqdm.set_lock(threading.RLock())
             os._exit(main(words))
         finally:
             os._exit(99)
