@@ -14,11 +14,13 @@ make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
 library = $(shell gcc -print-file-name=$(1).so)
 
-.PHONY: demo test test-model test-peers test-emulated test-installs test-newest test-clang exhaustive sanitize \
-	fuzz lint format bench bench-quick bench-command bench-cluster compare clean
+.PHONY: compile demo test test-model test-peers test-emulated test-installs test-newest test-clang \
+	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-cluster compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
+
+compile: $(BUILT)
 
 test: $(BUILT) $(VENV)/has-test
 	$(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
@@ -27,7 +29,7 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network tests/dtypes/test_real_model.py
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -q --peers -m peers tests/checkpoints/test_peers.py tests/test_neighbours.py
+	$(BIN)/pytest -q --peers -m peers tests/checkpoints/test_peers.py tests/test_neighbours.py $(ARGS)
 
 test-emulated: $(BUILT) $(VENV)/has-test
 	$(BIN)/pytest -q --emulated tests/kernels/test_other_architecture.py $(ARGS)
@@ -35,8 +37,11 @@ test-emulated: $(BUILT) $(VENV)/has-test
 test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
 	$(BIN)/pytest -v --installs tests/test_installs.py
 
-test-newest:
-	$(call make_in_copy,newest) PYTHON=python3.13 PINS='numpy==2.5.*' test
+test-newest: newest-test
+
+# Makes any target on the newest Python and NumPy.
+newest-%:
+	$(call make_in_copy,newest) PYTHON=python3.13 PINS='numpy==2.5.*' $*
 
 test-clang:
 	export CC=clang; $(call make_in_copy,clang) test
@@ -76,8 +81,8 @@ bench: $(BUILT) $(VENV)/has-bench
 	cd benchmarks && $(BIN)/asv machine --yes > /dev/null
 	cd benchmarks && $(BIN)/asv run --python=same --show-stderr $(ARGS)
 
-bench-quick:
-	FP8UFUNCS_BENCH_SAMPLE=1 $(MAKE) bench ARGS=--quick
+bench-quick: $(BUILT)
+	FP8UFUNCS_BENCH_SAMPLE=1 $(BIN)/python -m benchmarks.once
 
 bench-command: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.command

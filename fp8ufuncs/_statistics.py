@@ -202,7 +202,7 @@ def _find_extreme(
     if not lines.shape[-1]:
         raise ValueError("an empty sequence has no maximum or minimum")
     rows = np.ascontiguousarray(lines).reshape(-1, lines.shape[-1])
-    indexes = ranking.first_winners(rows.view(np.uint8))
+    indexes = ranking.first_winners(rows)
     if nan_policy != "propagate":
         chose_nan = np.isnan(rows[np.arange(len(rows)), indexes])
         if omits and chose_nan.any():

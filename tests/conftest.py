@@ -29,7 +29,8 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "target" in metafunc.fixturenames:
         targets = f8.runtime.available_targets()
-        is_one = metafunc.config.getoption("one_target")
+        is_exempt = any(map(metafunc.definition.get_closest_marker, ("every_target", "slow")))
+        is_one = metafunc.config.getoption("one_target") and not is_exempt
         metafunc.parametrize("target", targets[-1:] if is_one else targets, indirect=True)
 
 

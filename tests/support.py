@@ -24,12 +24,17 @@ unsanitized = pytest.mark.skipif(
 
 
 def assert_codes(actual, expected):
-    assert_array_equal(bits(actual), bits(expected), strict=True)
+    actual, expected = bits(actual), bits(expected)
+    is_alike = (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if not (is_alike and np.array_equal(actual, expected)):  # far quicker than NumPy's assertion
+        assert_array_equal(actual, expected, strict=True)
 
 
 def assert_values(actual, expected):
     """Equal, with any NaN for a NaN, and the signs of zeros alike."""
     actual, expected = widen(actual), widen(expected)
+    if actual.shape == expected.shape and actual.tobytes() == expected.tobytes():
+        return
     assert_array_equal(actual, expected, strict=True)
     assert_array_equal(np.signbit(actual)[actual == 0], np.signbit(expected)[expected == 0])
 

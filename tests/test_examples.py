@@ -9,6 +9,8 @@ import fp8ufuncs as f8
 from files import model_weights, write_model
 from reference import SPECS
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

@@ -90,6 +90,7 @@ def test_the_kernels_know_nothing_of_python():
     assert "#include" in text and not re.search(r"#include.*(Python|numpy)", text)
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_code_for_files():
     code = "import sys, fp8ufuncs; print(*sys.modules)"
     ours = [name for name in output_of(code).split() if name.startswith("fp8ufuncs.")]

@@ -127,6 +127,7 @@ def test_threadpoolctl_sets_our_limit():
     assert f8.runtime.num_threads() == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["fp8ufuncs, threadpoolctl", "threadpoolctl, fp8ufuncs"])
 def test_threadpoolctl_in_either_order(imports):
     code = (
@@ -135,6 +136,7 @@ def test_threadpoolctl_in_either_order(imports):
     assert run_python(code).stdout.count("fp8ufuncs") == 1
 
 
+@pytest.mark.slow
 def test_no_neighbour_is_imported_until_it_is_used():
     neighbours = {
         "torch",
@@ -151,6 +153,7 @@ def test_no_neighbour_is_imported_until_it_is_used():
     assert run_python(code).stdout == "set()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("missing", "use", "extra"),
     [

@@ -5,6 +5,8 @@ import pytest
 import fp8ufuncs as f8
 from support import run_python
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = ("FP8UFUNCS_TARGET", "FP8UFUNCS_NUM_THREADS", "OMP_NUM_THREADS")
 
 

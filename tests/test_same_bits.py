@@ -14,6 +14,7 @@ from support import glibc, output_of, posix
 FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
 
 
+@pytest.mark.every_target
 def test_on_each_target(target):
     assert changed_groups() == []
 
@@ -34,6 +35,7 @@ def test_when_subnormals_are_flushed_to_zero():
     assert output_of(code) == "[] 0.0"
 
 
+@pytest.mark.slow
 @posix
 def test_in_a_child_that_is_forked_while_threads_work():
     code = """if True:

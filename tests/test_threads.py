@@ -10,6 +10,8 @@ import fp8ufuncs as f8
 from operations import ACCUMULATIONS, COLUMNS, Inputs, all_calls, fingerprint
 from support import glibc, output_of, quietly, unsanitized
 
+pytestmark = pytest.mark.slow
+
 # A call for each way of sharing work: maps, maxima, totals, random bits, pieces and products.
 SHARED = re.compile(
     r"casts.*: (from|to) (float32|int64)$|fp8_e4m3fn: stochastic from (float32|int64)"

@@ -6,7 +6,7 @@ import fp8ufuncs as f8
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
 SIZES = [16, 2**16, 2**24]
-# asv starts a process for each combination, so a check that all of them run takes a sample.
+# The check that every benchmark runs takes only a sample of the combinations.
 if os.environ.get("FP8UFUNCS_BENCH_SAMPLE"):
     FORMATS, SIZES = ["fp8_e4m3fn", "fp8_e8m0fnu"], [2**16]
 

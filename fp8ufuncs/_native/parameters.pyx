@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from .engine cimport highest_result, run_job
+from .iterator cimport PyArray_BYTES
 from .kernels cimport (
     F8_AS_IS,
     F8_ENCODE_FLOAT64,
@@ -19,6 +20,7 @@ from .kernels cimport (
     f8_source,
     f8_summation,
 )
+from .numpy_api cimport PyArrayObject
 
 import ml_dtypes
 import numpy as np
@@ -74,12 +76,13 @@ cdef class Encoding(Parameters):
         job.operands[1] = f8_operand(<char *>codes, 1, 1, F8_AS_IS)
         return run_job(&job)
 
-    def encode_each(self, const double[:] values):
-        """The code of each value, and the status of each."""
-        cdef uint8_t[:] codes = np.empty(len(values), np.uint8), status = np.empty_like(codes)
-        for i in range(values.shape[0]):
-            status[i] = self.encode(&values[i], &codes[i], 1)
-        return np.asarray(codes), np.asarray(status)
+    def encode_each(self, values):
+        """The code of each of 256 values, and the status of each."""
+        cdef double[256] wide = values.tolist()
+        cdef uint8_t[256] codes, status
+        for i in range(256):
+            status[i] = self.encode(&wide[i], &codes[i], 1)
+        return np.frombuffer(codes[:256], np.uint8), np.frombuffer(status[:256], np.uint8)
 
 
 cdef class Decoding(Parameters):
@@ -203,15 +206,16 @@ cdef class Ranking(Parameters):
     """The order of a maximum, of a minimum with `lowest_wins`, or of the largest magnitude."""
 
     def __init__(self, format, *, bint nan_wins, bint lowest_wins=False, bint magnitudes=False):
-        cdef const double[:] values = np.abs(format.values) if magnitudes else format.values
+        numbers = np.abs(format.values) if magnitudes else format.values
+        cdef double[256] values = numbers.tolist()
         cdef uint8_t pivot = 0xFF if not format.signed else 0x80 - format.signed_zero
         cdef uint8_t flip = 0xFF if lowest_wins else 0
         cdef int code, rank
         for code in range(256):
             self.ranks[code] = code if code <= pivot else code - 128 if magnitudes else pivot - code
 
-        cdef uint8_t lowest = self.ranks[<int>np.nanargmin(values)]
-        cdef uint8_t highest = self.ranks[<int>np.nanargmax(values)]
+        cdef uint8_t lowest = self.ranks[<int>np.nanargmin(numbers)]
+        cdef uint8_t highest = self.ranks[<int>np.nanargmax(numbers)]
         cdef uint8_t offset = -lowest if nan_wins != lowest_wins else 255 - highest
         self.fields = f8_ranking(pivot, flip, offset, magnitudes)
         self.pointer = &self.fields
@@ -244,14 +248,17 @@ cdef class Ranking(Parameters):
             index += 1
         return index
 
-    def first_winners(self, const uint8_t[:, ::1] rows):
-        """The index of each row's winner."""
-        cdef Py_ssize_t row
-        cdef Py_ssize_t[:] indexes = np.empty(rows.shape[0], np.intp)
+    def first_winners(self, rows):
+        """The index of each row's winner, in a contiguous matrix of codes."""
+        assert isinstance(rows, np.ndarray) and rows.flags.c_contiguous and rows.itemsize == 1
+        cdef Py_ssize_t row, count = len(rows), length = rows.shape[1]
+        indexes = np.empty(count, np.intp)
+        cdef uint8_t *codes = <uint8_t *>PyArray_BYTES(<PyArrayObject *>rows)
+        cdef Py_ssize_t *found = <Py_ssize_t *>PyArray_BYTES(<PyArrayObject *>indexes)
         with nogil:
-            for row in range(rows.shape[0]):
-                indexes[row] = self.first_winner(&rows[row, 0], rows.shape[1])
-        return np.asarray(indexes)
+            for row in range(count):
+                found[row] = self.first_winner(codes + row * length, length)
+        return indexes
 
 
 cdef class WideRanking(Parameters):

@@ -256,6 +256,7 @@ def test_compare_counts_a_tensor_that_only_lost_values_to_nan():
     assert (rows["same"]["kept"], rows["spoilt"]["kept"]) == ("unchanged", None)
 
 
+@pytest.mark.slow
 def test_names_stay_plain_text(x, tmp_path):
     name = "\x1b[2J[red]$\\frac$\n\u202e重み"
     f8.save("in.safetensors", {name: x, "zeros": np.zeros(3)})
@@ -335,6 +336,7 @@ def test_the_source_is_safe_under_any_name(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", ["row", "tensor", "mx"])
 def test_no_tensor_is_held_whole(scale):
     f8.runtime.set_num_threads(2)

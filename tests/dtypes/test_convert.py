@@ -60,6 +60,7 @@ def assert_result(result, expected):
     (assert_array_equal if result.dtype.kind in "iu" else assert_values)(result, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
 @pytest.mark.parametrize("source", ALL_TYPES, ids=str)
 def test_every_pair_in_every_mode_on_every_target(rng, source, dtype):

@@ -11,6 +11,8 @@ import fp8ufuncs as f8
 from reference import SPECS
 from support import assert_codes, assert_values, boundaries, quietly
 
+pytestmark = pytest.mark.slow
+
 GFLOAT_MODES = {
     "nearest_even": gfloat.RoundMode.TiesToEven,
     "nearest_away": gfloat.RoundMode.TiesToAway,

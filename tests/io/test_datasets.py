@@ -125,6 +125,7 @@ def test_what_cannot_be_done_is_said():
     assert "out.parquet: the name must end in" in refusal("quantize", "x.npy", "out.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunks", [(64, 4096), (16384, 64)])
 def test_hdf5_is_never_held_whole(chunks):
     f8.runtime.set_num_threads(2)

@@ -235,6 +235,7 @@ def compressed_npz():
     return file.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "data"),
     [(".safetensors", VERSION_1), (".npy", npy(np.eye(3))), (".npz", compressed_npz())],

@@ -11,6 +11,8 @@ import fuzz
 from command import COMMAND
 from support import posix, unsanitized
 
+pytestmark = pytest.mark.slow
+
 LIMIT = 100_000_000
 
 

@@ -106,6 +106,7 @@ def test_any_block_is_read_alike_for_both_kinds_of_output(x, data):
     assert_array_equal(f8.load("q.zarr")["x"].dequantize(), expected.dequantize())
 
 
+@pytest.mark.slow
 @given(arrays(min_dims=1, min_side=1), st.sampled_from([None, "gzip", "lzf"]), st.data())
 def test_hdf5_chunks(x, compression, data):
     chunks = data.draw(chunk_shapes(x.shape))
@@ -118,6 +119,7 @@ def test_hdf5_chunks(x, compression, data):
     assert_read("in.h5", {"x": expected})
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(NAMES, arrays(max_dims=1), min_size=1, max_size=3),
     st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.booleans()), max_size=3),
@@ -157,6 +159,7 @@ def test_a_second_name_for_an_hdf5_group_is_read(link):
     assert list(f8.load("in.h5")) == ["train/x", "validation/x"]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(arrays(["f4", "i8"], min_dims=1, min_side=1), st.integers(1, 5), st.data())
 def test_hdf5_virtual_datasets(x, count, data):

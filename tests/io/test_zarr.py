@@ -65,6 +65,7 @@ def test_bfloat16(tmp_path, x):
         assert_codes(f8.load(f"{name}.zarr")[name], x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "chunks"),
     [

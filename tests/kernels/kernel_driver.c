@@ -3,11 +3,13 @@
 #include <fenv.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "job.h"
 #include "product.h"
 #include "runtime.h"
+#include "scaling.h"
 
 enum { COUNT = 65536 + 37, ROUNDS = 24, WIDEST = 16 };
 
@@ -24,8 +26,15 @@ static uint64_t next_random(void) {
 }
 
 static void randomize(void *memory, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        ((char *)memory)[i] = (char)(next_random() >> 32);
+    size_t at = 0;
+    for (; at + 8 <= size; at += 8)
+        memcpy((char *)memory + at, &(uint64_t){next_random()}, 8);
+    memcpy((char *)memory + at, &(uint64_t){next_random()}, size - at);
+}
+
+// With no room to spare, so that ASan sees any access past the end.
+static char *exact_copy(const char *memory, size_t size) {
+    return memcpy(malloc(size), memory, size);
 }
 
 // Every pattern of the top 16 bits. Below them come zeros, ones, one bit or noise, so that ties and
@@ -36,7 +45,7 @@ static void fill_items(char *array, size_t width, bool shuffled) {
         uint64_t tails[] = {0, ~0ull, 1ull << (noise >> 58), noise};
         uint64_t item = top << 48 | tails[noise & 3] >> 16;
         item = width == 1 ? top : item >> (64 - 8 * width);
-        memcpy(array + i * width, &item, width);
+        memcpy(array + i * width, &item, 8); // the next item overwrites the excess
     }
 }
 
@@ -84,7 +93,12 @@ static f8_decoding e4m3fn(float *values) {
 }
 
 static uint64_t digest_of(uint64_t digest, const void *memory, size_t size) {
-    for (size_t at = 0; at < size; at++)
+    size_t at = 0;
+    for (uint64_t word; at + 8 <= size; at += 8) {
+        memcpy(&word, (const char *)memory + at, 8);
+        digest = (digest ^ digest >> 32 ^ word) * 0x9E3779B97F4A7C15;
+    }
+    for (; at < size; at++)
         digest = (digest ^ ((const uint8_t *)memory)[at]) * 0x100000001B3;
     return digest;
 }
@@ -188,9 +202,47 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
         return f8_highest(&job);
     }
 
+    f8_operand *first = job.operands, *end = first + job.inputs + job.outputs;
+    for (f8_operand *each = first; each < end; each++)
+        each->data = exact_copy(each->data, each->stride ? COUNT * each->width : each->width);
     uint64_t digest = f8_run(&job);
-    for (int i = job.inputs; i < job.inputs + job.outputs; i++)
-        digest = digest_of(digest, arrays[i], COUNT * job.operands[i].width);
+    for (f8_operand *each = first; each < end; each++) {
+        if (each >= first + job.inputs)
+            digest = digest_of(digest, each->data, COUNT * each->width);
+        free(each->data);
+    }
+    return digest;
+}
+
+// Quantizes and dequantizes an array that has a scale for each block, as the package does.
+static uint64_t run_blocks(int round, const f8_scale_rule *rule, const f8_decoding *decoding) {
+    size_t rows = 5 + round, columns = round % 3 ? 7 + 90 * round : 128, count = rows * columns;
+    size_t height = 1 + round % 4, length = (size_t[]){1, 5, 32, 64, 128, 9999}[round % 6];
+    length = smaller(length, columns);
+    size_t scales = ((rows - 1) / height + 1) * ((columns - 1) / length + 1);
+    fill_items(arrays[0], 4, true);
+    f8_blocked_array array = {2,
+                              {rows, columns},
+                              {height, length},
+                              exact_copy(arrays[0], 4 * count),
+                              malloc(count),
+                              malloc(4 * scales),
+                              4};
+    f8_encoding encoding = encoding_for(0);
+    f8_quantizer quantizer = {
+        F8_MEASURE32,
+        F8_CHOOSE_FLOAT32,
+        F8_DIVIDE_FLOAT32,
+        round / 6 % 2 ? F8_QUANTIZE_FLOAT32 : F8_KERNEL_COUNT,
+        0x7F800000,
+        *rule,
+        {F8_ENCODE_FLOAT32, &encoding, 0, 1, 1, {{.width = 4}, {.width = 1}}}};
+    f8_quantize(&array, &quantizer, true, (f8_stream){0});
+    uint64_t digest = digest_of(digest_of(0, array.codes, count), array.scales, 4 * scales);
+    fill_scales((char *)array.scales, scales);
+    digest += f8_dequantize(&array, F8_MULTIPLY_FLOAT32, decoding);
+    digest = digest_of(digest, array.values, 4 * count);
+    free(array.values), free(array.codes), free(array.scales);
     return digest;
 }
 
@@ -262,7 +314,10 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DIVIDE_FLOAT64: return run(kernel, &division, "8f>8", 0);
     case F8_QUANTIZE_FLOAT16:
     case F8_QUANTIZE_BFLOAT16: return run(kernel, &division, "2f>1", 0);
-    case F8_QUANTIZE_FLOAT32: return run(kernel, &division, "4f>1", 0);
+    case F8_QUANTIZE_FLOAT32: {
+        uint64_t digest = run(kernel, &division, "4f>1", 0);
+        return digest + run_blocks(round, &rule, &arithmetic.decoding);
+    }
     case F8_MULTIPLY_FLOAT16:
     case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);
     case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);

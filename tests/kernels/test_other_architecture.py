@@ -16,7 +16,7 @@ pytestmark = pytest.mark.emulated
 TESTS = Path(__file__).parents[1]
 KERNELS = TESTS.parent / "fp8ufuncs" / "_kernels"
 OTHER, ITS_TARGET = ("x86_64", "avx2") if platform.machine() == "aarch64" else ("aarch64", "neon")
-SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZED = ["-Og", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def digests(program, compiler, flags, *emulator):

@@ -141,6 +141,7 @@ def test_the_last_write_to_one_item_wins(target):
     assert q[0] == 3
 
 
+@pytest.mark.slow
 def test_more_than_2_to_the_31_items():
     count = 2**31 + 1000
     x = np.zeros(count, np.float16)  # pages that are only read take no memory

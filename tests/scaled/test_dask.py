@@ -10,6 +10,8 @@ import fp8ufuncs.dask
 from reference_scales import SCALE_DTYPES, awkward
 from support import assert_codes
 
+pytestmark = pytest.mark.slow
+
 E4M3 = f8.fp8_e4m3fn
 
 

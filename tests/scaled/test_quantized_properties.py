@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -85,6 +86,7 @@ def test_indexing(qa, data):
     assert_array_equal(qa[key], as_float32(qa)[key], strict=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     quantized_arrays(least_axes=1),
