@@ -14,8 +14,8 @@ make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
 library = $(shell gcc -print-file-name=$(1).so)
 
-.PHONY: compile demo test test-model test-peers test-emulated test-installs test-newest test-clang \
-	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-cluster compare clean
+.PHONY: compile demo test test-model test-peers test-emulated test-installs test-clang exhaustive \
+	sanitize fuzz lint format bench bench-quick bench-command bench-cluster compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -36,8 +36,6 @@ test-emulated: $(BUILT) $(VENV)/has-test
 
 test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
 	$(BIN)/pytest -v --installs tests/test_installs.py
-
-test-newest: newest-test
 
 # Makes any target on the newest Python and NumPy.
 newest-%:

@@ -6,6 +6,7 @@ Run as a script, it prints what stored/digests.json holds.
 import dataclasses
 import hashlib
 import json
+import re
 import sys
 import zlib
 from functools import partial
@@ -15,10 +16,15 @@ import ml_dtypes
 import numpy as np
 
 import fp8ufuncs as f8
+from fp8ufuncs._gpu import families
 from fp8ufuncs._ufuncs.operations import OPERATIONS
-from support import recorded_flags
+from support import VERSION_1_FORMATS, recorded_flags
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
+DIGESTS = json.loads((Path(__file__).parent / "stored" / "digests.json").read_text())
+# A later format or instruction has groups of its own, so that it changes no older digest.
+FIRST_FORMATS = [f"fp8_{suffix}" for suffix in VERSION_1_FORMATS]
+FIRST_NAMES = re.compile(r"cvt_(pk_|sr_|f32_|f16x2_)*(fp8|bf8|e4m3x2|e5m2x2)(_f32)?(_sat)?")
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 ROUNDINGS = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative"]
@@ -64,7 +70,7 @@ class Inputs:
 
 
 def casts(fp8, make):
-    for other in (*FLOATS, *INTEGERS, *FORMATS):
+    for other in (*FLOATS, *INTEGERS, *FIRST_FORMATS):
         yield f"from {other}", partial(make(other).astype, fp8)
         yield f"to {other}", partial(make(fp8).astype, other)
     yield "to text", partial(make(fp8)[:300].astype, str)
@@ -134,19 +140,25 @@ def quantizing(fp8, make):
                 yield f"{kind} {wide} by {name}", partial(round_trip, x, fp8, **options)
 
 
+def each_instruction(family, make):
+    word, x, y = make("uint32"), make("float32"), make("float32", 1)
+    operands_by_kernel = {
+        "unpack_byte": (word, 1),
+        "unpack_pair": (word, 1),
+        "unpack_halves": (make("uint16"),),
+        "pack_half": (x, y),
+        "pack_pair": (x, y, word, make("uint8") % 2),
+        "pack_stochastic": (x, make("uint32", 1), word, 3),
+    }
+    for name, (instruction, _) in getattr(families, family.upper()).items():
+        ufunc = getattr(getattr(f8, family), name)
+        yield name, partial(ufunc, *operands_by_kernel[instruction.kernel])
+
+
 def instructions(family, make):
-    module = getattr(f8, family)
-    word, x, selector = make("uint32"), make("float32"), make("uint8") % 2
-    for name in (name for name in dir(module) if name.startswith("cvt_")):
-        if family == "ptx":
-            operands = (make("uint16"),) if "f16x2" in name else (x, make("float32", 1))
-        elif "_sr_" in name:
-            operands = x, make("uint32", 1), word, 3
-        else:
-            operands = (x, make("float32", 1), word, selector) if "8_f32" in name else (word, 1)
-        yield name, partial(getattr(module, name), *operands)
+    yield from (each for each in each_instruction(family, make) if FIRST_NAMES.fullmatch(each[0]))
     yield "pack", partial(f8.pack, make("fp8_e4m3fnuz"))
-    yield "unpack", partial(f8.unpack, word, "fp8_e4m3fnuz")
+    yield "unpack", partial(f8.unpack, make("uint32"), "fp8_e4m3fnuz")
 
 
 def accumulations(fp8, make):
@@ -179,6 +191,10 @@ def groups(make, formats=FORMATS):
     for group, names in subjects.items():
         for name in names:
             yield f"{group.__name__} {name}", dict(group(name, make))
+    for family in subjects[instructions]:
+        for name, call in each_instruction(family, make):
+            if not FIRST_NAMES.fullmatch(name):
+                yield f"{family}.{name}", {name: call}
     yield ACCUMULATIONS, {f"{n} {k}": call for n in signed for k, call in accumulations(n, make)}
 
 
@@ -209,8 +225,8 @@ def digests(formats=FORMATS):
 
 def changed_groups(formats=FORMATS):
     """Those whose bits differ from the ones that every build must give."""
-    expected = json.loads((Path(__file__).parent / "stored" / "digests.json").read_text())
-    return [group for group, digest in digests(formats).items() if digest != expected[group]]
+    found = digests(formats)
+    return [group for group, digest in found.items() if digest != DIGESTS.get(group, digest)]
 
 
 if __name__ == "__main__":

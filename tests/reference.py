@@ -31,7 +31,12 @@ class Spec:
 
     @property
     def ml_dtype(self):
-        return getattr(ml_dtypes, f"float8_{self.suffix}")
+        """Our own type stands in where ml_dtypes lacks the format."""
+        return getattr(ml_dtypes, f"float8_{self.suffix}", self.dtype)
+
+    @property
+    def has_twin(self):
+        return self.ml_dtype is not self.dtype
 
     @property
     def all_codes(self):

@@ -15,6 +15,8 @@ from reference import bits, widen
 
 # Below, at and above each target's vector width, and past the buffers and the aligning head.
 LENGTHS = [1, 3, 4, 15, 16, 17, 23, 24, 31, 32, 33, 63, 64, 65, 130, 1025, 4099, 9001]
+VERSION_1_FORMATS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]
+VERSION_1_FORMATS += ["e8m0fnu"]
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")

@@ -43,3 +43,11 @@ def test_commands_run(tmp_path, monkeypatch):
     assert len(commands) >= 5
     for command in commands:
         assert text(*shlex.split(command, comments=True))
+
+
+def test_the_architecture_names_only_files_that_exist():
+    names = re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?|_\w+\.py)`", PAGES["architecture.md"])
+    assert len(names) > 80
+    places = ROOT, ROOT / "fp8ufuncs"
+    missing = [name for name in names if not any((place / name).exists() for place in places)]
+    assert missing == ["simd/NAME.h"]

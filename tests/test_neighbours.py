@@ -25,6 +25,10 @@ def torch():
 
 
 def test_ml_dtypes_shares_memory(spec):
+    if not spec.has_twin:
+        with pytest.raises(TypeError, match="ml_dtypes has no"):
+            f8.to_ml_dtypes(spec.all_codes)
+        return
     ours = spec.all_codes.reshape(16, 16).T[::-2]
     theirs = f8.to_ml_dtypes(ours)
     again = f8.asarray(theirs)

@@ -7,7 +7,7 @@ import platform
 
 import pytest
 
-from operations import changed_groups
+from operations import ACCUMULATIONS, DIGESTS, Inputs, changed_groups, groups
 from support import glibc, output_of, posix
 
 # The word of glibc's fenv_t that holds the modes, and its bits that flush inputs and results.
@@ -17,6 +17,15 @@ FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
 @pytest.mark.every_target
 def test_on_each_target(target):
     assert changed_groups() == []
+
+
+def test_every_digest_is_checked():
+    assert DIGESTS.keys() <= dict(groups(Inputs(1))).keys()
+
+
+@pytest.mark.exhaustive
+def test_every_operation_has_a_digest_before_a_release():
+    assert dict(groups(Inputs(1))).keys() - DIGESTS.keys() == {ACCUMULATIONS}
 
 
 @glibc
@@ -40,7 +49,7 @@ def test_when_subnormals_are_flushed_to_zero():
 def test_in_a_child_that_is_forked_while_threads_work():
     code = """if True:
         import os, signal, threading, warnings
-        from operations import changed_groups, f8, np
+        from operations import ACCUMULATIONS, DIGESTS, Inputs, changed_groups, groups, f8, np
         f8.runtime.set_num_threads(3)
         x = np.ones(2**22, np.float32)
         def work():

@@ -12,10 +12,9 @@ import fp8ufuncs as f8
 from command import run
 from fp8ufuncs._io import metadata
 from reference import SPECS
-from support import assert_codes, posix
+from support import VERSION_1_FORMATS, assert_codes, posix
 
 STORED = Path(__file__).parent / "stored" / "version1"
-FORMATS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 # Its rows' scales are 1 and 4 in e4m3fn, and every value is kept exactly.
 MATRIX = np.float32([[448, -1.5, 0, 0.25], [-6, 1792, 8, -0.0]])
 
@@ -26,7 +25,7 @@ def assert_matrix(qa, block, scale_dtype=np.float32):
 
 
 def assert_every_code(arrays):
-    for suffix in FORMATS:
+    for suffix in VERSION_1_FORMATS:
         assert arrays[suffix].dtype == SPECS[suffix].dtype
         assert_codes(arrays[suffix], SPECS[suffix].all_codes)
 
@@ -50,7 +49,9 @@ def test_pickles(protocol):
     found = unpickled(f"protocol{protocol}")
     assert_every_code(found["arrays"])
     assert_matrix(found["quantized"], (1, 4))
-    assert list(map(repr, found["scalars"])) == [f"fp8_{suffix}(2.0)" for suffix in FORMATS]
+    assert list(map(repr, found["scalars"])) == [
+        f"fp8_{suffix}(2.0)" for suffix in VERSION_1_FORMATS
+    ]
     assert found["ufuncs"] == [f8.fmaximum, f8.gfx940.cvt_f32_fp8, f8.ptx.cvt_e4m3x2_f32]
     assert found["types"] == [f8.fp8_e3m4, np.dtype(f8.fp8_e3m4), f8.FileFormatError]
     assert found["report"] == f8.error_report(MATRIX, MATRIX)
@@ -68,7 +69,7 @@ def test_pickles_of_every_public_function_and_class():
 def test_pickles_of_the_types_that_a_zarr_array_holds():
     found = unpickled("zarr_types")
     assert [each.to_native_dtype().name for each in found.values()] == list(found)
-    assert list(found) == [*(f"fp8_{suffix}" for suffix in FORMATS), "bfloat16"]
+    assert list(found) == [*(f"fp8_{suffix}" for suffix in VERSION_1_FORMATS), "bfloat16"]
 
 
 @posix

@@ -3,14 +3,13 @@
 CONV1D = ["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"]
 
 # It renames or splits these models' layers as it loads them, and loses their scales.
-_LOST_IN_BOTH = "dinov2 ergo inkling_mm_model nomic_bert qianfan_ocr unlimited_ocr"
+_LOST = "dinov2 ergo inkling_mm_model nomic_bert qianfan_ocr unlimited_ocr"
+LOST_IN_EVERY_LAYOUT = tuple(_LOST.split())
+LOST_IN_FINE_GRAINED = f"{_LOST} gte hrm_text jina_embeddings_v3 param2moe sarvam_moe".split()
 LOST_IN_COMPRESSED_TENSORS = (
-    f"{_LOST_IN_BOTH} axk2 deepseek_v4 exaone hy_v4 hy_v4_vl hyperclovax_vision_v2 ibert "
+    f"{_LOST} axk2 deepseek_v4 exaone hy_v4 hy_v4_vl hyperclovax_vision_v2 ibert "
     "kimi_k25 llama4 llama4_text mistral_large4 ovis2_5 shieldgemma2"
 ).split()
-LOST_IN_FINE_GRAINED = (
-    f"{_LOST_IN_BOTH} gte hrm_text jina_embeddings_v3 param2moe sarvam_moe".split()
-)
 
 # Its conversion mapping renames these models' linear layers, but not compressed-tensors' `ignore`.
 # `python tests/checkpoints/renamed_types.py` prints this list.

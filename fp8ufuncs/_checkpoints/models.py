@@ -44,11 +44,8 @@ def _layout_that(suits: Callable[[Layout], bool]) -> str | None:
 
 def refuse_model_parts(source: Source) -> None:
     """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
-    folders = {
-        file.path.parent
-        for file in source.files
-        if file.path.suffix.lower() in SAFETENSORS.suffixes
-    }
+    paths = [file.path for file in source.files]
+    folders = {path.parent for path in paths if path.suffix.lower() in SAFETENSORS.suffixes}
     for path in source.other_files if source.config is None else ():
         if path.name == CONFIG and path.parent in folders and read_json(path).keys() & MODEL_KEYS:
             if (path.parent / WEIGHTS).exists() or (path.parent / INDEX).exists():

@@ -48,14 +48,9 @@ def inspect(
             elif data.nbytes:
                 with tensor.opened() as flat:
                     absmax, nonfinite = _scan(flat, data.dtype.itemsize, advance)
-            summary.tensors[name] = TensorSummary(
-                data.dtype,
-                data.shape,
-                tensor.scaling,
-                tensor.nbytes,
-                absmax=absmax if _is_real(tensor) else None,
-                nonfinite=nonfinite,
-            )
+            described = data.dtype, data.shape, tensor.scaling, tensor.nbytes
+            absmax = absmax if _is_real(tensor) else None
+            summary.tensors[name] = TensorSummary(*described, absmax=absmax, nonfinite=nonfinite)
     if unscanned:
         summary.notes.append(f"Not scanned, as they are not plain numbers: {', '.join(unscanned)}.")
     return summary.finished()
@@ -115,14 +110,9 @@ def compare(
                 kinds = {each.data.dtype.kind for each in (before, after) if not _is_real(each)}
                 reason = "wider than float64" if kinds == {"f"} else "not real numbers"
                 skipped.append(name)
+            data, sizes = after.data, (after.nbytes, before.nbytes)
             summary.tensors[name] = TensorSummary(
-                after.data.dtype,
-                after.data.shape,
-                after.scaling,
-                after.nbytes,
-                before.nbytes,
-                reason or None,
-                errors,
+                data.dtype, data.shape, after.scaling, *sizes, reason or None, errors
             )
     summary.add_warnings()
     if spoiled:

@@ -124,9 +124,8 @@ class Output:
             if self.kind.is_store:
                 from .zarr_output import write_store
 
-                return write_store(
-                    new, steps, workers, is_bare=not source.is_folder and source.files[0].is_bare
-                )
+                is_bare = not source.is_folder and source.files[0].is_bare
+                return write_store(new, steps, workers, is_bare=is_bare)
             metadata = {key: text for each in source.files for key, text in each.metadata.items()}
             [errors] = workers.run([_file_task(new, self.kind, steps, metadata, new.parent)])
             return dict(errors)

@@ -52,9 +52,7 @@ class Plot:
         _draw_values(values, [counts for _, counts, _ in rows])
         _draw_errors(errors, [report for _, _, report in rows])
         names = [printable(name) for name, _, _ in rows]
-        labels = [
-            f"…{name[-_LONGEST_NAME:]}" if len(name) > _LONGEST_NAME else name for name in names
-        ]
+        labels = [f"…{n[-_LONGEST_NAME:]}" if len(n) > _LONGEST_NAME else n for n in names]
         values.set_yticks(range(len(rows)), labels, parse_math=False, fontsize="small")
         values.set_ylim(max(len(rows), 1) - 0.5, -0.5)
         with (

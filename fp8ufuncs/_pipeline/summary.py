@@ -56,13 +56,13 @@ class Summary:
         self.seconds = time.perf_counter() - self.started
         return self
 
+    def _counted_errors(self) -> dict[str, Errors]:
+        pairs = self.tensors.items()
+        return {name: each.errors for name, each in pairs if each.errors and not each.reason}
+
     def add_warnings(self) -> None:
         """Names the tensors whose loss the total could hide."""
-        found = {
-            name: tensor.errors
-            for name, tensor in self.tensors.items()
-            if tensor.errors and not tensor.reason
-        }
+        found = self._counted_errors()
         if names := [name for name, errors in found.items() if errors.hides_variation]:
             self.notes.append(
                 f"The RMS error is at least half the standard deviation in {', '.join(names)}. "
@@ -75,17 +75,11 @@ class Summary:
             )
 
     def total_errors(self) -> Errors:
-        found = [
-            tensor.errors for tensor in self.tensors.values() if tensor.errors and not tensor.reason
-        ]
-        return reduce(Errors.joined, found, Errors())
+        return reduce(Errors.joined, self._counted_errors().values(), Errors())
 
     def total(self) -> dict[str, Any]:
         tensors = self.tensors.values()
-        total: dict[str, Any] = {
-            "tensors": len(tensors),
-            "bytes": sum(tensor.nbytes for tensor in tensors),
-        }
+        total: dict[str, Any] = {"tensors": len(tensors), "bytes": sum(t.nbytes for t in tensors)}
         if self.action == "inspected":
             total["size"] = sum(math.prod(tensor.shape) for tensor in tensors)
             total["nonfinite"] = sum(tensor.nonfinite for tensor in tensors)

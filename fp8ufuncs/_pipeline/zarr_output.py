@@ -101,11 +101,10 @@ class _Job:
         data = self.step.tensor.data
         boxes = list(all_boxes(data.shape, self.chunks))
         with naming(data.path, self.name):
+            shared = self._shared_scales(read, boxes, workers)
             tasks = [
                 Task(partial(self._write, read, box, scales), self._nbytes(box))
-                for box, scales in zip(
-                    boxes, self._shared_scales(read, boxes, workers), strict=True
-                )
+                for box, scales in zip(boxes, shared, strict=True)
             ]
             return reduce(Errors.joined, workers.run(tasks), Errors())
 
@@ -141,9 +140,8 @@ class _Job:
         results = list(step.work(read(box)) if given is None else step.work(read(box), given))
         self._store(0, box, np.concatenate([chunk.data for chunk, _ in results]))
         if step.scaling and not self._continues_block(box):
-            scales = np.empty(
-                math.prod(scales_shape(shape, step.scaling.block)), step.scaling.dtype
-            )
+            count = math.prod(scales_shape(shape, step.scaling.block))
+            scales = np.empty(count, step.scaling.dtype)
             for (_, found, first), _ in results:
                 assert found is not None
                 scales[first : first + len(found)] = found
@@ -152,6 +150,5 @@ class _Job:
         return reduce(Errors.joined, (errors for _, errors in results), Errors())
 
     def _store(self, part: int, box: Box, items: NDArray[Any]) -> None:
-        zarr_stores.open_array(self.store, self.places[part], writes=True)[box] = items.reshape(
-            extent(box)
-        )
+        array = zarr_stores.open_array(self.store, self.places[part], writes=True)
+        array[box] = items.reshape(extent(box))

@@ -230,9 +230,8 @@ def quantize(
         codes, found = encode_all(FlatArray(array), block, scheme, given, (random_key(rng), 0))
     elif array.flags.fnc:
         given = None if given is None else given.T
-        codes, found = (
-            each.T for each in encode_all(FlatArray(array.T), block[::-1], scheme, given)
-        )
+        codes, found = encode_all(FlatArray(array.T), block[::-1], scheme, given)
+        codes, found = codes.T, found.T
     else:
         codes, found = encode_all(FlatArray(array), block, scheme, given)
     scheme.check_nan(array, codes)

@@ -17,6 +17,7 @@ def test_no_two_formats_share(field):
 def test_an_entry_gives_the_values_of_the_reference(spec):
     fmt = FORMATS[spec.suffix]
     assert_array_equal(fmt.values, spec.values)
+    assert fmt.foreign_name == (spec.ml_dtype.__name__ if spec.has_twin else None)
     assert (fmt.bits, fmt.values[fmt.largest_code], fmt.nan_code) == (8, spec.largest, spec.nan)
 
 

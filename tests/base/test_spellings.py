@@ -32,7 +32,8 @@ def names(suffix):
 @pytest.mark.parametrize("spec", SIGNED, ids=lambda spec: spec.suffix)
 def test_formats_in_functions(spec):
     had_torch = "torch" in sys.modules
-    for name in [*names(spec.suffix), TorchDtype(f"float8_{spec.suffix}")]:
+    spellings = [*names(spec.suffix), TorchDtype(f"float8_{spec.suffix}")]
+    for name in spellings if spec.has_twin else spellings[:3]:
         results = [
             f8.quantize(X, name).codes,
             f8.quantize(X, "e5m2").requantize(name).codes,

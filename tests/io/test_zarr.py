@@ -35,7 +35,7 @@ def test_every_code_is_stored_under_the_registered_name(tmp_path, spec):
     array = zarr.create_array("q.zarr", shape=257, chunks=1, dtype=spec.dtype, compressors=None)
     array[:256] = spec.all_codes
     metadata = json.loads((tmp_path / "q.zarr/zarr.json").read_text())
-    assert metadata["data_type"] == f"float8_{spec.suffix}"
+    assert metadata["data_type"] == spec.ml_dtype.__name__
     for opened in (zarr.open_array("q.zarr"), pickle.loads(pickle.dumps(array))):
         assert opened.dtype == spec.dtype
         assert bits(opened[:]).tolist() == [*range(256), 0]

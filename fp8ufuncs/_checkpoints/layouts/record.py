@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from ..._scaled.blocks import BY_ROW, Blocking
 from ..._scaled.scheme import Scheme
+from ..model_types import LOST_IN_EVERY_LAYOUT
 
 Settings: TypeAlias = dict[str, Any]  # a quantization_config
 USUAL_SUFFIXES = ("_scale", "_scale_inv")
@@ -29,7 +30,7 @@ class Layout:
     formats: Sequence[str] = ("e4m3fn",)
     default_blocking: Blocking = BY_ROW
     allows_partial_blocks: bool = True
-    misread_model_types: Sequence[str] = ()  # transformers loses their scales
+    misread_model_types: Sequence[str] = LOST_IN_EVERY_LAYOUT  # transformers loses their scales
     renamed_model_types: Sequence[str] = ()  # it would take their kept layers for quantized ones
 
 
