@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,15 +25,20 @@ OPTIONAL = ("network", "peers", "emulated", "installs", "exhaustive")
 def pytest_addoption(parser):
     for name in OPTIONAL:
         parser.addoption(f"--{name}", action="store_true", help=f"also run the {name} tests")
-    parser.addoption("--one-target", action="store_true", help="test only the fastest target")
+    parser.addoption("--sample", action="store_true", help="run only some cases of the quick tests")
 
 
-def pytest_generate_tests(metafunc):
-    if "target" in metafunc.fixturenames:
-        targets = f8.runtime.available_targets()
-        is_exempt = any(map(metafunc.definition.get_closest_marker, ("every_target", "slow")))
-        is_one = metafunc.config.getoption("one_target") and not is_exempt
-        metafunc.parametrize("target", targets[-1:] if is_one else targets, indirect=True)
+def pytest_collection_modifyitems(config, items):
+    """A sample has the first case of each test, and always the same one in six of the others."""
+    if config.getoption("sample"):
+        firsts = {item.function: item for item in reversed(items)}
+        items[:] = [
+            item
+            for item in items
+            if item is firsts[item.function]
+            or any(map(item.get_closest_marker, ("slow", "unsampled")))
+            or zlib.crc32(item.name.encode()) % 6 == 0
+        ]
 
 
 def pytest_runtest_setup(item):
@@ -48,7 +55,7 @@ def restore_runtime():
     f8.runtime.set_num_threads(threads)
 
 
-@pytest.fixture
+@pytest.fixture(params=f8.runtime.available_targets())
 def target(request, restore_runtime):
     f8.runtime.set_target(request.param)
     return request.param

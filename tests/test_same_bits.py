@@ -14,7 +14,7 @@ from support import glibc, output_of, posix
 FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
 
 
-@pytest.mark.every_target
+@pytest.mark.unsampled
 def test_on_each_target(target):
     assert changed_groups() == []
 

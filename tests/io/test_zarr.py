@@ -70,11 +70,11 @@ def test_bfloat16(tmp_path, x):
     ("scale", "chunks"),
     [
         ("row", (45, 1)),
-        ("row", (11, 13)),
+        pytest.param("row", (11, 13), marks=pytest.mark.exhaustive),
         ("tensor", (2, 70)),
         ("block:8x16", (11, 13)),
         ("block:99x4", (2, 70)),
-        ("mx", (11, 13)),
+        pytest.param("mx", (11, 13), marks=pytest.mark.exhaustive),
         ("none", (45, 70)),
     ],
 )

@@ -18,6 +18,7 @@ from fp8ufuncs._pipeline import workers
 from reference_scales import awkward
 from support import assert_codes
 
+pytestmark = pytest.mark.slow
 E4M3 = f8.fp8_e4m3fn
 
 
@@ -51,7 +52,9 @@ def assert_same_as_without(address, folder, command, source, out, *flags):
     assert not any(folder.glob(".*"))
 
 
-@pytest.mark.parametrize("scale", ["row", "tensor", "block:8x16"])
+@pytest.mark.parametrize(
+    "scale", ["row", pytest.param("tensor", marks=pytest.mark.exhaustive), "block:8x16"]
+)
 def test_zarr_by_chunks(tmp_path, client, scale):
     address = client.scheduler.address
     assert_same_as_without(address, tmp_path, "quantize", "x.zarr", "q.zarr", "--scale", scale)

@@ -21,7 +21,7 @@ from fp8ufuncs._cli.main import main
 from fp8ufuncs._io import atomic
 from support import glibc, posix
 
-pytestmark = posix
+pytestmark = [posix, pytest.mark.slow]
 KINDS = pytest.mark.parametrize("out", ["out.safetensors", "out.zarr", "out"])
 
 
