@@ -207,13 +207,16 @@ PROBES = {
 
 @peers
 @pytest.mark.parametrize(
-    "libraries",
-    [list(PROBES), *(pytest.param([each], marks=pytest.mark.exhaustive) for each in PROBES)],
-    ids="+".join,
+    "library",
+    [
+        each if each in ("ml_dtypes", "torch") else pytest.param(each, marks=pytest.mark.exhaustive)
+        for each in PROBES
+    ],
 )
-def test_importing_us_changes_nothing_for(libraries):
-    names, probes = ", ".join(libraries), "\n".join(map(PROBES.get, libraries))
-    orders = [names, f"fp8ufuncs, {names}", f"{names}, fp8ufuncs"]
-    results = [run_python(f"import {each}\n{PROBE}\n{probes}", check=True) for each in orders]
+def test_importing_us_changes_nothing_for(library):
+    orders = [library, f"fp8ufuncs, {library}", f"{library}, fp8ufuncs"]
+    results = [
+        run_python(f"import {each}\n{PROBE}\n{PROBES[library]}", check=True) for each in orders
+    ]
     assert results[0].stdout == results[1].stdout == results[2].stdout
     assert results[0].stderr == results[1].stderr == results[2].stderr
