@@ -56,13 +56,17 @@ class Format:
         """Of a normal value."""
         return self.signed - self.bias
 
-    @property
+    @cached_property
     def largest_code(self) -> int:
         """Of a finite value. The next code is what overflow gives: Inf if it exists, else NaN."""
         highest = (1 << self.bits - self.signed) - 1
         if self.has_inf:
             return highest - (1 << self.mantissa_bits)
         return highest - (self.specials is Specials.ALL_ONES)
+
+    @cached_property
+    def largest_value(self) -> float:
+        return float(self.values[self.largest_code])
 
     @property
     def nan_code(self) -> int:

@@ -11,7 +11,6 @@ from .._base.known_dtypes import Descriptor, format_of, required_format
 from . import block_kernels
 from .decoding import Coded, FlatScaled, decoding_of
 from .flat import FLOAT64, FlatData, working_dtype
-from .scheme import largest_value
 from .tiling import Piece, Tiling, tiling_of
 
 
@@ -88,7 +87,7 @@ class Errors(NamedTuple):
 def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
     is_double, dtype = values.dtype == FLOAT64, coded.codes.dtype
     # Rounding a scale to float32 may leave its block's peak this far past the largest code.
-    limit = largest_value(required_format(dtype)) * (1 + 2 ** (-22 if is_double else -24))
+    limit = required_format(dtype).largest_value * (1 + 2 ** (-22 if is_double else -24))
     total, signal, noise, *rest = block_kernels.audit(decoding_of(dtype), *coded, values, limit)
     found = Errors(values.size, math.sqrt(signal), math.sqrt(noise), *rest)  # type: ignore[arg-type]
     if is_double and found.max_error and not 1e-140 < min(found[1:3]) <= max(found[1:3]) < math.inf:

@@ -43,8 +43,8 @@ class QuantizedArray:
         if self._scales.dtype != dtype:
             with DefaultModes():
                 self._scales = self._scales.astype(dtype)
-        self._block = full_block(self.shape, block)
-        check_scales_shape(self._scales.shape, self.shape, self._block)
+        self._block = full_block(self._codes.shape, block)
+        check_scales_shape(self._scales.shape, self._codes.shape, self._block)
 
     @property
     def codes(self) -> NDArray[Any]:

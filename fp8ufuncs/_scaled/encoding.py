@@ -9,7 +9,7 @@ from .._base.known_dtypes import DTYPES, Descriptor
 from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .flat import FLOAT32, FlatArray, FlatData, working_dtype
-from .scheme import Scheme, clipper_for, largest_value
+from .scheme import Scheme, clipper_for
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
@@ -84,7 +84,7 @@ class Quantization:
         self._quantizer.quantize(*coded, values, not self._scales, key, first + piece.items.start)
         if self._scheme.max_value:  # rounding a scale down, or a code up, may pass it
             clipper_for(self._scheme.format, self._scheme.max_value).convert(codes, codes)
-        reach = _largest_scale(scales, self._scheme) * largest_value(self._scheme.format)
+        reach = _largest_scale(scales, self._scheme) * self._scheme.format.largest_value
         if reach > _LARGEST_FLOAT32:
             _keep_finite(coded)
         return coded

@@ -57,10 +57,6 @@ def scale_type(dtype: Descriptor) -> Descriptor:
     return found
 
 
-def largest_value(fmt: Format) -> float:
-    return float(fmt.values[fmt.largest_code])
-
-
 @dataclass(frozen=True)
 class Scheme:
     format: Format
@@ -78,7 +74,7 @@ class Scheme:
             check_choice("scale_rounding", self.scale_rounding, get_args(ScaleRounding))
             if self.scale_dtype != E8M0:
                 raise ValueError("scale_rounding is only for scale_dtype=fp8_e8m0fnu")
-        least, largest = self.format.values[1], largest_value(self.format)
+        least, largest = self.format.values[1], self.format.largest_value
         if self.max_value is not None and not least <= self.max_value <= largest:
             raise ValueError(
                 f"max_value must be from {least:g} to {largest:g} for {self.format.name}, "
@@ -162,7 +158,7 @@ def _quantizer(
     finfo: Any = ml_dtypes.finfo
     info = finfo(ML_DTYPES[_POWERS] if scale_dtype == E8M0 else scale_dtype)
     limits = {
-        "max_value": max_value or largest_value(fmt),
+        "max_value": max_value or fmt.largest_value,
         "least": info.smallest_normal,
         "largest": info.max,
     }

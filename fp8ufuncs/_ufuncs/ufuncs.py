@@ -74,7 +74,7 @@ def _promote(ufunc: np.ufunc, given: list[DType | None]) -> list[DType | None]:
 
 def _compares_large_integers(ufunc: np.ufunc, fmt: Format) -> bool:
     """Whether rounding a Python int to float64 might make it one of the format's values."""
-    return OPERATIONS[ufunc].compares and bool(fmt.values[fmt.largest_code] >= 2**53)
+    return OPERATIONS[ufunc].compares and fmt.largest_value >= 2**53
 
 
 def _promote_ldexp(given: list[DType | None]) -> list[DType | None]:
