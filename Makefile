@@ -37,7 +37,7 @@ test-emulated: $(BUILT) $(VENV)/has-test
 test-installs: $(BUILT) $(VENV)/has-test $(VENV)/has-installs
 	$(BIN)/pytest -v --installs tests/test_installs.py
 
-# Makes any target on the newest Python and NumPy.
+# Makes a target, such as `test` or `demo`, on the newest Python and NumPy.
 newest-%:
 	$(call make_in_copy,newest) PYTHON=python3.13 PINS='numpy==2.5.*' $*
 

@@ -51,19 +51,19 @@ class Spec:
         return float((1 + fraction) * Fraction(2) ** (exponent - self.bias))
 
     @cached_property
-    def grid(self):
+    def magnitudes(self):
         """The finite magnitudes by code, then the first that is too large."""
         magnitudes = [self.magnitude(code) for code in range(256)]
         return np.array(magnitudes[: magnitudes.index(self.largest) + 2])
 
     @cached_property
     def midpoints(self):
-        return (self.grid[:-1] + self.grid[1:]) / 2
+        return (self.magnitudes[:-1] + self.magnitudes[1:]) / 2
 
     @cached_property
     def values(self):
         values = np.full(128 if self.signed else 256, np.nan)
-        values[: len(self.grid) - 1] = self.grid[:-1]
+        values[: len(self.magnitudes) - 1] = self.magnitudes[:-1]
         if self.inf:
             values[self.inf] = np.inf
         if self.signed:
@@ -88,7 +88,7 @@ class Spec:
     def finish(self, x, magnitudes, saturate):
         """From rounded magnitudes to codes: overflow, NaN, then the sign."""
         x = widen(x)
-        too_large = len(self.grid) - 1
+        too_large = len(self.magnitudes) - 1
         overflow = too_large - 1 if saturate else self.inf or self.nan
         codes = np.where((magnitudes >= too_large) | np.isinf(x), overflow, magnitudes)
         codes = np.where(np.isnan(x), self.nan, codes)
@@ -106,10 +106,14 @@ class Spec:
     def round_stochastically(self, x, seed, saturate):
         """gfx940's rule, in terms of values: noise is added, in units of the float32's last bit."""
         size = np.abs(np.nan_to_num(widen(x)))
-        below = np.minimum(np.searchsorted(self.grid, size, "right") - 1, len(self.grid) - 2)
+        below = np.minimum(
+            np.searchsorted(self.magnitudes, size, "right") - 1, len(self.magnitudes) - 2
+        )
         units = 2 ** (23 - self.mantissa_bits)
         with np.errstate(over="ignore"):
-            distance = np.floor((size - self.grid[below]) / np.diff(self.grid)[below] * units)
+            distance = np.floor(
+                (size - self.magnitudes[below]) / np.diff(self.magnitudes)[below] * units
+            )
         noise = np.asarray(seed, np.uint32) // (2**32 // units)
         return self.finish(x, below + (distance + noise >= units), saturate)
 

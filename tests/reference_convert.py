@@ -39,7 +39,7 @@ def limits_of(dtype):
 
 
 class Neighbours:
-    """Where each magnitude lies on the grid of `dtype`, continued past its largest value."""
+    """Where each magnitude lies among the values of `dtype`, continued past its largest one."""
 
     def __init__(self, x, dtype):
         self.dtype, self.spec = dtype, FP8.get(dtype)

@@ -25,9 +25,9 @@ def with_ordered_zeros(ufunc, a, b):
 
 
 def next_value(spec, a, b):
-    beyond = [np.inf, *spec.grid, *(-spec.grid if spec.signed else [0.0]), -np.inf]
+    beyond = [np.inf, *spec.magnitudes, *(-spec.magnitudes if spec.signed else [0.0]), -np.inf]
     ladder = np.unique(beyond)
-    start = np.where(np.abs(a) > spec.largest, np.copysign(spec.grid[-1], a), a)
+    start = np.where(np.abs(a) > spec.largest, np.copysign(spec.magnitudes[-1], a), a)
     above = ladder[np.searchsorted(ladder, start, "right").clip(max=len(ladder) - 1)]
     below = ladder[np.searchsorted(ladder, start, "left").clip(min=1) - 1]
     result = np.where(b > a, above, below)

@@ -62,7 +62,7 @@ def boundaries(spec, dtype):
     info = np.finfo(dtype)
     extremes = [0, info.smallest_subnormal, info.smallest_normal, info.max, np.inf, np.nan]
     with np.errstate(all="ignore"):
-        points = np.concatenate([spec.grid, spec.midpoints]).astype(dtype)
+        points = np.concatenate([spec.magnitudes, spec.midpoints]).astype(dtype)
         points = np.concatenate([points, np.array(extremes, dtype)])
         points = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, np.inf)])
     return np.concatenate([points, -points])

@@ -70,7 +70,6 @@ def bytes_from_malloc():
     return counts[4] + counts[7]  # mapped, and in the heap
 
 
-@pytest.mark.slow
 @glibc
 @unsanitized
 @pytest.mark.parametrize("count", [50_000, pytest.param(10**6, marks=pytest.mark.exhaustive)])

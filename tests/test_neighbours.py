@@ -113,8 +113,11 @@ def test_the_onnx_recipe(rng, suffix):
     assert_values(onnx.reference.ReferenceEvaluator(model).run(None, {})[0], qa.dequantize())
 
 
+@pytest.mark.unsampled
 @pytest.mark.skipif(not hasattr(np.dtypes, "register_dlpack_dtype"), reason="needs NumPy 2.5")
 def test_dlpack_exports_ours_and_still_imports_ml_dtypes(spec):
+    if not spec.has_twin:
+        pytest.skip("ml_dtypes imports what we export")
     for array in (spec.all_codes, spec.all_codes.view(spec.ml_dtype)):
         imported = np.from_dlpack(array)
         assert (imported.dtype, np.shares_memory(imported, array)) == (spec.ml_dtype, True)
@@ -140,7 +143,6 @@ def test_threadpoolctl_in_either_order(imports):
     assert run_python(code).stdout.count("fp8ufuncs") == 1
 
 
-@pytest.mark.slow
 def test_no_neighbour_is_imported_until_it_is_used():
     neighbours = {
         "torch",

@@ -49,7 +49,7 @@ def test_when_subnormals_are_flushed_to_zero():
 def test_in_a_child_that_is_forked_while_threads_work():
     code = """if True:
         import os, signal, threading, warnings
-        from operations import ACCUMULATIONS, DIGESTS, Inputs, changed_groups, groups, f8, np
+        from operations import changed_groups, f8, np
         f8.runtime.set_num_threads(3)
         x = np.ones(2**22, np.float32)
         def work():

@@ -13,13 +13,13 @@ import fp8ufuncs as f8
 
 from . import computing, converting, gfx940_in_numpy, quantizing
 from .inputs import FP8, LARGE, ML_FP8, PEERS, SMALL, TORCH_FP8, UINT8, compiled, normal
-from .timing import DTYPES, Case, Goal
+from .timing import OURS, Case, Goal
 
 
 def encode(size: int) -> Case:
     x = normal(size)
     calls = {
-        DTYPES: partial(x.astype, FP8),
+        OURS: partial(x.astype, FP8),
         "ml_dtypes": partial(x.astype, ML_FP8),
         "torch": partial(torch.from_numpy(x).to, TORCH_FP8),
         "JAX": compiled(lambda x: x.astype(ML_FP8), x),
@@ -38,7 +38,7 @@ def decode(size: int) -> Case:
     x = normal(size)
     q = x.astype(FP8)
     calls = {
-        DTYPES: partial(q.astype, np.float32),
+        OURS: partial(q.astype, np.float32),
         "ml_dtypes": partial(q.view(ML_FP8).astype, np.float32),
         "torch": torch.from_numpy(x).to(TORCH_FP8).float,
         "JAX": compiled(lambda q: q.astype(np.float32), q.view(ML_FP8)),
@@ -57,9 +57,9 @@ def decode(size: int) -> Case:
 def other_widths(wide: type) -> Iterator[Case]:
     x, name = normal(SMALL).astype(wide), np.dtype(wide).name
     q = x.astype(FP8)
-    calls = {DTYPES: partial(x.astype, FP8), "ml_dtypes": partial(x.astype, ML_FP8)}
+    calls = {OURS: partial(x.astype, FP8), "ml_dtypes": partial(x.astype, ML_FP8)}
     yield Case(f"{name} to fp8", SMALL, calls, calls["ml_dtypes"])
-    calls = {DTYPES: partial(q.astype, wide), "ml_dtypes": partial(q.view(ML_FP8).astype, wide)}
+    calls = {OURS: partial(q.astype, wide), "ml_dtypes": partial(q.view(ML_FP8).astype, wide)}
     yield Case(f"fp8 to {name}", SMALL, calls, calls["ml_dtypes"])
 
 
@@ -67,7 +67,7 @@ def maximum(size: int) -> Case:
     x = normal(size)
     q = x.astype(FP8)
     calls = {
-        DTYPES: q.max,
+        OURS: q.max,
         "ml_dtypes": q.view(ML_FP8).max,
         "JAX": compiled(jnp.max, q.view(ML_FP8)),
         "NumKong": numkong.Tensor(x).astype("e4m3").max,
@@ -82,7 +82,7 @@ def packed() -> Iterator[Case]:
     words = np.random.default_rng(2).integers(2**32, size=(2, SMALL), dtype=np.uint32)
     for name, rival, operands in gfx940_in_numpy.jobs(a, b, *words):
         calls = {
-            DTYPES: partial(getattr(f8.gfx940, name), *operands, 1),
+            OURS: partial(getattr(f8.gfx940, name), *operands, 1),
             "NumPy bit operations": partial(rival, *operands, 1),
         }
         rivals = ("NumPy bit operations",)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 import fp8ufuncs as f8
-from fp8ufuncs._base.formats import Format
+from fp8ufuncs._base.formats import FORMATS, Format
 from fp8ufuncs._base.known_dtypes import ML_DTYPES
 
 from .inputs import normal
-from .timing import DTYPES, median_ratio, take_turns
+from .timing import OURS, median_ratio, take_turns
 
 SIZE, COLUMNS = 2**11 * 99, 2**4 * 33
 USUAL = "usual values"
@@ -86,7 +86,7 @@ def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
             qa.dequantize,
             lambda: qa.codes.view(theirs).astype(np.float32) * qa.scales,
         )
-    found = {name: {DTYPES: a, "ml_dtypes": b} for name, (a, b) in pairs.items()}
+    found = {name: {OURS: a, "ml_dtypes": b} for name, (a, b) in pairs.items()}
     if kind := getattr(torch, fmt.foreign_name, None):
         wide, t, v = torch.from_numpy(x), f8.to_torch(q), torch.from_numpy(vector)
         calls = {
@@ -115,7 +115,7 @@ def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
 def ratios(calls: Calls) -> dict[str, float]:
     """Each other call's time over ours."""
     seconds = take_turns(calls, rounds=7, turn=0.002)
-    return {name: median_ratio(seconds[name], seconds[DTYPES]) for name in calls if name != DTYPES}
+    return {name: median_ratio(seconds[name], seconds[OURS]) for name in calls if name != OURS}
 
 
 def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
@@ -131,7 +131,7 @@ def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
             else work(usual, fmt, case)
         )
         for name in found.keys() & awkward.keys():
-            for other, ratio in ratios(awkward[name] | {USUAL: plain[name][DTYPES]}).items():
+            for other, ratio in ratios(awkward[name] | {USUAL: plain[name][OURS]}).items():
                 so_far = found[name][other]
                 found[name][other] = (
                     max(so_far, ratio, 1 / ratio) if other == USUAL else min(so_far, ratio)
@@ -146,7 +146,7 @@ def marked(ratio: float, is_missed: bool) -> str:
 
 def tables(words: list[str]) -> Iterator[list[list[str]]]:
     np.seterr(all="ignore")
-    every = work(normal(SIZE).reshape(-1, COLUMNS), ML_DTYPES["e5m2"], "Plain")
+    every = work(normal(SIZE).reshape(-1, COLUMNS), FORMATS["e5m2"], "Plain")
     names = [name for name in every if not words or any(word in name for word in words)]
     leads, changes = (
         [["Speed over ml_dtypes' / torch's", *names]],

@@ -11,7 +11,7 @@ import numpy as np
 import fp8ufuncs as f8
 
 from .inputs import FP8, ML_FP8, SMALL, UINT8, compiled, normal
-from .timing import DTYPES, Case, Goal
+from .timing import OURS, Case, Goal
 
 BLAS = "float32 BLAS"
 
@@ -21,7 +21,7 @@ def elementwise(name: str, goals: tuple[Goal, ...] = ()) -> Case:
     ours = [normal(SMALL, seed).astype(FP8) for seed in range(ufunc.nin)]
     theirs = [each.view(ML_FP8) for each in ours]
     calls = {
-        DTYPES: partial(ufunc, *ours),
+        OURS: partial(ufunc, *ours),
         "ml_dtypes": partial(ufunc, *theirs),
         "JAX": compiled(getattr(jnp, name), *theirs),
     }
@@ -32,7 +32,7 @@ def exact_sum() -> Case:
     x = normal(SMALL)
     q = x.astype(FP8)
     calls = {
-        DTYPES: partial(f8.sum, q),
+        OURS: partial(f8.sum, q),
         "ml_dtypes": partial(q.view(ML_FP8).sum, dtype=np.float32),
         "NumKong": numkong.Tensor(x).astype("e4m3").sum,
     }
@@ -42,14 +42,14 @@ def exact_sum() -> Case:
 
 def numpy_sum() -> Case:
     exact = exact_sum()
-    calls = {DTYPES: normal(SMALL).astype(FP8).sum, "ml_dtypes": exact.calls["ml_dtypes"]}
+    calls = {OURS: normal(SMALL).astype(FP8).sum, "ml_dtypes": exact.calls["ml_dtypes"]}
     return Case("q.sum()", SMALL, calls, exact.expected, (Goal(10, ("ml_dtypes",)),), 0.01)
 
 
 def sort() -> Case:
     q = normal(SMALL).astype(FP8)
     calls = {
-        DTYPES: partial(np.sort, q),
+        OURS: partial(np.sort, q),
         "ml_dtypes": partial(np.sort, q.view(ML_FP8)),
         UINT8: partial(np.sort, q.view(np.uint8), kind="stable"),
     }
@@ -65,7 +65,7 @@ def matrix_times_vector() -> Case:
     (q, wide), vector = matrix(4096, 4096), normal(4096, 1)
     packed = [numkong.Tensor(each).astype("e4m3") for each in (wide, vector[None])]
     calls = {
-        DTYPES: partial(np.matmul, q, vector),
+        OURS: partial(np.matmul, q, vector),
         "ml_dtypes": partial(np.matmul, q.view(ML_FP8), vector),
         "NumKong": partial(numkong.cdist, *packed, metric="dot"),
         BLAS: partial(np.matmul, wide, vector),
@@ -76,11 +76,11 @@ def matrix_times_vector() -> Case:
 
 def other_products() -> Iterator[Case]:
     (q, wide), vector = matrix(4096, 4096), normal(4096, 1)
-    calls = {DTYPES: partial(np.matmul, vector, q), BLAS: partial(np.matmul, vector, wide)}
+    calls = {OURS: partial(np.matmul, vector, q), BLAS: partial(np.matmul, vector, wide)}
     yield Case("vector @ matrix", q.size, calls, calls[BLAS], (), 1e-3)
 
     (q, wide), (other, wide_other) = matrix(2048, 2048), matrix(2048, 512, 1)
-    calls = {DTYPES: partial(np.matmul, q, other), BLAS: partial(np.matmul, wide, wide_other)}
+    calls = {OURS: partial(np.matmul, q, other), BLAS: partial(np.matmul, wide, wide_other)}
     yield Case("matrix @ 2048x512", q.size, calls, calls[BLAS], (Goal(0.85, (BLAS,)),), 1e-3)
 
 

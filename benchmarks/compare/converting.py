@@ -10,7 +10,7 @@ import torch
 import fp8ufuncs as f8
 
 from .inputs import FP8, ML_FP8, SMALL, normal
-from .timing import DTYPES, Case, Goal
+from .timing import OURS, Case, Goal
 
 ASTYPE = "our astype"
 
@@ -20,7 +20,7 @@ def modes() -> Iterator[Case]:
     nearest = partial(x.astype, ML_FP8)
 
     def case(goal: float, tolerance: float, **mode: object) -> Case:
-        calls = {DTYPES: partial(f8.convert, x, FP8, **mode), ASTYPE: partial(x.astype, FP8)}
+        calls = {OURS: partial(f8.convert, x, FP8, **mode), ASTYPE: partial(x.astype, FP8)}
         name = f"convert, {next(iter(mode.values()))}"
         return Case(name, SMALL, calls, nearest, (Goal(goal, (ASTYPE,)),), tolerance)
 
@@ -36,12 +36,12 @@ def other_types() -> Iterator[Case]:
     x = normal(SMALL)
     q = x.astype(FP8)
     calls = {
-        DTYPES: partial(f8.convert, q, f8.fp8_e5m2),
+        OURS: partial(f8.convert, q, f8.fp8_e5m2),
         "ml_dtypes": partial(q.view(ML_FP8).astype, ml_dtypes.float8_e5m2),
     }
     yield Case("convert, fp8 to fp8", SMALL, calls, calls["ml_dtypes"], (Goal(20, ("ml_dtypes",)),))
     calls = {
-        DTYPES: partial(f8.convert, x, ml_dtypes.bfloat16),
+        OURS: partial(f8.convert, x, ml_dtypes.bfloat16),
         "ml_dtypes": partial(x.astype, ml_dtypes.bfloat16),
         "torch": torch.from_numpy(x).bfloat16,
     }
@@ -52,5 +52,5 @@ def all_cases() -> Iterator[Case]:
     yield from modes()
     yield from other_types()
     x = normal(SMALL)
-    calls = {DTYPES: partial(f8.fmaximum.reduce, x), "np.max": partial(np.max, x)}
+    calls = {OURS: partial(f8.fmaximum.reduce, x), "np.max": partial(np.max, x)}
     yield Case("fmaximum.reduce, float32", SMALL, calls, x.max, (Goal(0.8, ("np.max",)),))

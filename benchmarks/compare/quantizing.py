@@ -10,7 +10,7 @@ import torch
 import fp8ufuncs as f8
 
 from .inputs import FP8, LARGE, ML_FP8, TORCH_FP8, UINT8, compiled, normal
-from .timing import DTYPES, Case, Goal
+from .timing import OURS, Case, Goal
 
 SIDE = 4096
 BY_ROWS, ASTYPE = "our rows", "our astype"
@@ -37,7 +37,7 @@ def each_scale(qa: f8.QuantizedArray) -> np.ndarray:
 def by_rows() -> Case:
     x = normal(LARGE).reshape(SIDE, SIDE)
     calls = {
-        DTYPES: partial(codes, x, axis=0),
+        OURS: partial(codes, x, axis=0),
         "JAX": compiled(partial(recipe, jnp), x),
         "torch": partial(torch_recipe, torch.from_numpy(x)),
         "ml_dtypes": partial(recipe, np, x),
@@ -55,18 +55,15 @@ def all_cases() -> Iterator[Case]:
         "blocks of 128 x 128": {"block": (128, 128)},
         "MX blocks": {"block": (32,), "scale_dtype": f8.fp8_e8m0fnu},
     }.items():
-        calls = {DTYPES: partial(codes, x, **options), BY_ROWS: partial(codes, x, axis=0)}
+        calls = {OURS: partial(codes, x, **options), BY_ROWS: partial(codes, x, axis=0)}
         expected = np.clip(x / each_scale(f8.quantize(x, FP8, **options)), -448, 448).astype(ML_FP8)
         yield Case(f"quantize by {name}", LARGE, calls, expected.copy, (Goal(0.7, (BY_ROWS,)),))
 
     vector = normal(SIDE, seed=1)
     for name, block in {"rows": (1, SIDE), "blocks of 128 x 128": (128, 128)}.items():
         qa = f8.quantize(x, FP8, block=block)
-        calls = {DTYPES: qa.dequantize, ASTYPE: partial(qa.codes.astype, np.float32)}
+        calls = {OURS: qa.dequantize, ASTYPE: partial(qa.codes.astype, np.float32)}
         expected = qa.codes.view(ML_FP8) * each_scale(qa)
         yield Case(f"dequantize {name}", LARGE, calls, expected.copy, (Goal(0.8, (ASTYPE,)),))
-        calls = {
-            DTYPES: partial(qa.__matmul__, vector),
-            "BLAS": partial(np.matmul, expected, vector),
-        }
+        calls = {OURS: partial(qa.__matmul__, vector), "BLAS": partial(np.matmul, expected, vector)}
         yield Case(f"quantized {name} @ vector", LARGE, calls, calls["BLAS"], tolerance=1e-3)

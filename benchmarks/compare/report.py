@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 import fp8ufuncs as f8
 
 from .inputs import PEERS, SMALL
-from .timing import DTYPES, Goal, Result
+from .timing import OURS, Goal, Result
 
 DOCS = Path(__file__).parents[2] / "docs"
-HEADER = ["Work", "Values", DTYPES, *PEERS, "Other", "Ratio (goal)"]
+HEADER = ["Work", "Values", OURS, *PEERS, "Other", "Ratio (goal)"]
 
 
 def table(lines: list[list[str]]) -> str:
@@ -35,7 +35,7 @@ def verdict(result: Result, goal: Goal) -> str:
 
 def row(result: Result) -> list[str]:
     speeds = {name: f"{result.speed(name):.3g}" for name in result.seconds}
-    columns = [speeds.pop(name, "") for name in (DTYPES, *PEERS)]
+    columns = [speeds.pop(name, "") for name in (OURS, *PEERS)]
     others = "; ".join(f"{speed} {name}" for name, speed in speeds.items())
     verdicts = "; ".join(verdict(result, goal) for goal in result.goals)
     return [result.name, f"{result.size:,}", *columns, others, verdicts]
@@ -58,8 +58,8 @@ def draw(results: list[Result]) -> None:
     shown = [each for each in results if each.size == SMALL and "NumKong" in each.seconds]
     figure = Figure(figsize=(3.2 * len(shown), 2.4), layout="constrained")
     for axes, result in zip(figure.subplots(1, len(shown)), shown, strict=True):
-        names = [name for name in (DTYPES, *PEERS) if name in result.seconds]
-        colours = ["#1f6fb2" if name == DTYPES else "#a9b1b8" for name in names]
+        names = [name for name in (OURS, *PEERS) if name in result.seconds]
+        colours = ["#1f6fb2" if name == OURS else "#a9b1b8" for name in names]
         bars = axes.barh(names, [result.speed(name) for name in names], color=colours)
         axes.bar_label(bars, fmt="%.3g", padding=3)
         axes.invert_yaxis()

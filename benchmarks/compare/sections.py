@@ -10,7 +10,7 @@ import fp8ufuncs as f8
 
 from . import cases, cliffs, computing, growth, quantizing, report
 from .inputs import LARGE, PEERS, SMALL
-from .timing import DTYPES, Case, Goal, Result, measure
+from .timing import OURS, Case, Goal, Result, measure
 
 ONE_THREAD = "our one thread"
 
@@ -26,7 +26,7 @@ def main_cases(size: int) -> Iterator[Case]:
 
 def against(case: Case, *goals: Goal) -> Case:
     """With only the calls that the goals name."""
-    names = {DTYPES, *(name for goal in goals for name in goal.rivals)}
+    names = {OURS, *(name for goal in goals for name in goal.rivals)}
     calls = {name: call for name, call in case.calls.items() if name in names}
     return replace(case, calls=calls, goals=goals)
 
@@ -39,8 +39,8 @@ def on_threads(count: int, call: Callable[[], object]) -> object:
 def two_threads() -> Iterator[Case]:
     for case in main_cases(LARGE):
         ours = {
-            name: partial(on_threads, n, case.calls[DTYPES])
-            for name, n in [(DTYPES, 2), (ONE_THREAD, 1)]
+            name: partial(on_threads, n, case.calls[OURS])
+            for name, n in [(OURS, 2), (ONE_THREAD, 1)]
         }
         goals = [Goal(1.6, (ONE_THREAD,)), *[Goal(1, ("torch",))] * ("torch" in case.calls)]
         yield against(replace(case, calls=case.calls | ours), *goals)

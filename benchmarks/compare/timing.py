@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-DTYPES = "fp8ufuncs"
+OURS = "fp8ufuncs"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Result:
         return self.size / statistics.median(self.seconds[name]) / 1e9
 
     def ratio_to(self, rival: str) -> float:
-        return median_ratio(self.seconds[rival], self.seconds[DTYPES])
+        return median_ratio(self.seconds[rival], self.seconds[OURS])
 
 
 def median_ratio(first: list[float], second: list[float]) -> float:
@@ -63,7 +63,7 @@ def take_turns(
 def measure(case: Case) -> Result:
     """Checks our values first."""
     ours, expected = (
-        np.asarray(call()).astype(float) for call in (case.calls[DTYPES], case.expected)
+        np.asarray(call()).astype(float) for call in (case.calls[OURS], case.expected)
     )
     np.testing.assert_allclose(ours, expected, 0, case.tolerance, err_msg=case.name)
     return Result(case.name, case.size, case.goals, take_turns(case.calls))

@@ -1,1 +1,1 @@
-"""Reads and writes tensor files and model folders, a piece at a time."""
+"""Reads and writes one file or store of tensors, a piece at a time."""

@@ -171,9 +171,8 @@ def _json(value: object) -> str:
 def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
     contents = contents_of(entries)
     spans, end = {}, 0
-    for name in sorted(
-        contents, key=lambda name: -contents[name][0].itemsize
-    ):  # so all are aligned
+    # The widest types come first, so that all are aligned.
+    for name in sorted(contents, key=lambda name: -contents[name][0].itemsize):
         spans[name] = end, (end := end + nbytes(*contents[name]))
 
     if records := {name: record for name, entry in entries.items() if (record := _record(entry))}:

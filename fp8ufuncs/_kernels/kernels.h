@@ -265,8 +265,8 @@ typedef struct f8_target {
 #if defined(F8_X86)
 #define F8_TARGETS(X)                                                                              \
     X(scalar, true)                                                                                \
-    X(avx2, HAS_AVX2)                                                                              \
-    X(avx512, HAS_AVX2 &&HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+    X(avx2, HAS_AVX2())                                                                            \
+    X(avx512, HAS_AVX2() && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
 #elif defined(F8_ARM)
 #define F8_TARGETS(X) X(scalar, true) X(neon, true)
 #else

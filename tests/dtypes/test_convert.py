@@ -25,7 +25,7 @@ from support import LENGTHS, assert_codes, assert_values, boundaries, cast, quie
 def landmarks(dtype, rng):
     """Values of `dtype` and the ties between them, as longdouble: all of an fp8 format's."""
     if dtype in FP8:
-        return np.concatenate([FP8[dtype].grid, FP8[dtype].midpoints]).astype(np.longdouble)
+        return np.concatenate([FP8[dtype].magnitudes, FP8[dtype].midpoints]).astype(np.longdouble)
     if dtype.kind in "iu":
         top = np.longdouble(np.iinfo(dtype).max)
         return np.array([0, 1, 2, top - 1, top, top + 1, top + 2]).repeat(2) + [0, 0.5] * 7

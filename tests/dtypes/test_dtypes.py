@@ -55,6 +55,7 @@ def test_finfo(spec):
     assert str(float(spec.largest)) in str(ours)
 
 
+@pytest.mark.unsampled
 @pytest.mark.skipif(np.__version__.startswith("2.4."), reason="printing needs a higher figure")
 def test_decimal_precision(spec):
     assert np.finfo(spec.dtype).precision == (1 if spec.mantissa_bits == 4 else 0)

@@ -113,8 +113,8 @@ def test_lengths_and_broadcasting_match_single_calls(rng, name):
         index, chosen = rng.integers(40, size=length), rng.integers(choices, size=length)
         result = ufunc(*(each[index] for each in arguments), chosen)
         assert_codes(np.transpose(result), singles[chosen, index])
-    grid = ufunc(*arguments, np.arange(choices)[:, None])
-    assert_codes(np.moveaxis(grid, 0, -1) if ufunc.nout == 2 else grid, singles)
+    every = ufunc(*arguments, np.arange(choices)[:, None])
+    assert_codes(np.moveaxis(every, 0, -1) if ufunc.nout == 2 else every, singles)
 
 
 def test_filling_words_in_place(rng):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fp8ufuncs import gfx12, gfx940, ptx
+from fp8ufuncs import gfx12, ptx
 from fp8ufuncs._gpu import families
 from reference import CODES, SPECS, bits
 from support import LENGTHS, assert_values, boundaries
@@ -22,8 +22,8 @@ def public_names(module):
 
 
 def test_they_are_ufuncs_that_pickle():
-    assert public_names(gfx12) == public_names(gfx940) and public_names(ptx) == sorted(families.PTX)
-    for module in (gfx12, ptx):
+    for module, family in [(gfx12, families.GFX12), (ptx, families.PTX)]:
+        assert public_names(module) == sorted(family)
         for ufunc in (getattr(module, name) for name in public_names(module)):
             assert isinstance(ufunc, np.ufunc) and pickle.loads(pickle.dumps(ufunc)) is ufunc
 

@@ -147,8 +147,8 @@ def npy_with_header(text):
     return b"\x93NUMPY\x02\x00" + len(text).to_bytes(4, "little") + text.encode()
 
 
-def with_notes(notes, version=1, dtype="F8_E4M3"):
-    metadata = {"fp8ufuncs": json.dumps({"version": version, "tensors": notes})}
+def with_metadata(records, version=1, dtype="F8_E4M3"):
+    metadata = {"fp8ufuncs": json.dumps({"version": version, "tensors": records})}
     codes = {"dtype": dtype, "shape": [2], "data_offsets": [4, 6]}
     return raw_safetensors({"__metadata__": metadata, "w": codes, "w_scale": ONE}, bytes(6))
 
@@ -184,14 +184,14 @@ BAD_SAFETENSORS = [
     (raw_safetensors({"x": ONE, "y": ONE}, FOUR), "overlaps"),
     (raw_safetensors({"x": ONE | {"data_offsets": [4, 8]}}, FOUR * 2), "gap"),
     (raw_safetensors({"__metadata__": {"a": {}}}), "strings to strings"),
-    (with_notes({}, version=2), "upgrade fp8ufuncs"),
-    (with_notes([]), "needs a version and tensors"),
-    (with_notes({"v": {}}), "stray entry for 'v'"),
-    (with_notes({"w": {"block": [0]}}), "block that does not fit"),
-    (with_notes({"w": {"block": [1]}}), "does not fit blocks"),
-    (with_notes({"w": {"block": [2]}}, dtype="U8"), "expected an fp8 dtype"),
-    (with_notes({"w": {"format": "e3m4"}}), "format that does not fit"),
-    (with_notes({"w": {"block": [2], "scale_suffix": "s"}}), "'ws', are missing"),
+    (with_metadata({}, version=2), "upgrade fp8ufuncs"),
+    (with_metadata([]), "needs a version and tensors"),
+    (with_metadata({"v": {}}), "stray entry for 'v'"),
+    (with_metadata({"w": {"block": [0]}}), "block that does not fit"),
+    (with_metadata({"w": {"block": [1]}}), "does not fit blocks"),
+    (with_metadata({"w": {"block": [2]}}, dtype="U8"), "expected an fp8 dtype"),
+    (with_metadata({"w": {"format": "e3m4"}}), "format that does not fit"),
+    (with_metadata({"w": {"block": [2], "scale_suffix": "s"}}), "'ws', are missing"),
 ]
 BAD_NPY = [
     (npy([1.0])[:-1], "truncated"),

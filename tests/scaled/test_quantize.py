@@ -14,7 +14,7 @@ from reference_scales import FLOAT32_MAX, SCALE_DTYPES, SIGNED, WIDE, awkward
 from support import assert_codes, assert_values, boundaries
 
 E4M3, E8M0 = f8.fp8_e4m3fn, f8.fp8_e8m0fnu
-GRIDS = [
+BLOCKED_SHAPES = [
     ((70, 131), (70, 131)),
     ((70, 131), (1, 131)),
     ((70, 131), (70, 1)),
@@ -46,7 +46,7 @@ def check(x, spec, block, scale_dtype=np.float32, **options):
 
 
 @pytest.mark.parametrize("wide", WIDE)
-@pytest.mark.parametrize(("shape", "block"), GRIDS)
+@pytest.mark.parametrize(("shape", "block"), BLOCKED_SHAPES)
 def test_every_kind_of_block(target, rng, wide, shape, block):
     check(awkward(rng, shape, wide), SPECS["e4m3fn"], block)
 
@@ -80,15 +80,15 @@ def test_powers_of_two_at_every_edge(target, spec, wide, rounding):
 
 
 @st.composite
-def grids(draw):
+def blocked_shapes(draw):
     shape = draw(st.lists(st.integers(1, 9), min_size=1, max_size=4))
     return tuple(shape), tuple(draw(st.sampled_from([1, 2, 3, size, 99])) for size in shape)
 
 
 @settings(max_examples=300)
-@given(grids(), st.sampled_from(WIDE), st.sampled_from("CF"), st.booleans())
-def test_pieces_make_no_difference(small_pieces, grid, wide, order, strided):
-    shape, block = grid
+@given(blocked_shapes(), st.sampled_from(WIDE), st.sampled_from("CF"), st.booleans())
+def test_pieces_make_no_difference(small_pieces, blocked, wide, order, strided):
+    shape, block = blocked
     x = np.asarray(awkward(np.random.default_rng(shape), shape, wide), order=order)
     x = x[..., ::-1] if strided else x
     qa = check(x, SPECS["e5m2"], block)
@@ -249,7 +249,7 @@ def test_no_full_size_temporary(dtype):
 @pytest.mark.parametrize("rounding", [None, "stochastic", "toward_positive"])
 def test_no_code_is_above_max_value(target, rng, spec, scale_dtype, rounding):
     x = awkward(rng, (40, 64))
-    for max_value in [*rng.uniform(1, spec.largest, 4), spec.grid[-3], spec.grid[1]]:
+    for max_value in [*rng.uniform(1, spec.largest, 4), spec.magnitudes[-3], spec.magnitudes[1]]:
         options = {"scale_dtype": scale_dtype, "max_value": max_value, "rounding": rounding}
         codes = widen(f8.quantize(x * 2.0**-12, spec.dtype, block=8, rng=1, **options).codes)
         assert_array_equal(np.isfinite(codes), np.isfinite(x))

@@ -33,8 +33,8 @@ def quantized_arrays(draw, least_axes=0, least_size=0, largest_exponent=90):
     )
     dtype = draw(st.sampled_from(SCALE_DTYPES))
     reach = 4 if dtype is np.float16 else largest_exponent
-    grid = [-(-size // length) for size, length in zip(shape, block, strict=True)]
-    scales = rng.uniform(1, 4, grid) * 2.0 ** draw(st.sampled_from([-reach, 0, reach]))
+    counts = [-(-size // length) for size, length in zip(shape, block, strict=True)]
+    scales = rng.uniform(1, 4, counts) * 2.0 ** draw(st.sampled_from([-reach, 0, reach]))
     return f8.QuantizedArray(codes, np.asarray(scales).astype(dtype), block)
 
 
@@ -121,6 +121,6 @@ def test_requantize(small_pieces, qa, spec):
     found, finite = np.asarray(reference.values(again)), np.isfinite(values)
     assert_array_equal(np.isfinite(found), finite)
     # One rounding of a code is allowed, and a peak may be clipped by the rounding of its scale.
-    least = reference.spread(widen(again.scales), again.block, again.shape) * spec.grid[1]
+    least = reference.spread(widen(again.scales), again.block, again.shape) * spec.magnitudes[1]
     tolerance = np.maximum(np.abs(values) * np.finfo(spec.dtype).eps.item(), least) * 0.501
     assert np.all(np.abs(found[finite] - values[finite]) <= tolerance[finite])

@@ -53,17 +53,17 @@ def test_every_pair(target, name, dtype):
 
 @each_name
 @each_type
-def test_reductions_are_left_folds(target, rng, name, dtype):
+def test_reductions_go_from_the_left(target, rng, name, dtype):
     ufunc, x = getattr(f8, name), samples(dtype)
     numbers, nans = x[~np.isnan(widen(x))], x[np.isnan(widen(x))]
     for length in LENGTHS[1:-2]:
         rows = rng.choice(numbers, (30, length))
         rows[np.arange(24), [0, 1, -1, -2, length // 2, length // 3] * 4] = rng.choice(nans, 24)
-        fold = functools.reduce(ufunc, rows.T)
-        assert_values(ufunc.reduce(rows, axis=1), fold)
-        assert_values(ufunc.reduce(rows.T.copy(), axis=0), fold)
-        assert_values(ufunc.reduce(rows[:, ::-1].copy()[:, ::-1], axis=1), fold)
-        assert_values(ufunc.accumulate(rows, axis=1)[:, -1], fold)
+        expected = functools.reduce(ufunc, rows.T)
+        assert_values(ufunc.reduce(rows, axis=1), expected)
+        assert_values(ufunc.reduce(rows.T.copy(), axis=0), expected)
+        assert_values(ufunc.reduce(rows[:, ::-1].copy()[:, ::-1], axis=1), expected)
+        assert_values(ufunc.accumulate(rows, axis=1)[:, -1], expected)
 
 
 def test_a_signalling_nan_forgets_what_came_before():

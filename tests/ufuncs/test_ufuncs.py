@@ -199,7 +199,7 @@ def test_where_and_out(spec, rng):
 
 
 @pytest.mark.parametrize("ufunc", [np.subtract, np.divide, np.fmod, np.logaddexp])
-def test_folds_round_at_each_step(spec, rng, ufunc):
+def test_reductions_round_at_each_step(spec, rng, ufunc):
     q = rng.uniform(0.5, 1.5, 100).astype(spec.dtype)
     steps = quietly(lambda: np.array(list(itertools.accumulate(q, ufunc))))
     assert steps.dtype == spec.dtype
