@@ -23,7 +23,7 @@ _COMMANDS: dict[str, Callable[..., Summary]] = {
 
 
 class _Stopped(BaseException):
-    pass
+    """Also stands for Ctrl-C, since Python may kill itself over a KeyboardInterrupt we caught."""
 
 
 def _stop(number: int, frame: object) -> NoReturn:
@@ -39,9 +39,13 @@ def _fail(message: object, status: int = 1) -> int:
 def main(words: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    stops = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
     # Under nohup, a hang-up is to stay ignored.
-    stops = [each for each in stops if signal.getsignal(each) == signal.SIG_DFL]
+    stops = {
+        each: handler
+        for each in signal.Signals
+        if each.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        and (handler := signal.getsignal(each)) in (signal.SIG_DFL, signal.default_int_handler)
+    }
     try:
         for each in stops:
             signal.signal(each, _stop)
@@ -51,10 +55,9 @@ def main(words: list[str] | None = None) -> int:
         print(render(command(**options, progress=progress_bar)), flush=True)
     except UsageError as error:
         return _fail(error, 2)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 128 + signal.SIGINT)
-    except _Stopped as stop:
-        return _fail("stopped", 128 + stop.args[0])
+    except (_Stopped, KeyboardInterrupt) as stop:
+        number = stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT
+        return _fail("interrupted" if number == signal.SIGINT else "stopped", 128 + number)
     except BrokenPipeError:  # as from `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
@@ -64,6 +67,6 @@ def main(words: list[str] | None = None) -> int:
     except (ModuleNotFoundError, ValueError) as error:
         return _fail(error)
     finally:
-        for each in stops:
-            signal.signal(each, signal.SIG_DFL)
+        for each, handler in stops.items():
+            signal.signal(each, handler)
     return 0

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -129,6 +130,20 @@ def test_a_stopped_command_says_so_and_leaves_nothing(tmp_path, name):
         process.send_signal(number := getattr(signal, name))
         assert process.stderr.read().count(b"\n") == 1
     assert (process.returncode, set(tmp_path.iterdir())) == (128 + number, before)
+
+
+def test_an_interrupt_inside_generated_code(tmp_path):
+    """A dataclass runs such code when its module is imported, which a command may do late."""
+    (tmp_path / "interrupted.py").write_text(
+        "import signal\n"
+        "from fp8ufuncs._cli import main\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "main.progress_bar = lambda *_: exec('signal.raise_signal(signal.SIGINT); pass')\n"
+        "raise SystemExit(main.main())\n"
+    )
+    done = subprocess.run([sys.executable, "-m", "interrupted", *job("out")], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"fp8ufuncs: interrupted\n")
+    assert not Path("out").exists()
 
 
 def started(words):
