@@ -84,6 +84,8 @@ def test_calls_keep_no_memory_and_no_references(count):
         with np.errstate(all="ignore"):
             for call in calls * rounds:
                 call()
+        # Python's cache of attributes keeps their names alive, in slots chosen by address.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         gc.collect()
         # malloc's least block is 32 bytes, and NumPy keeps some small ones for reuse.
         blocks = bytes_from_malloc() // 32, sys.getallocatedblocks()
