@@ -4,11 +4,13 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 from .._pipeline import measuring, plans
 from .._pipeline.summary import Summary, printable
+from .._pipeline.workers import Advance, Progress
 from .arguments import UsageError, parse
 from .printing import as_json, as_text, progress_bar
 
@@ -26,9 +28,33 @@ class _Stopped(BaseException):
     """Also stands for Ctrl-C, since Python may kill itself over a KeyboardInterrupt we caught."""
 
 
-def _stop(number: int, frame: object) -> NoReturn:
-    """Unwinding removes the partial output."""
-    raise _Stopped(number)
+@contextmanager
+def _stopping_at_signals(progress: Progress) -> Iterator[Progress]:
+    """Turns a signal into an exception, since unwinding removes the partial output.
+
+    Python drops an exception inside a finalizer, so the next step of progress raises it again.
+    """
+    received: list[int] = []
+
+    def stop(number: int, frame: object = None) -> NoReturn:
+        received.append(number)
+        raise _Stopped(number)
+
+    @contextmanager
+    def watched(total_bytes: int) -> Iterator[Advance]:
+        with progress(total_bytes) as advance:
+            yield lambda nbytes: stop(received[0]) if received else advance(nbytes)
+
+    report = sys.unraisablehook
+    with ExitStack() as undo:
+        undo.callback(setattr, sys, "unraisablehook", report)
+        sys.unraisablehook = lambda lost: None if lost.exc_type is _Stopped else report(lost)
+        for each in signal.Signals:
+            # Under nohup, a hang-up is to stay ignored.
+            is_default = signal.getsignal(each) in (signal.SIG_DFL, signal.default_int_handler)
+            if is_default and each.name in ("SIGINT", "SIGTERM", "SIGHUP"):
+                undo.callback(signal.signal, each, signal.signal(each, stop))
+        yield watched
 
 
 def _fail(message: object, status: int = 1) -> int:
@@ -39,20 +65,12 @@ def _fail(message: object, status: int = 1) -> int:
 def main(words: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Under nohup, a hang-up is to stay ignored.
-    stops = {
-        each: handler
-        for each in signal.Signals
-        if each.name in ("SIGINT", "SIGTERM", "SIGHUP")
-        and (handler := signal.getsignal(each)) in (signal.SIG_DFL, signal.default_int_handler)
-    }
     try:
-        for each in stops:
-            signal.signal(each, _stop)
-        options = vars(parse(words))
-        command = _COMMANDS[options.pop("command")]
-        render = as_json if options.pop("json") else as_text
-        print(render(command(**options, progress=progress_bar)), flush=True)
+        with _stopping_at_signals(progress_bar) as progress:
+            options = vars(parse(words))
+            command = _COMMANDS[options.pop("command")]
+            render = as_json if options.pop("json") else as_text
+            print(render(command(**options, progress=progress)), flush=True)
     except UsageError as error:
         return _fail(error, 2)
     except (_Stopped, KeyboardInterrupt) as stop:
@@ -66,7 +84,4 @@ def main(words: list[str] | None = None) -> int:
         return _fail("out of memory")
     except (ModuleNotFoundError, ValueError) as error:
         return _fail(error)
-    finally:
-        for each, handler in stops.items():
-            signal.signal(each, handler)
     return 0

@@ -146,6 +146,25 @@ def test_an_interrupt_inside_generated_code(tmp_path):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize(("name", "said"), [("SIGINT", "interrupted"), ("SIGTERM", "stopped")])
+def test_a_signal_inside_a_finalizer(tmp_path, name, said):
+    """Python drops what a finalizer raises, and an import runs several."""
+    (tmp_path / "finalized.py").write_text(
+        "import signal, weakref\n"
+        "from fp8ufuncs._cli import main, printing\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "def progress_bar(total):\n"
+        f"    weakref.finalize(set(), lambda: [signal.raise_signal(signal.{name})])\n"
+        "    return printing.progress_bar(total)\n"
+        "main.progress_bar = progress_bar\n"
+        "raise SystemExit(main.main())\n"
+    )
+    command = [sys.executable, "-m", "finalized", *job("out")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (128 + getattr(signal, name), f"fp8ufuncs: {said}\n")
+    assert not Path("out").exists()
+
+
 def started(words):
     """A fork, so that a signal falls in the work rather than in the imports."""
     if not (child := os.fork()):
