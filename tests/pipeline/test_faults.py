@@ -132,36 +132,32 @@ def test_a_stopped_command_says_so_and_leaves_nothing(tmp_path, name):
     assert (process.returncode, set(tmp_path.iterdir())) == (128 + number, before)
 
 
-def test_an_interrupt_inside_generated_code(tmp_path):
-    """A dataclass runs such code when its module is imported, which a command may do late."""
-    (tmp_path / "interrupted.py").write_text(
-        "import signal\n"
-        "from fp8ufuncs._cli import main\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "main.progress_bar = lambda *_: exec('signal.raise_signal(signal.SIGINT); pass')\n"
-        "raise SystemExit(main.main())\n"
-    )
-    done = subprocess.run([sys.executable, "-m", "interrupted", *job("out")], capture_output=True)
-    assert (done.returncode, done.stderr) == (130, b"fp8ufuncs: interrupted\n")
-    assert not Path("out").exists()
+# An import, which a command may do late, runs code of both kinds.
+AWKWARD_PLACES = {
+    "generated code": "exec('signal.raise_signal(number); pass')",
+    "finalizer": "weakref.finalize(set(), lambda: [signal.raise_signal(number)])",
+}
 
 
-@pytest.mark.parametrize(("name", "said"), [("SIGINT", "interrupted"), ("SIGTERM", "stopped")])
-def test_a_signal_inside_a_finalizer(tmp_path, name, said):
-    """Python drops what a finalizer raises, and an import runs several."""
-    (tmp_path / "finalized.py").write_text(
+@pytest.mark.parametrize("place", AWKWARD_PLACES)
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [("SIGINT", 130, b"fp8ufuncs: interrupted\n"), ("SIGTERM", 143, b"fp8ufuncs: stopped\n")],
+)
+def test_a_signal_inside_an_awkward_place(tmp_path, place, name, status, said):
+    (tmp_path / "signalled.py").write_text(
         "import signal, weakref\n"
         "from fp8ufuncs._cli import main, printing\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"number = signal.{name}\n"
         "def progress_bar(total):\n"
-        f"    weakref.finalize(set(), lambda: [signal.raise_signal(signal.{name})])\n"
+        f"    {AWKWARD_PLACES[place]}\n"
         "    return printing.progress_bar(total)\n"
         "main.progress_bar = progress_bar\n"
         "raise SystemExit(main.main())\n"
     )
-    command = [sys.executable, "-m", "finalized", *job("out")]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (128 + getattr(signal, name), f"fp8ufuncs: {said}\n")
+    done = subprocess.run([sys.executable, "-m", "signalled", *job("out")], capture_output=True)
+    assert (done.returncode, done.stderr) == (status, said)
     assert not Path("out").exists()
 
 
