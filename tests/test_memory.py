@@ -11,7 +11,7 @@ import pytest
 
 import fp8ufuncs as f8
 from operations import Inputs, all_calls, fingerprint
-from support import glibc, posix, unsanitized
+from support import glibc, output_of, posix, unsanitized
 
 E4M3 = f8.fp8_e4m3fn
 FORMATS = ["fp8_e4m3fn", "fp8_e8m0fnu"]
@@ -70,10 +70,7 @@ def bytes_from_malloc():
     return counts[4] + counts[7]  # mapped, and in the heap
 
 
-@glibc
-@unsanitized
-@pytest.mark.parametrize("count", [50_000, pytest.param(10**6, marks=pytest.mark.exhaustive)])
-def test_calls_keep_no_memory_and_no_references(count):
+def check_that_nothing_is_kept(count):
     make = Inputs(1)
     calls = [*all_calls(make, FORMATS[:1]).values(), *other_calls(make(E4M3), make("float32"))]
     dtypes = [np.dtype(each) for each in (E4M3, "fp8_e5m2", "bfloat16", *"efd?Iq")]
@@ -93,4 +90,13 @@ def test_calls_keep_no_memory_and_no_references(count):
 
     held_after(rounds)
     before = held_after(1)
-    assert np.abs(held_after(rounds) - before).max() < rounds
+    changes = held_after(rounds) - before
+    assert np.abs(changes).max() < rounds, changes
+
+
+@glibc
+@unsanitized
+@pytest.mark.parametrize("count", [50_000, pytest.param(10**6, marks=pytest.mark.exhaustive)])
+def test_calls_keep_no_memory_and_no_references(count):
+    """In a new process, since the threads that other tests leave behind allocate too."""
+    output_of(f"import test_memory; test_memory.check_that_nothing_is_kept({count})")
