@@ -7,13 +7,14 @@ from functools import partial
 import jax.numpy as jnp
 import numkong
 import numpy as np
+import torch
 
 import fp8ufuncs as f8
 
 from .inputs import FP8, ML_FP8, SMALL, UINT8, compiled, normal
 from .timing import OURS, Case, Goal
 
-BLAS = "float32 BLAS"
+BLAS, FLOAT32, WHOLE = "float32 BLAS", "NumPy float32", "our whole array"
 
 
 def elementwise(name: str, goals: tuple[Goal, ...] = ()) -> Case:
@@ -25,6 +26,10 @@ def elementwise(name: str, goals: tuple[Goal, ...] = ()) -> Case:
         "ml_dtypes": partial(ufunc, *theirs),
         "JAX": compiled(getattr(jnp, name), *theirs),
     }
+    if ufunc.nin == 1:
+        calls[UINT8] = partial(np.negative, ours[0].view(np.uint8))
+    else:
+        calls[FLOAT32] = partial(ufunc, *(each.astype(np.float32) for each in ours))
     return Case(name, SMALL, calls, calls["ml_dtypes"], goals)
 
 
@@ -38,6 +43,29 @@ def exact_sum() -> Case:
     }
     exact = partial(math.fsum, q.view(ML_FP8).astype(float))
     return Case("f8.sum", SMALL, calls, exact, (Goal(1.2, ("NumKong",)),))
+
+
+def sums_of_rows() -> Iterator[Case]:
+    for length, goals in {32: (), 1024: (Goal(0.6, (WHOLE,)),)}.items():
+        q = normal(SMALL).astype(FP8).reshape(-1, length)
+        calls = {
+            OURS: partial(f8.sum, q, 1),
+            WHOLE: partial(f8.sum, q),
+            "q.sum(1)": partial(q.sum, 1),
+        }
+        exact = partial(q.view(ML_FP8).astype(float).sum, 1)
+        yield Case(f"f8.sum, rows of {length:,}", SMALL, calls, exact, goals)
+
+
+def absmax_of_rows() -> Iterator[Case]:
+    for length in (4, 16, 32):
+        x = normal(SMALL).reshape(-1, length)
+        calls = {
+            OURS: partial(f8.absmax, x, 1),
+            "torch": partial(lambda tensor: tensor.abs().amax(1), torch.from_numpy(x)),
+        }
+        work = f"f8.absmax, float32 rows of {length}"
+        yield Case(work, SMALL, calls, calls["torch"], (Goal(1, ("torch",)),))
 
 
 def numpy_sum() -> Case:
@@ -85,10 +113,12 @@ def other_products() -> Iterator[Case]:
 
 
 def all_cases() -> Iterator[Case]:
-    for name in ("add", "multiply"):
-        yield elementwise(name, (Goal(2, ("JAX",)),))
+    yield elementwise("add", (Goal(2, ("JAX",)), Goal(1, (FLOAT32,))))
+    yield elementwise("multiply", (Goal(2, ("JAX",)),))
     yield elementwise("less")
-    yield elementwise("exp", (Goal(30, ("ml_dtypes",)),))
-    for case in (numpy_sum, exact_sum, sort, matrix_times_vector):
-        yield case()
+    yield elementwise("exp", (Goal(30, ("ml_dtypes",)), Goal(0.6, (UINT8,))))
+    yield from (numpy_sum(), exact_sum())
+    yield from sums_of_rows()
+    yield from absmax_of_rows()
+    yield from (sort(), matrix_times_vector())
     yield from other_products()

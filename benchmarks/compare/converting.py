@@ -12,7 +12,7 @@ import fp8ufuncs as f8
 from .inputs import FP8, ML_FP8, SMALL, normal
 from .timing import OURS, Case, Goal
 
-ASTYPE = "our astype"
+ASTYPE, NUMPY = "our astype", "NumPy's astype"
 
 
 def modes() -> Iterator[Case]:
@@ -40,17 +40,37 @@ def other_types() -> Iterator[Case]:
         "ml_dtypes": partial(q.view(ML_FP8).astype, ml_dtypes.float8_e5m2),
     }
     yield Case("convert, fp8 to fp8", SMALL, calls, calls["ml_dtypes"], (Goal(20, ("ml_dtypes",)),))
-    calls = {
-        OURS: partial(f8.convert, x, ml_dtypes.bfloat16),
-        "ml_dtypes": partial(x.astype, ml_dtypes.bfloat16),
-        "torch": torch.from_numpy(x).bfloat16,
+
+
+def wide_types() -> Iterator[Case]:
+    """torch's cast has only one rounding, nearest even."""
+    x = normal(SMALL)
+    goals = {
+        ("bfloat16", "nearest_even"): 0.8,
+        ("bfloat16", "toward_positive"): 0.8,
+        ("bfloat16", "stochastic"): 0.4,
+        ("float16", "toward_positive"): 0.7,
     }
-    yield Case("convert, float32 to bfloat16", SMALL, calls, calls["ml_dtypes"])
+    for (name, rounding), goal in goals.items():
+        dtype, rng = np.dtype(name), np.random.default_rng(0)
+        calls = {
+            OURS: partial(f8.convert, x, dtype, rounding=rounding, rng=rng),
+            "torch": partial(torch.from_numpy(x).to, getattr(torch, name)),
+        }
+        work, step = f"convert to {name}, {rounding}", 4 * float(ml_dtypes.finfo(dtype).eps)
+        yield Case(work, SMALL, calls, partial(x.astype, dtype), (Goal(goal, ("torch",)),), step)
+    x = 25 * x
+    calls = {OURS: partial(f8.convert, x, np.int8), NUMPY: partial(x.astype, np.int8)}
+    yield Case("convert to int8", SMALL, calls, calls[NUMPY], (Goal(0.6, (NUMPY,)),))
+    x = x.astype(np.float64)
+    calls = {OURS: partial(f8.convert, x, np.float32), NUMPY: partial(x.astype, np.float32)}
+    yield Case("convert float64 to float32", SMALL, calls, calls[NUMPY])
 
 
 def all_cases() -> Iterator[Case]:
     yield from modes()
     yield from other_types()
+    yield from wide_types()
     x = normal(SMALL)
     calls = {OURS: partial(f8.fmaximum.reduce, x), "np.max": partial(np.max, x)}
     yield Case("fmaximum.reduce, float32", SMALL, calls, x.max, (Goal(0.8, ("np.max",)),))

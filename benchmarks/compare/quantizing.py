@@ -1,19 +1,27 @@
-"""The cases of scaled quantization, on a 4096 x 4096 float32 matrix."""
+"""The cases of scaled quantization, most of them on a 4096 x 4096 matrix."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
 import jax.numpy as jnp
+import numkong
 import numpy as np
 import torch
 
 import fp8ufuncs as f8
 
+from .computing import BLAS
 from .inputs import FP8, LARGE, ML_FP8, TORCH_FP8, UINT8, compiled, normal
 from .timing import OURS, Case, Goal
 
 SIDE = 4096
-BY_ROWS, ASTYPE = "our rows", "our astype"
+ASTYPE = "our astype"
+SCALES = {
+    "rows": {"axis": 0},
+    "128 x 128 tiles": {"block": (128, 128)},
+    "MX blocks": {"block": (32,), "scale_dtype": f8.fp8_e8m0fnu},
+}
 
 
 def recipe(numpy, x):
@@ -45,25 +53,64 @@ def by_rows() -> Case:
     }
     goals = Goal(2, ("JAX",)), Goal(0.8, (UINT8,))
     # JAX multiplies by a reciprocal, which moves a few codes by one step.
-    return Case("quantize by rows", LARGE, calls, calls["ml_dtypes"], goals, 32)
+    return Case("quantize float32 by rows", LARGE, calls, calls["ml_dtypes"], goals, 32)
+
+
+def by_any_blocks(wide: np.dtype, name: str) -> Case:
+    x, options = normal(LARGE).reshape(SIDE, SIDE).astype(wide), SCALES[name]
+    calls = {
+        OURS: partial(codes, x, **options),
+        UINT8: partial(x.view(f"u{x.itemsize}").astype, np.uint8),
+    }
+
+    def expected() -> np.ndarray:
+        return np.clip(x / each_scale(f8.quantize(x, FP8, **options)), -448, 448).astype(ML_FP8)
+
+    return Case(f"quantize {wide} by {name}", LARGE, calls, expected, (Goal(0.8, (UINT8,)),))
+
+
+def small_array() -> Case:
+    x = normal(8 * 64).reshape(8, 64)
+    calls = {OURS: partial(codes, x, axis=0), "ml_dtypes": partial(recipe, np, x)}
+    goal = Goal(1, ("ml_dtypes",))
+    return Case("quantize 8 x 64 by rows", x.size, calls, calls["ml_dtypes"], (goal,))
+
+
+def error_report() -> Case:
+    x = normal(LARGE).reshape(SIDE, SIDE)
+    qa = f8.quantize(x, FP8, axis=0)
+    calls = {OURS: lambda: f8.error_report(x, qa).max_error, "np.max": x.max}
+    expected = np.abs(qa.dequantize() - x).max
+    return Case("error_report", LARGE, calls, expected, (Goal(0.6, ("np.max",)),))
+
+
+def uses(name: str) -> Iterator[Case]:
+    x, vector = normal(LARGE).reshape(SIDE, SIDE), normal(SIDE, seed=1)
+    qa = f8.quantize(x, FP8, **SCALES[name])
+    calls = {OURS: qa.dequantize, ASTYPE: partial(qa.codes.astype, np.float32)}
+    wide = qa.codes.view(ML_FP8) * each_scale(qa)
+    yield Case(f"dequantize {name}", LARGE, calls, wide.copy, (Goal(0.8, (ASTYPE,)),))
+
+    packed = [numkong.Tensor(each).astype("e4m3") for each in (x, vector[None])]
+    calls = {
+        OURS: partial(qa.__matmul__, vector),
+        "NumKong": partial(numkong.cdist, *packed, metric="dot"),
+        BLAS: partial(np.matmul, wide, vector),
+    }
+    goal = Goal(2.5, ("NumKong", BLAS))
+    yield Case(f"quantized {name} @ vector", LARGE, calls, calls[BLAS], (goal,), 1e-3)
+
+    matrix = normal(SIDE * 256, seed=1).reshape(SIDE, 256)
+    calls = {OURS: partial(qa.__matmul__, matrix), BLAS: partial(np.matmul, wide, matrix)}
+    goal = Goal(0.95, (BLAS,))
+    yield Case(f"quantized {name} @ 256 columns", LARGE, calls, calls[BLAS], (goal,), 1e-3)
 
 
 def all_cases() -> Iterator[Case]:
-    yield by_rows()
-    x = normal(LARGE).reshape(SIDE, SIDE)
-    for name, options in {
-        "blocks of 128 x 128": {"block": (128, 128)},
-        "MX blocks": {"block": (32,), "scale_dtype": f8.fp8_e8m0fnu},
-    }.items():
-        calls = {OURS: partial(codes, x, **options), BY_ROWS: partial(codes, x, axis=0)}
-        expected = np.clip(x / each_scale(f8.quantize(x, FP8, **options)), -448, 448).astype(ML_FP8)
-        yield Case(f"quantize by {name}", LARGE, calls, expected.copy, (Goal(0.7, (BY_ROWS,)),))
-
-    vector = normal(SIDE, seed=1)
-    for name, block in {"rows": (1, SIDE), "blocks of 128 x 128": (128, 128)}.items():
-        qa = f8.quantize(x, FP8, block=block)
-        calls = {OURS: qa.dequantize, ASTYPE: partial(qa.codes.astype, np.float32)}
-        expected = qa.codes.view(ML_FP8) * each_scale(qa)
-        yield Case(f"dequantize {name}", LARGE, calls, expected.copy, (Goal(0.8, (ASTYPE,)),))
-        calls = {OURS: partial(qa.__matmul__, vector), "BLAS": partial(np.matmul, expected, vector)}
-        yield Case(f"quantized {name} @ vector", LARGE, calls, calls["BLAS"], tolerance=1e-3)
+    yield from (small_array(), by_rows())
+    for wide, name in itertools.product(map(np.dtype, ("float32", "bfloat16")), SCALES):
+        if (wide, name) != (np.float32, "rows"):  # `by_rows` has that, with the peers
+            yield by_any_blocks(wide, name)
+    yield error_report()
+    for name in ("rows", "128 x 128 tiles"):
+        yield from uses(name)
