@@ -63,13 +63,14 @@ typedef struct {
     uint64_t key, first_index;
 } f8_stream;
 
-// A format's values as the two bytes of a bfloat16. The lowest 16 magnitudes hold every subnormal
-// and at most 16 more every Inf and NaN; the others are a shift and an addition.
+// A format's values as the two bytes of a bfloat16. Where tables are slow, only their ends are used:
+// the lowest 16 magnitudes hold every subnormal and at most 16 more every Inf and NaN. The others
+// are then a shift and an addition.
 typedef struct {
     uint8_t mantissa_bits;
     uint8_t rebias;                                     // float32's bias less the format's
     uint8_t special_mask, first_special, special_count; // of the codes that `special` has
-    uint8_t lowest[2][16], special[2][16];
+    uint8_t magnitudes[2][128], special[2][16];
     const uint16_t *values; // all 256, for the scalar target
 } f8_decoding;
 
@@ -78,9 +79,17 @@ typedef struct {
     size_t width;        // of a result, in bytes
     const char *entries; // the 256 results
     uint8_t top[2][256]; // each result's second most and most significant byte
-    uint8_t status[256];
+    uint8_t status[128]; // of a byte below 128 in the low 4 bits, and of that plus 128 in the high
     bool has_status;
 } f8_table;
+
+// From the status of each of the 256 bytes.
+static inline void f8_set_status(f8_table *table, const uint8_t *status) {
+    uint8_t any = 0;
+    for (int low = 0; low < 128; low++)
+        any |= table->status[low] = (uint8_t)(status[low] | status[low + 128] << 4);
+    table->has_status = any;
+}
 
 // Ranks the 256 codes so that the winner of a maximum or a minimum has the highest rank:
 //     rank = ((code > pivot ? pivot - code : code) + offset) ^ flip
@@ -266,7 +275,8 @@ typedef struct f8_target {
 #define F8_TARGETS(X)                                                                              \
     X(scalar, true)                                                                                \
     X(avx2, HAS_AVX2())                                                                            \
-    X(avx512, HAS_AVX2() && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+    X(avx512, HAS_AVX512())  \
+    X(avx512_vbmi, HAS_AVX512() && HAS("avx512vbmi"))
 #elif defined(F8_ARM)
 #define F8_TARGETS(X) X(scalar, true) X(neon, true)
 #else

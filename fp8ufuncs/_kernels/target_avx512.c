@@ -12,7 +12,7 @@
 #pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 
-#include "simd/avx512.h"
+#include "simd/avx512_words.h"
 
 #include "loops/all.h"
 

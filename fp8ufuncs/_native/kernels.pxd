@@ -53,15 +53,17 @@ cdef extern from "job.h" nogil:
         uint64_t key, first_index
 
     ctypedef struct f8_decoding:
-        uint8_t mantissa_bits, rebias, special_mask, first_special, special_count, lowest[2][16]
-        uint8_t special[2][16]
+        uint8_t mantissa_bits, rebias, special_mask, first_special, special_count
+        uint8_t magnitudes[2][128], special[2][16]
         const uint16_t *values
 
     ctypedef struct f8_table:
         size_t width
         const char *entries
-        uint8_t top[2][256], status[256]
+        uint8_t top[2][256], status[128]
         bint has_status
+
+    void f8_set_status(f8_table *table, const uint8_t *status)
 
     ctypedef struct f8_ranking:
         uint8_t pivot, flip, offset

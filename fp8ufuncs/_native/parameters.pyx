@@ -17,6 +17,7 @@ from .kernels cimport (
     f8_comparison,
     f8_job,
     f8_operand,
+    f8_set_status,
     f8_source,
     f8_summation,
 )
@@ -97,7 +98,7 @@ cdef class Decoding(Parameters):
         self.values = np.frombuffer(top_bytes, "<u2")[1::2].tolist()
         self.fields.values = self.values
         for byte in range(2):
-            fill(self.fields.lowest[byte], 16, top_bytes[2 + byte::4][:16])
+            fill(self.fields.magnitudes[byte], 128, top_bytes[2 + byte::4][:128])
             fill(self.fields.special[byte], 16, top_bytes[2 + byte::4][first:first + count])
 
 
@@ -109,8 +110,10 @@ cdef class Table(Parameters):
         self.entries = results.tobytes()
         self.fields.entries = self.entries
         self.fields.width = results.itemsize
-        fill(self.fields.status, 256, status)
-        self.has_status = self.fields.has_status = any(status)
+        cdef uint8_t each_status[256]
+        fill(each_status, 256, status)
+        f8_set_status(&self.fields, each_status)
+        self.has_status = self.fields.has_status
         planes = np.frombuffer(self.entries, np.uint8).reshape(256, -1).T
         if not np.little_endian:
             planes = planes[::-1]

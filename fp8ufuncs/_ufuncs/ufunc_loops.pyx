@@ -14,6 +14,7 @@ from .._native.kernels cimport (
     f8_kernel_id,
     f8_operand,
     f8_raise_status,
+    f8_set_status,
     f8_table,
 )
 from .._native.loops cimport FEWEST_FOR_A_KERNEL, Loop, ReducingLoop
@@ -52,6 +53,7 @@ cdef class FormulaLoop(Loop):
         cdef char *items[MOST_OPERANDS]
         cdef npy_intp strides[MOST_OPERANDS]
         cdef f8_table *table
+        cdef uint8_t status[256]
         cdef int j, inputs = self.formula.inputs
         for j in range(inputs):
             items[j], strides[j] = <char *>ALL_CODES if j == varying else data[j], j == varying
@@ -60,8 +62,8 @@ cdef class FormulaLoop(Loop):
             table.width = strides[j] = self.formula.widths[j]
             table.entries, table.has_status = <char *>tables.entries, False
             items[j] = <char *>table.top[1] if table.width == 1 else <char *>tables.entries
-        table = &tables.of_output[0]
-        table.has_status = self.formula.evaluate(items, 256, strides, table.status) != 0
+        if self.formula.evaluate(items, 256, strides, status):
+            f8_set_status(&tables.of_output[0], status)
         return 0
 
     cdef int look_up(

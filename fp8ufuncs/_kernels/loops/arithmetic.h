@@ -27,7 +27,7 @@ INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *ope
         u8v codes = encode_nearest_even(&encoding, first, second, &status);
         // CPUs differ in the sign that they give a NaN.
         codes = with_one_nan(&encoding, codes, first, second);
-        store8(results + i, 0, to_memory_order(codes));
+        store8(results + i, 0, from_woven_order(codes));
     }
     return or_of_lanes(status) | f8_raised_status();
 }

@@ -1,4 +1,4 @@
-// Codes of a signed format to bfloat16 and float32, a few times faster than a table lookup.
+// Codes of a signed format to bfloat16 and float32.
 #pragma once
 
 #include "lanes.h"
@@ -7,7 +7,7 @@ INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v midd
     u8v magnitudes = codes & 0x7F,
         special = (codes & decoding->special_mask) ^ decoding->first_special;
     u8v patched = select8(less8(magnitudes, splat8(16)),
-                          look_up16(decoding->lowest[byte], magnitudes), middle);
+                          look_up16(decoding->magnitudes[byte], magnitudes), middle);
     return select8(less8(special, splat8(decoding->special_count)),
                    look_up16(decoding->special[byte], special), patched);
 }
@@ -15,6 +15,14 @@ INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v midd
 INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
 #if LANES == 1
     return (top_bytes){(u8v)decoding->values[codes], (u8v)(decoding->values[codes] >> 8)};
+#elif QUICK_TABLES
+    top_bytes top = {look_up128(decoding->magnitudes[0], codes),
+                     look_up128(decoding->magnitudes[1], codes) | (codes & 0x80)};
+    if (decoding->special_mask < 0x80)
+        return top;
+    mask8 is_nan = equal8(codes, splat8(decoding->first_special));
+    return (top_bytes){select8(is_nan, splat8(decoding->special[0][0]), top.low),
+                       select8(is_nan, splat8(decoding->special[1][0]), top.high)};
 #else
     int bits = decoding->mantissa_bits;
     // The exponent's last bit lands in the low byte, so an odd bias is added before the split.
@@ -28,11 +36,7 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
 
 // The values of a step's codes, for `quarter_of`.
 INLINE top_bytes decode_step(const f8_decoding *decoding, const char *codes) {
-    return decode(decoding, to_packed_order(load8(codes, 0)));
-}
-
-INLINE f32v quarter_of(top_bytes values, int quarter) {
-    return as_float(join16(splat16(0), join8(values.low, values.high, quarter / 2), quarter % 2));
+    return decode(decoding, to_woven_order(load8(codes, 0)));
 }
 
 INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t count,
@@ -42,7 +46,7 @@ INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t
     char *values = operands[1];
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_step(values + i * width, width);
-        store_at_top(values + i * width, decode_step(&decoding, codes + i), width);
+        store_at_top(values + i * width, decode(&decoding, to_order_for(width, load8(codes + i, 0))), width);
     }
     return 0;
 }

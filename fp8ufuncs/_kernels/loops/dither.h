@@ -36,7 +36,7 @@ INLINE u32v dither(const f8_encoding *encoding, u32v bits, u32v noise) {
 INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const char *values,
                         const char *noise, int half) {
     int first = 2 * half, second = first + 1;
-    return split32(dither(encoding, read(values, first), load32(noise, first)),
+    return weave32(dither(encoding, read(values, first), load32(noise, first)),
                    dither(encoding, read(values, second), load32(noise, second)), 0);
 }
 
@@ -50,8 +50,8 @@ INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const 
             u8v magnitudes =                                                                       \
                 clamp_unsigned(dither_half(&encoding, read_##type, values, noise, 0),              \
                                dither_half(&encoding, read_##type, values, noise, 1));             \
-            u16v a = narrow_##type(values, 0), b = narrow_##type(values, 1);                       \
-            store8(codes, 0, to_memory_order(finish_codes(&encoding, magnitudes, a, b, &status))); \
+            u16v a = narrow_quarters(read_##type, values, 0), b = narrow_quarters(read_##type, values, 1);                       \
+            store8(codes, 0, from_woven_order(finish_codes(&encoding, magnitudes, a, b, &status))); \
         }                                                                                          \
         return or_of_lanes(status);                                                                \
     }

@@ -1,6 +1,5 @@
-// Wide floats to codes. No vector step branches on the data, so speed does not depend on the
-// values. `a` and `b` are the two halves of a step, narrowed. Bytes are in packed order until they
-// are stored.
+// Wide floats to codes. `a` and `b` are the two halves of a step, narrowed. Bytes are in packed or
+// woven order until they are stored.
 #pragma once
 
 #include "round_to_odd.h"
@@ -30,21 +29,28 @@ INLINE u8v round_ties_up(const f8_encoding *encoding, u16v a, u16v b, uint16_t n
                                         steps(encoding, b, 1, splat16(nudge))));
 }
 
-// Turns rounded magnitudes, which must be at least 128 for Inf and NaN, into codes.
-INLINE u8v finish_codes(const f8_encoding *encoding, u8v magnitudes, u16v a, u16v b, u8v *status) {
-    u8v kinds = special_kinds(a, b);
-    *status = select8(less8(splat8(encoding->largest), magnitudes),
-                      *status | look_up16(encoding->special_status, kinds), *status);
-    magnitudes = min8(magnitudes, look_up16(encoding->special_codes, kinds));
+INLINE u8v round_ties_to_even(const f8_encoding *encoding, u16v a, u16v b) {
+    // These differ only at a tie, and then the mask turns an odd `up` into `down`.
+    u8v up = round_ties_up(encoding, a, b, 0), down = round_ties_up(encoding, a, b, 1);
+    return up & (down | 0xFE);
+}
+
+INLINE u8v with_signs(const f8_encoding *encoding, u8v magnitudes, u16v a, u16v b) {
     // The top bit of this is clear only for a zero that must have no sign.
     u8v takes_sign = magnitudes + splat8(0x7F + encoding->signed_zero);
     return magnitudes | (clamp_signed(a, b) & takes_sign & 0x80);
 }
 
+// Turns rounded magnitudes, which must be at least 128 for Inf and NaN, into codes.
+INLINE u8v finish_codes(const f8_encoding *encoding, u8v magnitudes, u16v a, u16v b, u8v *status) {
+    u8v kinds = special_kinds(a, b);
+    *status = select8(less8(splat8(encoding->largest), magnitudes),
+                      *status | look_up16(encoding->special_status, kinds), *status);
+    return with_signs(encoding, min8(magnitudes, look_up16(encoding->special_codes, kinds)), a, b);
+}
+
 INLINE u8v encode_nearest_even(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
-    // These differ only at a tie, and then the mask turns an odd `up` into `down`.
-    u8v up = round_ties_up(encoding, a, b, 0), down = round_ties_up(encoding, a, b, 1);
-    return finish_codes(encoding, up & (down | 0xFE), a, b, status);
+    return finish_codes(encoding, round_ties_to_even(encoding, a, b), a, b, status);
 }
 
 INLINE u8v encode_nearest_away(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
@@ -95,16 +101,31 @@ INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v 
 
 typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *status);
 
+INLINE void store_codes(char *codes, narrowing_function *narrow_half, u8v v) {
+    store8(codes, 0, narrow_half == narrow_bfloat16 ? to_memory_order(v) : from_woven_order(v));
+}
+
 // A copy of the encoding cannot alias the output, so it stays in registers.
 INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
                           size_t count, narrowing_function *narrow_half, size_t width) {
     const char *values = operands[0];
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
-    for (; codes < end; codes += LANES, values += LANES * width) {
-        prefetch_step(values, width);
-        u16v a = narrow_half(values, 0), b = narrow_half(values, 1);
-        store8(codes, 0, to_memory_order(encode(&encoding, a, b, &status)));
+    while (codes < end) {
+        for (; encode == encode_nearest_even && codes < end; codes += LANES, values += LANES * width) {
+            prefetch_step(values, width);
+            u16v a = narrow_half(values, 0), b = narrow_half(values, 1);
+            u8v magnitudes = round_ties_to_even(&encoding, a, b);
+            if (any8(less8(splat8(encoding.largest), magnitudes)))
+                break;
+            store_codes(codes, narrow_half, with_signs(&encoding, magnitudes, a, b));
+        }
+        char *stop = codes + smaller(end - codes, WARY_ITEMS);
+        for (; codes < stop; codes += LANES, values += LANES * width) {
+            prefetch_step(values, width);
+            u16v a = narrow_half(values, 0), b = narrow_half(values, 1);
+            store_codes(codes, narrow_half, encode(&encoding, a, b, &status));
+        }
     }
     return or_of_lanes(status);
 }

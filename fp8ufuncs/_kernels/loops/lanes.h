@@ -27,6 +27,10 @@ DEFINE_ACCESS(64)
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };
 
+// Some kernels have a shorter loop for values that are finite and in range. After any other value
+// they take the full loop for this many items, so no data can make the branch between them costly.
+enum { WARY_ITEMS = 4096 };
+
 INLINE void prefetch_step(const char *step, size_t width) {
     for (size_t line = 0; line < LANES * width; line += 64)
         prefetch(step, FETCH_AHEAD + line);
@@ -84,23 +88,23 @@ typedef struct {
     u8v low, high;
 } top_bytes;
 
-INLINE void store_half_at_top(char *step, int half, u16v top, size_t width) {
-    u32v first = join16(splat16(0), top, 0), second = join16(splat16(0), top, 1);
-    if (width == 2) {
-        store16(step, half, top);
-    } else if (width == 4) {
-        store32(step, 2 * half, first);
-        store32(step, 2 * half + 1, second);
-    } else {
-        store64(step, 4 * half, join32(splat32(0), first, 0));
-        store64(step, 4 * half + 1, join32(splat32(0), first, 1));
-        store64(step, 4 * half + 2, join32(splat32(0), second, 0));
-        store64(step, 4 * half + 3, join32(splat32(0), second, 1));
-    }
+// From `top` in woven order.
+INLINE f32v quarter_of(top_bytes top, int quarter) {
+    return as_float(unweave16(join8(top.low, top.high, quarter / 2), quarter % 2));
 }
 
-// `top` is in packed order.
+// The order that `store_at_top` takes.
+INLINE u8v to_order_for(size_t width, u8v v) {
+    return width == 2 ? to_packed_order(v) : to_woven_order(v);
+}
+
 INLINE void store_at_top(char *step, top_bytes top, size_t width) {
-    store_half_at_top(step, 0, join8(top.low, top.high, 0), width);
-    store_half_at_top(step, 1, join8(top.low, top.high, 1), width);
+    UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
+        if (width == 2)
+            store16(step, part, join8(top.low, top.high, part));
+        else if (width == 4)
+            store32(step, part, as_bits(quarter_of(top, part)));
+        else
+            store64(step, part, join32(splat32(0), as_bits(quarter_of(top, part / 2)), part % 2));
+    }
 }

@@ -3,29 +3,33 @@
 
 #include "lanes.h"
 
-// Run before the results are written, as they may replace the input.
-INLINE unsigned table_status(const f8_table *table, const char *bytes, size_t count) {
-    if (!table->has_status)
-        return 0;
-    u8v status = splat8(0);
-    for (size_t i = 0; i < count; i += LANES)
-        status |= look_up256(table->status, load8(bytes + i, 0));
-    return or_of_lanes(status);
+INLINE u8v status_of(const uint8_t *status, u8v bytes) {
+    return look_up128(status, bytes) & select8(less8(bytes, splat8(128)), splat8(0x0F), splat8(0xF0));
 }
 
+INLINE unsigned either_half(u8v status) { return or_of_lanes(status | shift_right8(status, 4)) & 0x0F; }
+
+// A copy of the table cannot alias the results, so it stays in registers where it fits.
 INLINE unsigned top_of_width(const f8_table *table, const char *bytes, char *results, size_t count,
                              size_t width) {
-    unsigned status = table_status(table, bytes, count);
+    f8_table copy;
+    if (LANES == WIDEST_VECTOR)
+        copy = *table, table = &copy;
+    bool has_status = table->has_status;
+    u8v status = splat8(0);
     for (size_t i = 0; i < count; i += LANES) {
+        u8v index = load8(bytes + i, 0);
+        if (has_status)
+            status |= status_of(table->status, index);
         if (width == 1) {
-            store8(results + i, 0, look_up256(table->top[1], load8(bytes + i, 0)));
+            store8(results + i, 0, look_up256(table->top[1], index));
             continue;
         }
-        u8v index = to_packed_order(load8(bytes + i, 0));
+        index = to_order_for(width, index);
         top_bytes top = {look_up256(table->top[0], index), look_up256(table->top[1], index)};
         store_at_top(results + i * width, top, width);
     }
-    return status;
+    return has_status ? either_half(status) : 0;
 }
 
 static unsigned look_up_top(const void *parameters, char *const *operands, size_t count) {
@@ -40,11 +44,13 @@ static unsigned look_up_top(const void *parameters, char *const *operands, size_
 
 INLINE unsigned entries_of_width(const f8_table *table, const char *bytes, char *results,
                                  size_t count, size_t width) {
-    unsigned status = table_status(table, bytes, count);
+    u8v status = splat8(0);
+    for (size_t i = 0; table->has_status && i < count; i += LANES)
+        status |= status_of(table->status, load8(bytes + i, 0));
     const char *entries = table->entries;
     for (size_t i = 0; i < count; i++)
         memcpy(results + i * width, entries + (uint8_t)bytes[i] * width, width);
-    return status;
+    return either_half(status);
 }
 
 static unsigned look_up_entries(const void *parameters, char *const *operands, size_t count) {

@@ -9,7 +9,7 @@
 // The 16 bits of each word that start at its shift.
 INLINE u16v selected_fields(const char *words, const char *shifts, int half) {
     int first = 2 * half, second = first + 1;
-    return split32(load32(words, first) >> load32(shifts, first),
+    return weave32(load32(words, first) >> load32(shifts, first),
                    load32(words, second) >> load32(shifts, second), 0);
 }
 
@@ -54,7 +54,7 @@ typedef struct {
 INLINE void insert_quarter(destination to, int quarter, u16v fields) {
     u32v shift = load32(to.shifts, quarter);
     u32v kept = load32(to.old, quarter) & ~(splat32(to.field_mask) << shift);
-    store32(to.result, quarter, kept | join16(fields, splat16(0), quarter & 1) << shift);
+    store32(to.result, quarter, kept | unweave16(fields, quarter & 1) >> 16 << shift);
 }
 
 INLINE void insert(destination to, u8v low, u8v high) {
@@ -75,8 +75,8 @@ static unsigned pack_half(const void *parameters, char *const *operands, size_t 
     const char *high = operands[0], *low = operands[1];
     char *result = operands[2];
     for (size_t i = 0; i < count; i += LANES) {
-        top_bytes codes = {encode_quietly(&encoding, low + 4 * i),
-                           encode_quietly(&encoding, high + 4 * i)};
+        top_bytes codes = {to_packed_order(from_woven_order(encode_quietly(&encoding, low + 4 * i))),
+                           to_packed_order(from_woven_order(encode_quietly(&encoding, high + 4 * i)))};
         store_at_top(result + 2 * i, codes, 2);
     }
     return 0;
@@ -105,7 +105,7 @@ INLINE u32v round_stochastically(const f8_encoding *encoding, u32v bits, u32v se
 INLINE u16v stochastic_half(const f8_encoding *encoding, const char *values, const char *seeds,
                             int half) {
     int first = 2 * half, second = first + 1;
-    return split32(round_stochastically(encoding, load32(values, first), load32(seeds, first)),
+    return weave32(round_stochastically(encoding, load32(values, first), load32(seeds, first)),
                    round_stochastically(encoding, load32(values, second), load32(seeds, second)),
                    0);
 }

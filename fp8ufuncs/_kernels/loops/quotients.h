@@ -53,7 +53,7 @@ INLINE unsigned quantize_all(const f8_division *division, char *const *operands,
         prefetch_two_steps(values, width, ahead);
         u16v a = narrowed_quotients(read, values, scales, 0),
              b = narrowed_quotients(read, values, scales, 1);
-        store8(codes, 0, to_memory_order(encode_nearest_even(&encoding, a, b, &unused)));
+        store8(codes, 0, from_woven_order(encode_nearest_even(&encoding, a, b, &unused)));
         next_scales(&scales);
     }
     return 0;

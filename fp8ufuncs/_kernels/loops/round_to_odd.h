@@ -4,20 +4,25 @@
 
 #include "read.h"
 
+// Each of these weaves two quarters, but for `narrow_bfloat16`, which only loads.
 typedef u16v narrowing_function(const char *step, int half);
 
 INLINE u16v round_to_odd(u32v a, u32v b) {
-    return split32(a, b, 1) | min16(split32(a, b, 0), splat16(1));
+    return weave32(a, b, 1) | min16(weave32(a, b, 0), splat16(1));
+}
+
+INLINE u16v narrow_quarters(read_function *read, const char *step, int half) {
+    return round_to_odd(read(step, 2 * half), read(step, 2 * half + 1));
 }
 
 INLINE u16v narrow_bfloat16(const char *step, int half) { return load16(step, half); }
 
 INLINE u16v narrow_float32(const char *step, int half) {
-    return round_to_odd(load32(step, 2 * half), load32(step, 2 * half + 1));
+    return narrow_quarters(read_float32, step, half);
 }
 
 INLINE u16v narrow_float16(const char *step, int half) {
-    return round_to_odd(read_float16(step, 2 * half), read_float16(step, 2 * half + 1));
+    return narrow_quarters(read_float16, step, half);
 }
 
 // A float32 that rounds as the float64 does. Finite stays finite, and non-zero stays non-zero.
@@ -36,6 +41,5 @@ INLINE u32v float32_from_float64(const char *step, int quarter) {
 }
 
 INLINE u16v narrow_float64(const char *step, int half) {
-    return round_to_odd(float32_from_float64(step, 2 * half),
-                        float32_from_float64(step, 2 * half + 1));
+    return narrow_quarters(float32_from_float64, step, half);
 }

@@ -1,5 +1,6 @@
 // The primitives of scalar.h on AVX2 with F16C and FMA.
 #define LANES 32
+#define QUICK_TABLES 0
 #include "vector.h"
 
 typedef __m256i mask8;
@@ -7,6 +8,7 @@ typedef __m256i mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return M(a == b); }
 INLINE mask8 less8(u8v a, u8v b) { return _mm256_cmpgt_epi8(M(b ^ 0x80), M(a ^ 0x80)); }
+INLINE bool any8(mask8 mask) { return _mm256_movemask_epi8(mask); }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
     return (u8v)_mm256_blendv_epi8(M(no), M(yes), mask);
 }
@@ -19,6 +21,7 @@ INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epu32(M(a), M(b)); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)b, (u8v)a); }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE u8v subtract_or_zero8(u8v a, u8v b) { return (u8v)_mm256_subs_epu8(M(a), M(b)); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm256_subs_epu16(M(a), M(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)_mm256_avg_epu8(M(v), _mm256_setzero_si256()); }
 
@@ -27,22 +30,26 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) {
     return (u8v)_mm256_shuffle_epi8(row, M(index));
 }
 
-// The shuffle gives zero where an index has its top bit set, which picks between two rows.
-// Blends, which read only a mask's top bit, pick by the other three bits of the row number.
-INLINE u8v look_up_row(const uint8_t *table, u8v index) {
-    return look_up16(table, index) | look_up16(table + 128, index ^ 0x80);
+// Blends, which read only a mask's top bit, pick among rows of 16 by the index's high bits. The
+// shuffle gives zero where an index has its top bit set, which picks between two rows for less.
+INLINE u8v look_up_row(const uint8_t *table, u8v index, bool has_256) {
+    return has_256 ? look_up16(table, index) | look_up16(table + 128, index ^ 0x80)
+                   : look_up16(table, index & 15);
 }
-INLINE u8v look_up_2_rows(const uint8_t *table, u8v index) {
-    return select8(M((u16v)index << 3), look_up_row(table + 16, index), look_up_row(table, index));
+INLINE u8v look_up_2_rows(const uint8_t *table, u8v index, bool has_256) {
+    return select8(M((u16v)index << 3), look_up_row(table + 16, index, has_256),
+                   look_up_row(table, index, has_256));
 }
-INLINE u8v look_up_4_rows(const uint8_t *table, u8v index) {
-    return select8(M((u16v)index << 2), look_up_2_rows(table + 32, index),
-                   look_up_2_rows(table, index));
+INLINE u8v look_up_4_rows(const uint8_t *table, u8v index, bool has_256) {
+    return select8(M((u16v)index << 2), look_up_2_rows(table + 32, index, has_256),
+                   look_up_2_rows(table, index, has_256));
 }
-INLINE u8v look_up256(const uint8_t *table, u8v index) {
-    return select8(M(index + index), look_up_4_rows(table + 64, index),
-                   look_up_4_rows(table, index));
+INLINE u8v look_up_8_rows(const uint8_t *table, u8v index, bool has_256) {
+    return select8(M(index + index), look_up_4_rows(table + 64, index, has_256),
+                   look_up_4_rows(table, index, has_256));
 }
+INLINE u8v look_up128(const uint8_t *table, u8v index) { return look_up_8_rows(table, index, false); }
+INLINE u8v look_up256(const uint8_t *table, u8v index) { return look_up_8_rows(table, index, true); }
 
 // AVX2 cannot shift each 16-bit lane by its own count: multiply by 2^(16 - count) instead.
 INLINE u16v shift_right_each16(u16v v, u16v counts) {
@@ -73,10 +80,24 @@ INLINE u32v split64(u64v a, u64v b, int high) {
                                   : M(_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88)));
 }
 
+INLINE u16v weave32(u32v a, u32v b, int high) {
+    return (u16v)_mm256_blend_epi16(M(high ? a >> 16 : a), M(high ? b : b << 16), 0xAA);
+}
+
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }
 INLINE u8v clamp_signed(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
 INLINE u8v to_packed_order(u8v v) { return (u8v)swap_middle(M(v)); }
 INLINE u8v to_memory_order(u8v v) { return (u8v)swap_middle(M(v)); }
+INLINE u8v to_woven_order(u8v v) {
+    return (u8v)_mm256_shuffle_epi8(
+        _mm256_permutevar8x32_epi32(M(v), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7)),
+        M(((u8v){WOVEN_BYTES, WOVEN_BYTES})));
+}
+INLINE u8v from_woven_order(u8v v) {
+    return (u8v)_mm256_permutevar8x32_epi32(
+        _mm256_shuffle_epi8(M(v), M(((u8v){UNWOVEN_BYTES, UNWOVEN_BYTES}))),
+        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
 
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm256_cvtph_ps(half ? _mm256_extracti128_si256(M(v), 1)

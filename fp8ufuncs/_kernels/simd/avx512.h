@@ -1,4 +1,5 @@
-// The primitives of scalar.h on AVX-512 F, BW, DQ and VL.
+// The primitives of scalar.h on AVX-512 F, BW, DQ and VL, but for those that move single bytes far.
+// avx512_words.h and avx512_vbmi.h each add those.
 #define LANES 64
 #include "vector.h"
 
@@ -7,6 +8,7 @@ typedef __mmask64 mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return _mm512_cmpeq_epu8_mask(M(a), M(b)); }
 INLINE mask8 less8(u8v a, u8v b) { return _mm512_cmplt_epu8_mask(M(a), M(b)); }
+INLINE bool any8(mask8 mask) { return !_kortestz_mask64_u8(mask, mask); }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
     return (u8v)_mm512_mask_mov_epi8(M(no), mask, M(yes));
 }
@@ -19,6 +21,7 @@ INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epu32(M(a), M(b)); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)_mm512_max_epu64(M(a), M(b)); }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm512_maddubs_epi16(M(a), M(b)); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE u8v subtract_or_zero8(u8v a, u8v b) { return (u8v)_mm512_subs_epu8(M(a), M(b)); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm512_subs_epu16(M(a), M(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)_mm512_avg_epu8(M(v), _mm512_setzero_si512()); }
 INLINE u16v shift_right_each16(u16v v, u16v counts) {
@@ -28,24 +31,6 @@ INLINE u16v shift_right_each16(u16v v, u16v counts) {
 INLINE u8v look_up16(const uint8_t *table, u8v index) {
     __m512i row = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
     return (u8v)_mm512_shuffle_epi8(row, M(index));
-}
-
-// Byte permutes need VBMI, so fetch the pair of entries around each one with word permutes.
-INLINE u16v look_up_words(const uint8_t *table, u16v pair) {
-    __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), M(pair),
-                                            _mm512_loadu_si512(table + 64));
-    __m512i high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), M(pair),
-                                             _mm512_loadu_si512(table + 192));
-    return (u16v)_mm512_mask_mov_epi16(low, _mm512_test_epi16_mask(M(pair), _mm512_set1_epi16(64)),
-                                       high);
-}
-INLINE u8v look_up256(const uint8_t *table, u8v index) {
-    const mask8 odd_lanes = 0xAAAAAAAAAAAAAAAA;
-    u16v even = look_up_words(table, (u16v)index >> 1),
-         odd = look_up_words(table, (u16v)index >> 9);
-    return select8(_mm512_test_epi8_mask(M(index), _mm512_set1_epi8(1)),
-                   select8(odd_lanes, (u8v)odd, (u8v)(even >> 8)),
-                   select8(odd_lanes, (u8v)(odd << 8), (u8v)even));
 }
 
 // Unpacking works within each 128-bit quarter: first deal each one a piece of both halves.
@@ -72,6 +57,13 @@ INLINE u16v split32(u32v a, u32v b, int high) {
 INLINE u32v split64(u64v a, u64v b, int high) {
     const u32v even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     return (u32v)_mm512_permutex2var_epi32(M(a), M(even + (uint32_t)high), M(b));
+}
+
+// One shuffle moves the halves of one vector, and merges them into the other.
+INLINE u16v weave32(u32v a, u32v b, int high) {
+    __m512i swap = _mm512_broadcast_i32x4(_mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
+    return (u16v)(high ? _mm512_mask_shuffle_epi8(M(b), 0x3333333333333333, M(a), swap)
+                       : _mm512_mask_shuffle_epi8(M(a), 0xCCCCCCCCCCCCCCCC, M(b), swap));
 }
 
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }

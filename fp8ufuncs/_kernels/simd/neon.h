@@ -1,5 +1,6 @@
 // The primitives of scalar.h on AArch64 NEON.
 #define LANES 16
+#define QUICK_TABLES 0
 #include "vector.h"
 
 typedef uint8x16_t mask8;
@@ -9,6 +10,7 @@ typedef uint8x16_t mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return vceqq_u8(B(a), B(b)); }
 INLINE mask8 less8(u8v a, u8v b) { return vcltq_u8(B(a), B(b)); }
+INLINE bool any8(mask8 mask) { return vmaxvq_u32(W(mask)); }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return (u8v)vbslq_u8(mask, B(yes), B(no)); }
 INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(B(a), B(b)); }
 INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(B(a), B(b)); }
@@ -24,6 +26,7 @@ INLINE u16v sum_products8(u8v a, u8v b) {
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) {
     return (f32v)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
+INLINE u8v subtract_or_zero8(u8v a, u8v b) { return (u8v)vqsubq_u8(B(a), B(b)); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)vqsubq_u16(H(a), H(b)); }
 INLINE u8v halve_upward8(u8v v) { return (u8v)vrshrq_n_u8(B(v), 1); }
 INLINE u16v shift_right_each16(u16v v, u16v counts) {
@@ -37,6 +40,9 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) {
 // A lookup past the end of its 64 entries gives zero.
 INLINE u8v look_up_quarter(const uint8_t *table, u8v index, uint8_t start) {
     return (u8v)vqtbl4q_u8(vld1q_u8_x4(table + start), B(index - start));
+}
+INLINE u8v look_up128(const uint8_t *table, u8v index) {
+    return look_up_quarter(table, index & 127, 0) | look_up_quarter(table, index & 127, 64);
 }
 INLINE u8v look_up256(const uint8_t *table, u8v index) {
     return look_up_quarter(table, index, 0) | look_up_quarter(table, index, 64) |
@@ -60,12 +66,18 @@ INLINE u32v split64(u64v a, u64v b, int high) {
     return (u32v)(high ? vuzp2q_u32(W(a), W(b)) : vuzp1q_u32(W(a), W(b)));
 }
 
+INLINE u16v weave32(u32v a, u32v b, int high) {
+    return (u16v)(high ? vtrn2q_u16(H(a), H(b)) : vtrn1q_u16(H(a), H(b)));
+}
+
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)vqmovn_high_u16(vqmovn_u16(H(a)), H(b)); }
 INLINE u8v clamp_signed(u16v a, u16v b) {
     return (u8v)vqmovn_high_s16(vqmovn_s16((int16x8_t)a), (int16x8_t)b);
 }
 INLINE u8v to_memory_order(u8v v) { return v; }
 INLINE u8v to_packed_order(u8v v) { return v; }
+INLINE u8v to_woven_order(u8v v) { return (u8v)vqtbl1q_u8(B(v), B(((u8v){WOVEN_BYTES}))); }
+INLINE u8v from_woven_order(u8v v) { return (u8v)vqtbl1q_u8(B(v), B(((u8v){UNWOVEN_BYTES}))); }
 
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)vcvt_f32_f16(

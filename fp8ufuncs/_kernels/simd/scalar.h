@@ -4,10 +4,12 @@
 // A step of a kernel handles LANES values: one u8v, two u16v, four u32v or eight u64v, which start
 // at multiples of LANES / 2, LANES / 4 and LANES / 8. With one lane those offsets are all zero, so
 // the parts repeat one value, and the compiler drops the repeats.
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 #define LANES 1
+#define QUICK_TABLES 1 // whether a lookup in 128 entries costs as little as a few additions
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8") // marks a loop that compilers would leave rolled
@@ -26,6 +28,7 @@ typedef int mask8;
 
 INLINE mask8 equal8(u8v a, u8v b) { return a == b; }
 INLINE mask8 less8(u8v a, u8v b) { return a < b; }
+INLINE bool any8(mask8 mask) { return mask; }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return mask ? yes : no; }
 INLINE u8v min8(u8v a, u8v b) { return a < b ? a : b; }
 INLINE u8v max8(u8v a, u8v b) { return a < b ? b : a; }
@@ -34,6 +37,7 @@ INLINE u32v min32(u32v a, u32v b) { return a < b ? a : b; }
 INLINE u16v max16(u16v a, u16v b) { return a < b ? b : a; }
 INLINE u32v max32(u32v a, u32v b) { return a < b ? b : a; }
 INLINE u64v max64(u64v a, u64v b) { return a < b ? b : a; }
+INLINE u8v subtract_or_zero8(u8v a, u8v b) { return a - min8(a, b); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return a - min16(a, b); }
 INLINE u8v halve_upward8(u8v v) { return (v + 1) >> 1; }
 INLINE u8v shift_left8(u8v v, int count) { return v << count; }
@@ -61,6 +65,8 @@ INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >
 
 // An index past 15 gives any value.
 INLINE u8v look_up16(const uint8_t *table, u8v index) { return table[index & 15]; }
+// The top bit of an index is ignored.
+INLINE u8v look_up128(const uint8_t *table, u8v index) { return table[index & 127]; }
 INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
 
 // Join the first or the second half of the lanes of `low` and `high` into lanes twice as wide.
@@ -73,6 +79,11 @@ INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 3
 INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
 INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
 
+// As `split32`, but with the lanes of `a` and `b` in turns, which is cheaper. `unweave16` gives those
+// of `a` or of `b` back, as high halves.
+INLINE u16v weave32(u32v a, u32v b, int high) { return split32(a, b, high); }
+INLINE u32v unweave16(u16v v, int second) { return (u32v)v << 16; }
+
 // Clamp the lanes of `a` and `b` to bytes: lanes below 2^15 to 0..255, or signed ones to -128..127.
 // The bytes come in packed order: whichever the target finds cheapest.
 INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)min16(a, 255); }
@@ -81,6 +92,9 @@ INLINE u8v clamp_signed(u16v a, u16v b) {
 }
 INLINE u8v to_memory_order(u8v v) { return v; }
 INLINE u8v to_packed_order(u8v v) { return v; }
+// Woven order is that of four quarters which were woven in pairs, and then clamped to bytes.
+INLINE u8v to_woven_order(u8v v) { return v; }
+INLINE u8v from_woven_order(u8v v) { return v; }
 
 // Only this target has these: for a table in which threads may all write the same entry.
 #ifdef __GNUC__

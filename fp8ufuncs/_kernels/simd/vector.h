@@ -22,6 +22,8 @@ INLINE u64v sign_mask64(u64v v) { return (u64v)((i64v)v >> 63); }
 INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 
+INLINE u32v unweave16(u16v v, int second) { return second ? (u32v)v & 0xFFFF0000 : (u32v)v << 16; }
+
 INLINE f64v widen_float32(f32v v, int half) {
     typedef double both_halves __attribute__((vector_size(2 * LANES)));
     union {
@@ -53,3 +55,7 @@ INLINE u8v shift_left8(u8v v, int count) {
 INLINE u8v shift_right8(u8v v, int count) {
     return (u8v)((u32v)v >> opaque(count)) & (uint8_t)(0xFF >> count);
 }
+
+// Where the bytes of two woven pairs lie within 128 bits, and the reverse.
+#define WOVEN_BYTES 0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15
+#define UNWOVEN_BYTES 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15
