@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from ._base.known_dtypes import WIDE_FLOATS, as_array, check_out, format_of, required_format
 from ._base.modes import check_choice
 from ._native.parameters import Ranking
-from ._ufuncs.exact_sums import ExactSums, as_python_ints, exact_sums, quick_sum
+from ._ufuncs.exact_sums import ExactSums, as_python_ints, exact_sums, quick_row_sums, quick_sum
 from ._ufuncs.extremes import larger_magnitude
+from ._ufuncs.rows import largest_magnitudes
 from ._ufuncs.tally import Tally
 
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
@@ -35,9 +36,10 @@ def sum(
     out: _Out = None,
 ) -> Any:
     """The exact sum, rounded once to float64."""
-    is_plain = axis is None and out is None and not keepdims and nan_policy in _POLICIES
-    if is_plain and (total := quick_sum(q)) is not None:
-        return total
+    if out is None and not keepdims and nan_policy in _POLICIES:
+        total = quick_sum(q) if axis is None else quick_row_sums(q, axis)
+        if total is not None:
+            return total
     reduction = _Reduction(q, axis, nan_policy)
     return reduction.deliver(reduction.total(reduction.sums(1)), keepdims, out)
 
@@ -119,7 +121,13 @@ def absmax(
     """The largest magnitude in an array of any float dtype, in that dtype."""
     array, omits = as_array(x), _omits_nan(nan_policy)
     if format_of(array.dtype) or array.dtype.newbyteorder("=") in WIDE_FLOATS:
-        largest = np.abs(larger_magnitude(not omits).reduce(array, axis, keepdims=keepdims))
+        if axis is None or not array.ndim:
+            largest = larger_magnitude(not omits).reduce(array, axis, keepdims=keepdims)
+        else:
+            axes = normalize_axis_tuple(axis, array.ndim)
+            shape = _reduced_shape(array.shape, axes, keepdims)
+            largest = largest_magnitudes(array, axes, not omits).reshape(shape)
+        largest = np.abs(largest)
     elif array.dtype.kind == "f":  # longdouble, which has no kernel
         ufunc: Any = np.fmax if omits else np.maximum
         largest = ufunc.reduce(np.abs(array), axis, keepdims=keepdims)
@@ -159,8 +167,8 @@ class _Reduction:
             self.kept_shape, self.count = (1,) * array.ndim, array.size
             return
         axes = normalize_axis_tuple(axis, array.ndim)
-        self.shape = tuple(size for i, size in enumerate(array.shape) if i not in axes)
-        self.kept_shape = tuple(1 if i in axes else size for i, size in enumerate(array.shape))
+        self.shape = _reduced_shape(array.shape, axes, keepdims=False)
+        self.kept_shape = _reduced_shape(array.shape, axes, keepdims=True)
         self.count = math.prod(array.shape[i] for i in axes)
 
     def sums(self, power: int) -> ExactSums:
@@ -191,6 +199,12 @@ class _Reduction:
     def deliver(self, result: Any, keepdims: bool, out: _Out) -> Any:
         shape = self.kept_shape if keepdims else self.shape
         return _deliver(result if result.shape == shape else result.reshape(shape), out)
+
+
+def _reduced_shape(
+    shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool
+) -> tuple[int, ...]:
+    return tuple([1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes])
 
 
 def _find_extreme(

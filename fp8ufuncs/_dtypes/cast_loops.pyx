@@ -4,7 +4,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, memmove, memset
 
-from .._native.engine cimport scalar_kernel
+from .._native.engine cimport Kernel, scalar_kernel
 from .._native.kernels cimport F8_AS_IS, f8_clobbers, f8_operand, f8_raise_status
 from .._native.loops cimport KernelLoop
 from .._native.methods cimport CastSpec
@@ -40,8 +40,6 @@ cdef enum:
     FEWEST_TO_ENCODE_IN_A_JOB = 16
     FEWEST_TO_DECODE_IN_A_JOB = 64
 
-ctypedef unsigned (*Kernel)(const void *parameters, char **operands, size_t count) noexcept nogil
-
 
 cdef inline bint are_apart(char **data, npy_intp count) noexcept nogil:
     """For contiguous runs whose items have at most 8 bytes."""
@@ -53,7 +51,7 @@ cdef class EncodingLoop(KernelLoop):
 
     def __init__(self, kernel, parameters, inputs, outputs):
         KernelLoop.__init__(self, kernel, parameters, inputs, outputs)
-        self.on_one_lane = <Kernel>scalar_kernel(self.template.kernel)
+        self.on_one_lane = scalar_kernel(self.template.kernel)
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef npy_intp count = dimensions[0], width = self.template.operands[0].width

@@ -61,7 +61,16 @@ def _computing(source: Descriptor, result: Descriptor, mode: Mode) -> Converter:
             source, result, mode, kernel, encoding, read_as=read_as, conversion=conversion
         )
     parameters = AnyConversion(read_as, _native(result), mode)
-    return Converter(source, result, mode, "convert", parameters, read_as=read_as)
+    kernel = "shorten" if _can_shorten(read_as, result, mode) else "convert"
+    return Converter(source, result, mode, kernel, parameters, read_as=read_as)
+
+
+def _can_shorten(source: Descriptor, result: Descriptor, mode: Mode) -> bool:
+    if source not in WIDE_FLOATS or format_of(result) or result.itemsize > 4:
+        return False
+    # A float64 passes through a float32 that is rounded to odd, which needs two bits to spare.
+    has_bits_to_spare = result.itemsize <= 2 and not mode.stochastic
+    return source != _FLOAT64 or _native(result) == _FLOAT32 or has_bits_to_spare
 
 
 def _table(source: Descriptor, result: Descriptor, mode: Mode) -> Table:

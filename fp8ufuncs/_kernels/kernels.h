@@ -63,9 +63,9 @@ typedef struct {
     uint64_t key, first_index;
 } f8_stream;
 
-// A format's values as the two bytes of a bfloat16. Where tables are slow, only their ends are used:
-// the lowest 16 magnitudes hold every subnormal and at most 16 more every Inf and NaN. The others
-// are then a shift and an addition.
+// A format's values as the two bytes of a bfloat16. Where tables are slow, only their ends are
+// used: the lowest 16 magnitudes hold every subnormal and at most 16 more every Inf and NaN. The
+// others are then a shift and an addition.
 typedef struct {
     uint8_t mantissa_bits;
     uint8_t rebias;                                     // float32's bias less the format's
@@ -119,6 +119,8 @@ typedef struct {
 typedef struct {
     f8_decoding decoding;
     f8_encoding encoding;
+    // For sums without floats; loops/addition.h explains each.
+    uint8_t levels[128], aligned[128], significands[2][16], drops[256], magnitudes[128];
 } f8_arithmetic;
 
 // A signed format's magnitude, in units of the least, is a significand times a power of two. The
@@ -131,7 +133,13 @@ typedef struct {
     uint8_t significands[16], powers[4][16];
 } f8_summation;
 
-// What `sum_exactly` adds up.
+// Rows of contiguous codes. Their length may be any that fills a vector.
+typedef struct {
+    const f8_summation *summation;
+    size_t count, stride;
+} f8_summed_rows;
+
+// What `sum_exactly` adds up. Each of these has a total for each row.
 enum { F8_NAN_COUNT, F8_PLUS_INF_COUNT, F8_MINUS_INF_COUNT, F8_FINITE_SUM, F8_SUM_RESULTS };
 
 // Runs of contiguous codes, a matrix's rows or its columns.
@@ -141,9 +149,12 @@ typedef struct {
     ptrdiff_t stride;
 } f8_lines;
 
+// Blocks that each have `length` contiguous items in each of `lines` lines. Steps are in bytes.
+// A magnitude's rank is itself plus `offset`, which wraps those that must not count to the bottom.
 typedef struct {
-    size_t length;     // of a block, along one line
-    uint64_t infinity; // in the type of the values
+    size_t length, block_step, lines, line_step;
+    uint64_t offset;
+    uint8_t pivot; // as in f8_ranking, for items of one byte
 } f8_blocks;
 
 typedef struct {
@@ -162,15 +173,26 @@ typedef struct {
     const f8_encoding *encoding; // if the kernel writes codes
     size_t ahead;                // the bytes from a value to one that will soon be measured
     size_t sharing;              // as in f8_scaled, if the kernel writes codes
+    bool lifts;                  // as in f8_scaled
 } f8_division;
 
 typedef struct {
     f8_decoding decoding;
     size_t sharing; // items for each scale: 1, 32, or a multiple of 64
+    bool lifts;     // whether to treat the scales as F8_TINY_SCALES, of subnormals.h
 } f8_scaled;
 
+// Lines of one length, each with its own scales and result.
+enum { F8_MOST_SCALED_LINES = 4 };
 typedef struct {
-    f8_decoding decoding;
+    f8_scaled scaled;
+    int count;
+    const char *codes[F8_MOST_SCALED_LINES], *scales[F8_MOST_SCALED_LINES];
+    float *results[F8_MOST_SCALED_LINES];
+} f8_scaled_lines;
+
+typedef struct {
+    f8_scaled scaled;
     double limit; // a magnitude past this many times its scale is saturated
 } f8_audit;
 
@@ -193,6 +215,7 @@ typedef struct {
     X(DITHER_BFLOAT16, dither_bfloat16) /* the same */                                             \
     X(DITHER_FLOAT32, dither_float32)   /* the same */                                             \
     X(CONVERT, convert)     /* f8_any_conversion: value, random bits if stochastic -> value */     \
+    X(SHORTEN, shorten)     /* the same, for the pairs of types that loops/shorten.h names */      \
     X(DRAW_BITS, draw_bits) /* f8_stream: -> uint32 */                                             \
     X(DECODE_BFLOAT16, decode_bfloat16) /* f8_decoding: code -> value */                           \
     X(DECODE_FLOAT32, decode_float32)   /* the same */                                             \
@@ -206,30 +229,31 @@ typedef struct {
     X(COMPARE, compare)             /* f8_comparison: code, code -> bool */                        \
     X(PICK_WINNERS, pick_winners)   /* f8_ranking: code, code -> code */                           \
     X(PICK_WINNERS8, pick_winners8) /* f8_wide_ranking: value, value -> value */                   \
-    X(PICK_WINNERS16, pick_winners16)   /* the same */                                             \
-    X(PICK_WINNERS32, pick_winners32)   /* the same */                                             \
-    X(PICK_WINNERS64, pick_winners64)   /* the same */                                             \
-    X(HIGHEST_RANK, highest_rank)       /* f8_ranking: code => rank */                             \
-    X(HIGHEST_RANK8, highest_rank8)     /* f8_wide_ranking: value => rank */                       \
-    X(HIGHEST_RANK16, highest_rank16)   /* the same */                                             \
-    X(HIGHEST_RANK32, highest_rank32)   /* the same */                                             \
-    X(HIGHEST_RANK64, highest_rank64)   /* the same */                                             \
-    X(COUNT_CODES, count_codes)         /* none: code => 256 counts */                             \
-    X(SUM_EXACTLY, sum_exactly)         /* f8_summation: code => F8_SUM_RESULTS totals */          \
-    X(DOT_LINES, dot_lines)             /* f8_lines: matrix, vector, results; see loops/lines.h */ \
-    X(ADD_LINES, add_lines)             /* the same */                                             \
-    X(MEASURE16, measure16)             /* f8_blocks: value => a peak for each block; any count */ \
-    X(MEASURE32, measure32)             /* the same */                                             \
-    X(MEASURE64, measure64)             /* the same */                                             \
-    X(CHOOSE_FLOAT16, choose_float16)   /* f8_scale_rule: peak -> float32 scale */                 \
-    X(CHOOSE_BFLOAT16, choose_bfloat16) /* the same */                                             \
-    X(CHOOSE_FLOAT32, choose_float32)   /* the same */                                             \
-    X(CHOOSE_FLOAT64, choose_float64)   /* the same */                                             \
-    X(SPREAD, spread)                   /* f8_spreading: scales, copies; see loops/scales.h */     \
-    X(DIVIDE_FLOAT16, divide_float16)   /* f8_division: value, scale -> float32 */                 \
-    X(DIVIDE_BFLOAT16, divide_bfloat16) /* the same */                                             \
-    X(DIVIDE_FLOAT32, divide_float32)   /* the same */                                             \
-    X(DIVIDE_FLOAT64, divide_float64)   /* the same, but -> float64 */                             \
+    X(PICK_WINNERS16, pick_winners16) /* the same */                                               \
+    X(PICK_WINNERS32, pick_winners32) /* the same */                                               \
+    X(PICK_WINNERS64, pick_winners64) /* the same */                                               \
+    X(HIGHEST_RANK, highest_rank)     /* f8_ranking: code => rank */                               \
+    X(HIGHEST_RANK8, highest_rank8)   /* f8_wide_ranking: value => rank */                         \
+    X(HIGHEST_RANK16, highest_rank16) /* the same */                                               \
+    X(HIGHEST_RANK32, highest_rank32) /* the same */                                               \
+    X(HIGHEST_RANK64, highest_rank64) /* the same */                                               \
+    X(COUNT_CODES, count_codes)       /* none: code => 256 counts */                               \
+    X(SUM_EXACTLY, sum_exactly)       /* f8_summed_rows: code => totals */                         \
+    X(DOT_LINES, dot_lines)           /* f8_lines: matrix, vector, results; see loops/lines.h */   \
+    X(ADD_LINES, add_lines)           /* the same */                                               \
+    X(MEASURE8, measure8)   /* f8_blocks: values => a peak for each of any count of blocks */      \
+    X(MEASURE16, measure16) /* the same */                                                         \
+    X(MEASURE32, measure32) /* the same */                                                         \
+    X(MEASURE64, measure64) /* the same */                                                         \
+    X(CHOOSE_FLOAT16, choose_float16)       /* f8_scale_rule: peak -> float32 scale */             \
+    X(CHOOSE_BFLOAT16, choose_bfloat16)     /* the same */                                         \
+    X(CHOOSE_FLOAT32, choose_float32)       /* the same */                                         \
+    X(CHOOSE_FLOAT64, choose_float64)       /* the same */                                         \
+    X(SPREAD, spread)                       /* f8_spreading: scales, copies; see loops/scales.h */ \
+    X(DIVIDE_FLOAT16, divide_float16)       /* f8_division: value, scale -> float32 */             \
+    X(DIVIDE_BFLOAT16, divide_bfloat16)     /* the same */                                         \
+    X(DIVIDE_FLOAT32, divide_float32)       /* the same */                                         \
+    X(DIVIDE_FLOAT64, divide_float64)       /* the same, but -> float64 */                         \
     X(QUANTIZE_FLOAT16, quantize_float16)   /* f8_division: value, scale -> nearest even code */   \
     X(QUANTIZE_BFLOAT16, quantize_bfloat16) /* the same */                                         \
     X(QUANTIZE_FLOAT32, quantize_float32)   /* the same */                                         \
@@ -238,16 +262,17 @@ typedef struct {
     X(MULTIPLY_FLOAT32, multiply_float32)   /* the same */                                         \
     X(MULTIPLY_FLOAT64, multiply_float64)   /* the same */                                         \
     X(DOT_SCALED, dot_scaled)               /* f8_scaled: code, scale, float32 => float32 */       \
-    X(AUDIT_FLOAT16, audit_float16)         /* f8_audit: code, scale, value => f8_errors */        \
-    X(AUDIT_BFLOAT16, audit_bfloat16)       /* the same */                                         \
-    X(AUDIT_FLOAT32, audit_float32)         /* the same */                                         \
-    X(AUDIT_FLOAT64, audit_float64)         /* the same */                                         \
-    X(UNPACK_BYTE, unpack_byte)             /* f8_decoding: word, shift -> float32 */              \
-    X(UNPACK_PAIR, unpack_pair)             /* f8_decoding: word, shift -> float32, float32 */     \
-    X(UNPACK_HALVES, unpack_halves)         /* f8_table: two codes -> two results of 16 bits */    \
-    X(PACK_HALF, pack_half)                 /* f8_encoding: high, low -> two codes */              \
-    X(PACK_PAIR, pack_pair)                 /* f8_encoding: a, b, old, shift -> word */            \
-    X(PACK_STOCHASTIC, pack_stochastic)     /* f8_encoding: x, seed, old, shift -> word */
+    X(DOT_SCALED_LINES, dot_scaled_lines) /* f8_scaled_lines, whose scales are shared: float32 */  \
+    X(AUDIT_FLOAT16, audit_float16)       /* f8_audit: code, scale, value => f8_errors */          \
+    X(AUDIT_BFLOAT16, audit_bfloat16)     /* the same */                                           \
+    X(AUDIT_FLOAT32, audit_float32)       /* the same */                                           \
+    X(AUDIT_FLOAT64, audit_float64)       /* the same */                                           \
+    X(UNPACK_BYTE, unpack_byte)           /* f8_decoding: word, shift -> float32 */                \
+    X(UNPACK_PAIR, unpack_pair)           /* f8_decoding: word, shift -> float32, float32 */       \
+    X(UNPACK_HALVES, unpack_halves)       /* f8_table: two codes -> two results of 16 bits */      \
+    X(PACK_HALF, pack_half)               /* f8_encoding: high, low -> two codes */                \
+    X(PACK_PAIR, pack_pair)               /* f8_encoding: a, b, old, shift -> word */              \
+    X(PACK_STOCHASTIC, pack_stochastic)   /* f8_encoding: x, seed, old, shift -> word */
 
 #define F8_KERNEL_ID(id, function) F8_##id,
 typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;
@@ -275,7 +300,7 @@ typedef struct f8_target {
 #define F8_TARGETS(X)                                                                              \
     X(scalar, true)                                                                                \
     X(avx2, HAS_AVX2())                                                                            \
-    X(avx512, HAS_AVX512())  \
+    X(avx512, HAS_AVX512())                                                                        \
     X(avx512_vbmi, HAS_AVX512() && HAS("avx512vbmi"))
 #elif defined(F8_ARM)
 #define F8_TARGETS(X) X(scalar, true) X(neon, true)

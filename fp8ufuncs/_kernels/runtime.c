@@ -6,7 +6,8 @@
 // The builtin also checks that the system saves the registers, but older Clang's lacks F16C.
 #define HAS __builtin_cpu_supports
 #define HAS_AVX2() (HAS("avx2") && HAS("fma") && has_f16c())
-#define HAS_AVX512() (HAS_AVX2() && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+#define HAS_AVX512()                                                                               \
+    (HAS_AVX2() && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
 
 static bool has_f16c(void) {
     unsigned eax, ebx, ecx, edx;

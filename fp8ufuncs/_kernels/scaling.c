@@ -11,29 +11,45 @@ enum {
     MOST_BLOCKS = 1024,           // in a tile
 };
 
+// Of lines that have `columns` values, of which the last block may have fewer than the others.
+static void measure_lines(const f8_quantizer *quantizer, f8_blocks blocks, size_t width,
+                          char *values, size_t columns, char *peaks) {
+    f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
+    size_t whole = columns / blocks.length;
+    blocks.block_step = blocks.length * width, blocks.offset = 0 - quantizer->infinity;
+    if (whole)
+        measure(&blocks, (char *const[]){values, peaks}, whole);
+    blocks.length = columns - whole * blocks.length;
+    if (blocks.length)
+        measure(&blocks, (char *const[]){values + whole * blocks.block_step, peaks + whole * width},
+                1);
+}
+
 // `begin` is the start of a block, and `peaks` that block's.
 static void measure_columns(const f8_blocked_array *array, const f8_quantizer *quantizer,
                             const f8_band *within, size_t begin, size_t end, char *peaks) {
-    f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
-    f8_blocks blocks = {array->block[array->axes - 1], quantizer->infinity};
+    size_t width = array->width, length = array->block[array->axes - 1];
+    size_t bytes = array->shape[array->axes - 1] * width;
     size_t joined = f8_lines_at_once(array, within, begin, end), line = 0;
-    if (joined > 1 && within->lines >= 2 * joined) {
+    if (joined > 1 && within->lines >= 2 * joined && length * width < WIDEST_VECTOR) {
         // The peaks of every `joined`th line are values too, and have the same peaks as they.
         _Alignas(WIDEST_VECTOR) char partial[8 * F8_STRETCH];
-        size_t bytes = end * array->width;
         memset(partial, 0, joined * bytes);
-        for (; line + joined <= within->lines; line += joined) {
-            char *values = array->values + (within->first[0] + line) * bytes;
-            measure(&(f8_blocks){1, blocks.infinity}, (char *const[]){values, partial},
-                    joined * end);
-        }
-        for (size_t each = 0; each < joined; each++)
-            measure(&blocks, (char *const[]){partial + each * bytes, peaks}, end);
+        f8_blocks items = {
+            .length = 1, .lines = within->lines / joined, .line_step = joined * bytes};
+        measure_lines(quantizer, items, width, array->values + within->first[0] * bytes,
+                      joined * end, partial);
+        measure_lines(quantizer, (f8_blocks){.length = length, .lines = joined, .line_step = bytes},
+                      width, partial, end, peaks);
+        line = items.lines * joined;
     }
-    for (; line < within->lines; line++) {
-        size_t index = f8_line_index(array, within, line) * array->shape[array->axes - 1] + begin;
-        measure(&blocks, (char *const[]){array->values + index * array->width, peaks}, end - begin);
-    }
+    // Lines follow one another within the last axis but one.
+    size_t run = array->axes > 2 ? within->extent[array->axes - 2] : within->lines - line;
+    for (; line < within->lines; line += run)
+        measure_lines(quantizer, (f8_blocks){.length = length, .lines = run, .line_step = bytes},
+                      width,
+                      array->values + f8_line_index(array, within, line) * bytes + begin * width,
+                      end - begin, peaks);
 }
 
 void f8_measure(const f8_blocked_array *array, const f8_quantizer *quantizer, char *peaks) {
@@ -80,12 +96,18 @@ static unsigned encode_stretch(const f8_stretch *items, void *context) {
     self->divide.count = self->encode.count = items->count;
     self->divide.operands[0] = items->values;
     self->divide.operands[1] = items->scales;
+    self->division.lifts = items->range == F8_TINY_SCALES;
     if (self->is_fused) {
         self->divide.operands[2] = items->codes;
         self->division.sharing = items->sharing;
+        // Whatever is subnormal by now would round to the code of zero.
+        f8_flush(items->range == F8_OTHER_SCALES ? 0 : F8_FLUSH_OPERANDS | F8_FLUSH_RESULTS);
         if (items->sharing > 1)
-            return run_sharing(&self->divide, NULL);
-        return f8_run(&self->divide);
+            run_sharing(&self->divide, NULL);
+        else
+            f8_run(&self->divide);
+        f8_flush(0);
+        return 0;
     }
     f8_stream stream = self->stream;
     stream.first_index += items->codes.data - self->first_code;
@@ -126,8 +148,7 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
     f8_walk self;
     f8_band each;
-    f8_start_walk(&self, array, encode_stretch, &context);
-    self.takes_shared_scales = fuses;
+    f8_start_walk(&self, array, encode_stretch, &context, fuses);
     for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
         f8_find_band(array, index, &each);
         size_t width = tile_width(array, &each);
@@ -149,62 +170,95 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
 
 typedef struct {
     f8_job job;
-    char *results, *vector;
-    f8_scaled scaled;
+    f8_audit parameters; // of which most kernels read only the first field
+    bool may_lift;
+    char *results;
 } reader;
 
-static f8_job *job_for(const f8_stretch *items, reader *self) {
-    self->job.count = items->count;
-    self->job.operands[0] = items->codes;
-    self->job.operands[1] = items->scales;
-    self->job.operands[2] = items->values;
-    return &self->job;
-}
-
-static unsigned run_scaled(const f8_stretch *items, reader *self, char *result) {
+static unsigned read_stretch(const f8_stretch *items, void *context) {
+    reader *self = context;
     f8_job *job = &self->job;
-    job->parameters = &self->scaled;
-    self->scaled.sharing = items->sharing;
+    job->parameters = &self->parameters, job->count = items->count;
+    job->operands[0] = items->codes;
+    job->operands[1] = items->scales;
+    job->operands[2] = items->values;
+    f8_scaled *scaled = &self->parameters.scaled;
+    scaled->sharing = items->sharing;
+    scaled->lifts = self->may_lift && items->range == F8_TINY_SCALES;
+    if (scaled->lifts)
+        f8_flush(F8_FLUSH_RESULTS);
+    unsigned status = 0;
     if (items->sharing > 1)
-        return run_sharing(job, result);
-    if (job->outputs)
-        return f8_run(job);
-    f8_accumulate(job, result);
-    return 0;
+        status = run_sharing(job, self->results);
+    else if (job->outputs)
+        status = f8_run(job);
+    else
+        f8_accumulate(job, self->results);
+    if (scaled->lifts)
+        f8_flush(0);
+    return status;
 }
 
-static unsigned multiply_stretch(const f8_stretch *items, void *context) {
-    job_for(items, context);
-    return run_scaled(items, context, NULL);
+// Flushing would change results in float64, and one lane may have no quick way to round once.
+static bool may_lift(const f8_blocked_array *array) {
+    return array->width < 8 && f8_current_target()->lanes > 1;
 }
 
 unsigned f8_dequantize(const f8_blocked_array *array, f8_kernel_id kernel,
                        const f8_decoding *decoding) {
-    return f8_visit_all(array, multiply_stretch,
-                        &(reader){{kernel, NULL, 0, 2, 1}, .scaled = {*decoding}}, true);
-}
-
-static unsigned audit_stretch(const f8_stretch *items, void *context) {
-    reader *self = context;
-    f8_accumulate(job_for(items, self), self->results);
-    return 0;
+    reader context = {{kernel, NULL, 0, 2, 1}, {{*decoding}}, may_lift(array)};
+    return f8_visit_all(array, read_stretch, &context, true);
 }
 
 void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8_audit *audit,
                     f8_errors *errors) {
-    f8_visit_all(array, audit_stretch, &(reader){{kernel, audit, 0, 3, 0}, (char *)errors}, false);
+    reader context = {{kernel, NULL, 0, 3, 0}, *audit, may_lift(array), (char *)errors};
+    f8_visit_all(array, read_stretch, &context, true);
+}
+
+typedef struct {
+    char *vector;
+    float *results;
+    f8_scaled_lines waiting; // each from its first column
+    size_t waiting_columns;
+} multiplier;
+
+static void multiply_waiting_lines(multiplier *self) {
+    f8_current_target()->kernels[F8_DOT_SCALED_LINES](&self->waiting, &self->vector,
+                                                      self->waiting_columns);
+    self->waiting.count = 0;
 }
 
 static unsigned dot_stretch(const f8_stretch *items, void *context) {
-    reader *self = context;
-    f8_job *job = job_for(items, self);
-    job->operands[2] = (f8_operand){self->vector + 4 * items->column, 4, 4};
-    return run_scaled(items, self, self->results + 4 * items->line);
+    multiplier *self = context;
+    f8_scaled_lines *lines = &self->waiting;
+    if (items->sharing == 1) {
+        f8_operand vector = {self->vector + 4 * items->column, 4, 4};
+        f8_job job = {F8_DOT_SCALED,
+                      &lines->scaled,
+                      items->count,
+                      3,
+                      0,
+                      {items->codes, items->scales, vector}};
+        f8_accumulate(&job, self->results + items->line);
+        return 0;
+    }
+    lines->scaled.sharing = items->sharing, self->waiting_columns = items->count;
+    lines->codes[lines->count] = items->codes.data;
+    lines->scales[lines->count] = items->scales.data;
+    lines->results[lines->count] = self->results + items->line;
+    if (++lines->count == F8_MOST_SCALED_LINES)
+        multiply_waiting_lines(self);
+    return 0;
 }
 
 unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
     f8_blocked_array codes_alone = *array;
     codes_alone.width = 0;
-    reader context = {{F8_DOT_SCALED, NULL, 0, 3, 0}, (char *)results, array->values, {*decoding}};
-    return f8_visit_all(&codes_alone, dot_stretch, &context, true);
+    multiplier context = {array->values, results, {{*decoding}}};
+    f8_walk self;
+    f8_start_walk(&self, &codes_alone, dot_stretch, &context, true);
+    f8_visit_bands(&self);
+    multiply_waiting_lines(&context);
+    return f8_end_walk(&self);
 }

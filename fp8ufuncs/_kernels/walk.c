@@ -41,10 +41,11 @@ size_t f8_line_index(const f8_blocked_array *array, const f8_band *within, size_
 }
 
 void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
-                   unsigned (*visit)(const f8_stretch *, void *), void *context) {
+                   unsigned (*visit)(const f8_stretch *, void *), void *context,
+                   bool takes_shared_scales) {
     self->array = array, self->visit = visit, self->context = context;
     self->joins_lines = array->width > 0; // a product has no values, and a result for each line
-    self->takes_shared_scales = false, self->status = 0, self->spread_from = NULL;
+    self->takes_shared_scales = takes_shared_scales, self->status = 0, self->spread_from = NULL;
     f8_use_default_modes(&self->callers_modes);
 }
 
@@ -83,6 +84,7 @@ static void visit_stretch(f8_walk *self, f8_stretch *items, char *scales) {
     items->codes = (f8_operand){array->codes + index, 1, 1};
     items->scales = (f8_operand){scales, 4, 4};
     items->values = (f8_operand){array->values + index * array->width, array->width, array->width};
+    items->range = self->range;
     self->status |= self->visit(items, self->context);
 }
 
@@ -101,13 +103,14 @@ static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t join
 
 void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end) {
     const f8_blocked_array *array = self->array;
+    const float *scales = array->scales + within->first_scale;
+    size_t length = array->block[array->axes - 1];
+    self->range = f8_range_of(scales + begin / length, (end - begin - 1) / length + 1);
     size_t joined = self->joins_lines ? f8_lines_at_once(array, within, begin, end) : 1;
     if (joined > 1) {
         visit_joined_lines(self, within, joined);
         return;
     }
-    const float *scales = array->scales + within->first_scale;
-    size_t length = array->block[array->axes - 1];
     bool shares =
         self->takes_shared_scales && (length % WIDEST_VECTOR == 0 || length == WIDEST_VECTOR / 2);
     size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;
@@ -124,15 +127,18 @@ void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t
     }
 }
 
+void f8_visit_bands(f8_walk *self) {
+    f8_band each;
+    for (size_t index = 0, count = f8_band_count(self->array); index < count; index++) {
+        f8_find_band(self->array, index, &each);
+        f8_visit_columns(self, &each, 0, self->array->shape[self->array->axes - 1]);
+    }
+}
+
 unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales) {
     f8_walk self;
-    f8_band each;
-    f8_start_walk(&self, array, visit, context);
-    self.takes_shared_scales = takes_shared_scales;
-    for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
-        f8_find_band(array, index, &each);
-        f8_visit_columns(&self, &each, 0, array->shape[array->axes - 1]);
-    }
+    f8_start_walk(&self, array, visit, context, takes_shared_scales);
+    f8_visit_bands(&self);
     return f8_end_walk(&self);
 }

@@ -7,6 +7,7 @@
 
 #include "job.h"
 #include "sizes.h"
+#include "subnormals.h"
 
 enum {
     F8_STRETCH = 2048
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
     size_t line, column, count, sharing;
     f8_operand codes, scales, values;
+    f8_scale_range range;
 } f8_stretch;
 
 typedef struct {
@@ -40,6 +42,7 @@ typedef struct {
     void *context;
     bool takes_shared_scales, joins_lines;
     unsigned status;
+    f8_scale_range range; // of the columns that are being visited
     fenv_t callers_modes;
     // What `copies` was last made from.
     const float *spread_from;
@@ -56,7 +59,8 @@ size_t f8_line_index(const f8_blocked_array *array, const f8_band *within, size_
 
 // Sets the default floating-point modes, until `f8_end_walk` gives the status.
 void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
-                   unsigned (*visit)(const f8_stretch *, void *), void *context);
+                   unsigned (*visit)(const f8_stretch *, void *), void *context,
+                   bool takes_shared_scales);
 
 unsigned f8_end_walk(f8_walk *self);
 
@@ -67,6 +71,9 @@ size_t f8_lines_at_once(const f8_blocked_array *array, const f8_band *within, si
 
 void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end);
 
+void f8_visit_bands(f8_walk *self);
+
+// A whole walk.
 unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales);
 

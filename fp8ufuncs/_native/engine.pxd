@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from .kernels cimport (
     f8_audit,
@@ -12,12 +12,19 @@ from .kernels cimport (
     f8_stream,
 )
 
+ctypedef unsigned (*Kernel)(const void *parameters, char **operands, size_t count) noexcept nogil
+
 cdef bint has_vectors() noexcept nogil
-cdef void *scalar_kernel(f8_kernel_id kernel) noexcept
+cdef Kernel scalar_kernel(f8_kernel_id kernel) noexcept
+cdef Kernel current_kernel(f8_kernel_id kernel) noexcept nogil
+cdef Kernel vector_kernel(f8_kernel_id kernel, size_t count) noexcept nogil
 cdef int run_job(const f8_job *job) except -1 nogil
 cdef uint64_t highest_result(
     f8_kernel_id kernel, const void *parameters, char *items, Py_ssize_t stride, size_t width,
     size_t count,
+) noexcept nogil
+cdef uint32_t extreme_magnitude(
+    bint least, char *items, Py_ssize_t stride, size_t width, size_t count
 ) noexcept nogil
 cdef void add_totals(
     f8_kernel_id kernel, const void *parameters, char *codes, Py_ssize_t stride, size_t count,

@@ -2,12 +2,16 @@
 
 from .kernels cimport (
     F8_AS_IS,
+    F8_HIGHEST_RANK8,
+    F8_HIGHEST_RANK16,
+    F8_HIGHEST_RANK32,
     F8_INVALID,
     F8_KERNEL_COUNT,
     F8_OUT_OF_MEMORY,
     F8_OVERFLOW,
     f8_operand,
     f8_use_default_modes,
+    f8_wide_ranking,
     fenv_t,
     fesetenv,
 )
@@ -51,6 +55,7 @@ cdef extern from "runtime.h" nogil:
     ctypedef struct f8_target:
         const char *name
         size_t lanes
+        const f8_target *for_short_jobs
         void *kernels[1]
     const f8_target f8_scalar
     int f8_available_targets(const f8_target **targets)
@@ -79,8 +84,20 @@ cdef bint has_vectors() noexcept nogil:
     return f8_current_target().lanes > 1
 
 
-cdef void *scalar_kernel(f8_kernel_id kernel) noexcept:
-    return <void *>f8_scalar.kernels[<int>kernel]
+cdef Kernel scalar_kernel(f8_kernel_id kernel) noexcept:
+    return <Kernel>f8_scalar.kernels[<int>kernel]
+
+
+cdef Kernel current_kernel(f8_kernel_id kernel) noexcept nogil:
+    return <Kernel>f8_current_target().kernels[<int>kernel]
+
+
+cdef Kernel vector_kernel(f8_kernel_id kernel, size_t count) noexcept nogil:
+    """On the widest vectors that this many items fill, or NULL if there are none."""
+    cdef const f8_target *target = f8_current_target()
+    if count < target.lanes:
+        target = target.for_short_jobs
+    return <Kernel>target.kernels[<int>kernel] if target and 1 < target.lanes <= count else NULL
 
 
 cdef int run_job(const f8_job *job) except -1 nogil:
@@ -99,6 +116,19 @@ cdef uint64_t highest_result(
     job.kernel, job.parameters, job.count, job.inputs, job.outputs = kernel, parameters, count, 1, 0
     job.operands[0] = f8_operand(items, stride, width, F8_AS_IS)
     return f8_highest(&job)
+
+
+cdef uint32_t extreme_magnitude(
+    bint least, char *items, Py_ssize_t stride, size_t width, size_t count
+) noexcept nogil:
+    """The bits of the largest, or of the least but zero. Items of one byte have no sign or zero."""
+    cdef uint32_t all_bits = 0xFFFFFFFFU >> 32 - 8 * width, flip = all_bits * least
+    cdef uint32_t sign = all_bits // 2 + 1 if width > 1 else 0, offset = flip if sign else 0
+    cdef f8_wide_ranking ranking = f8_wide_ranking(sign, offset, flip, 0, 0, 0)
+    cdef f8_kernel_id kernel = (
+        F8_HIGHEST_RANK32 if width == 4 else F8_HIGHEST_RANK16 if width == 2 else F8_HIGHEST_RANK8
+    )
+    return (highest_result(kernel, &ranking, items, stride, width, count) ^ flip) - offset & all_bits
 
 
 cdef void add_totals(

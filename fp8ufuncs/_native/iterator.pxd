@@ -22,6 +22,10 @@ cdef extern from "numpy/arrayobject.h" nogil:
     int NpyIter_Deallocate(NpyIter *) except 0
 
     npy_intp PyArray_SIZE(PyArrayObject *)
+    npy_intp PyArray_DIM(PyArrayObject *, int)
+    npy_intp PyArray_STRIDE(PyArrayObject *, int)
+    npy_intp PyArray_ITEMSIZE(PyArrayObject *)
+    int PyArray_NDIM(PyArrayObject *)
     char *PyArray_BYTES(PyArrayObject *)
     bint PyArray_ISONESEGMENT(PyArrayObject *)
     bint PyArray_IS_C_CONTIGUOUS(PyArrayObject *)

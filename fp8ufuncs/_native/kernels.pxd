@@ -19,7 +19,7 @@ cdef extern from "job.h" nogil:
 
     ctypedef enum f8_kernel_id:
         F8_ENCODE_FLOAT64, F8_LOOK_UP_TOP, F8_LOOK_UP_ENTRIES, F8_HIGHEST_RANK, F8_COUNT_CODES
-        F8_SUM_EXACTLY, F8_KERNEL_COUNT
+        F8_SUM_EXACTLY, F8_HIGHEST_RANK8, F8_HIGHEST_RANK16, F8_HIGHEST_RANK32, F8_KERNEL_COUNT
 
     ctypedef enum f8_conversion:
         F8_AS_IS, F8_RANDOM_BITS
@@ -79,19 +79,32 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_arithmetic:
         f8_decoding decoding
         f8_encoding encoding
+        uint8_t levels[128], aligned[128], significands[2][16], drops[256], magnitudes[128]
 
     ctypedef struct f8_summation:
         uint8_t shift
         bint has_inf, four_bytes
         uint8_t largest, nan_sign, significands[16], powers[4][16]
 
+    ctypedef struct f8_summed_rows:
+        const f8_summation *summation
+        size_t count, stride
+
+    ctypedef struct f8_blocks:
+        size_t length, block_step, lines, line_step
+        uint64_t offset
+        uint8_t pivot
+
     ctypedef struct f8_scale_rule:
         uint32_t max_value, least, largest
         int dropped_bits
         bint upward
 
-    ctypedef struct f8_audit:
+    ctypedef struct f8_scaled:
         f8_decoding decoding
+
+    ctypedef struct f8_audit:
+        f8_scaled scaled
         double limit
 
     ctypedef struct f8_errors:
@@ -127,6 +140,11 @@ cdef extern from "scaling.h" nogil:
         uint64_t infinity
         f8_scale_rule rule
         f8_job encode
+
+cdef extern from "subnormals.h" nogil:
+    const double F8_LIFT
+    float f8_lifted(float value)
+    float f8_lowered(float value)
 
 cdef extern from "product.h" nogil:
     ctypedef struct f8_matrix:

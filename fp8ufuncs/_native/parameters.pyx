@@ -32,6 +32,7 @@ from .._base.known_dtypes import format_of
 
 cdef enum:
     SEARCH_BLOCK = 4096
+    SHORT_ROW = 64
 
 
 cdef void fill(uint8_t *field, size_t size, object values) except *:
@@ -123,6 +124,12 @@ cdef class Table(Parameters):
         self.kernel = "look_up_top" if fits else "look_up_entries"
 
 
+def _level(number, mantissa_bits):
+    """The code of a whole number, rounded to nearest even, in a format whose binades start at 1."""
+    exponent = number.bit_length() - 1
+    return number and (exponent << mantissa_bits) + round(number * 2.0 ** (mantissa_bits - exponent))
+
+
 cdef class Arithmetic(Parameters):
     cdef f8_arithmetic fields
     cdef Decoding decoding  # these own what the fields point to
@@ -131,7 +138,28 @@ cdef class Arithmetic(Parameters):
     def __init__(self, format):
         self.pointer, self.has_status = &self.fields, True
         self.decoding, self.encoding = Decoding(format), Encoding(format)
-        self.fields = f8_arithmetic(self.decoding.fields, self.encoding.fields)
+        self.fields.decoding, self.fields.encoding = self.decoding.fields, self.encoding.fields
+        self.tabulate_sums(format)
+
+    cdef void tabulate_sums(self, format) except *:
+        bits = format.mantissa_bits
+        binade, spare = 1 << bits, 7 - bits
+        levels = [_level(format.units(code), bits) for code in range(128)]
+        magnitudes = {level: code for code, level in enumerate(levels)}
+        fill(self.fields.magnitudes, 128, [magnitudes.get(level, 0) for level in range(128)])
+        for code in range(format.largest_code + 1, 128):
+            levels[code] = 255 if np.isnan(format.values[code]) else 254
+        fill(self.fields.levels, 128, levels)
+
+        for carries in range(2):
+            tops = [(binade + low % binade) << spare - carries for low in range(16)]
+            fill(self.fields.significands[carries], 16, tops)
+        for distance in range(7 * binade):  # anything further away changes no sum
+            shift, complement = divmod(distance, binade)
+            whole, rest = divmod(2 * binade - 1 - complement << spare, 1 << shift)
+            self.fields.aligned[distance] = whole | bool(rest)
+        drops = [_level(255 >> spare << spare, bits) - _level(total, bits) for total in range(1, 256)]
+        fill(self.fields.drops, 256, [255, *[max(drop, 0) for drop in drops]])
 
 
 cdef class Summation(Parameters):
@@ -240,6 +268,10 @@ cdef class Ranking(Parameters):
         """Vector passes find the first block that holds the winner, and only it is searched."""
         cdef Py_ssize_t start = 0, index = 0
         cdef int level, best = -1, unbeatable = self.levels[self.codes[255]]
+        if count < SHORT_ROW:  # one pass with no branch, in which an earlier place breaks a tie
+            for index in range(count):
+                best = max(best, <int>(self.levels[codes[index]] << 8 | 255 - index))
+            return 255 - (best & 255)
         while start < count and best < unbeatable:
             level = self.levels[
                 self.winner(<char *>codes + start, 1, min(<Py_ssize_t>SEARCH_BLOCK, count - start))

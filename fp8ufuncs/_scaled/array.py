@@ -1,20 +1,20 @@
 """Quantized arrays in memory."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._base.known_dtypes import WIDE_FLOATS, as_array, as_dtype, check_out
+from .._base.known_dtypes import WIDE_FLOATS, Descriptor, as_array, as_dtype, check_out
 from .._base.modes import Rounding, random_key
 from .._native.engine import DefaultModes
 from .accuracy import Comparison, ErrorReport, Errors
 from .blocks import Shape, check_scales_shape, full_block
 from .decoding import FlatScaled
-from .encoding import encode_all
+from .encoding import OnePiece, encode_all
 from .flat import FLOAT32, FLOAT64, FlatArray, native
 from .products import product
 from .requantizing import keeps_values, recoder, requantizing_scheme, rescaled
@@ -218,6 +218,12 @@ def quantize(
     its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
+    is_usual = scales is max_value is rounding is None and nan_policy == "propagate"
+    if (
+        is_usual
+        and (quick := _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)) is not None
+    ):
+        return quick
     scheme = scheme_of(
         dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
     )
@@ -236,6 +242,43 @@ def quantize(
         codes, found = encode_all(FlatArray(array), block, scheme, given)
     scheme.check_nan(array, codes)
     return QuantizedArray(codes, found, block)
+
+
+def _quickly(
+    array: NDArray[Any], dtype: Any, axis: Any, block: Any, *scaling: Any
+) -> QuantizedArray | None:
+    """For a small array, checking the arguments again would take most of the time."""
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned) or type(axis) is tuple:
+        return None
+    sizes = block if type(block) is tuple else (block,)
+    try:
+        plan = _one_piece(array.shape, array.dtype, dtype, axis, *scaling, sizes is block, *sizes)
+    except TypeError:  # an argument is wrong, or is one such as a list that no cache can hold
+        return None
+    if not plan or not (found := plan.encode(array)):
+        return None
+    result = object.__new__(QuantizedArray)
+    (result._codes, result._scales), result._block = found, plan.block
+    return result
+
+
+@lru_cache(256, typed=True)  # so that a size of 2.0 is still refused after one of 2
+def _one_piece(
+    shape: Shape,
+    wide: Descriptor,
+    dtype: Any,
+    axis: Any,
+    scale_dtype: Any,
+    scale_rounding: Any,
+    is_tuple: bool,
+    *sizes: Any,
+) -> OnePiece | None:
+    block = sizes if is_tuple else sizes[0]
+    scheme = scheme_of(
+        dtype, axis, block, scale_dtype, scale_rounding, None, None, None, "propagate"
+    )
+    return OnePiece(shape, wide, scheme) if wide in WIDE_FLOATS else None
 
 
 def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:

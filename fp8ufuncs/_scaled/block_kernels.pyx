@@ -4,6 +4,9 @@ Arrays are flat, contiguous, native and not empty, and scales are float32. `piec
 and the block that they stand for.
 """
 
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
+
 from .._dtypes.converter cimport Converter
 from .._native cimport engine as c, iterator as it
 from .._native.kernels cimport (
@@ -132,7 +135,7 @@ def audit(Decoding decoding not None, piece, codes, scales, values, double limit
     cdef f8_blocked_array array
     cdef f8_kernel_id kernel = kernel_for("audit", values.dtype)
     cdef f8_audit parameters
-    parameters.decoding, parameters.limit = decoding.fields, limit
+    parameters.scaled.decoding, parameters.limit = decoding.fields, limit
     cdef f8_errors found = f8_errors(0, 0, 0, 0, 0, 0, 0)
     describe(&array, piece, codes, scales, values)
     with nogil:
@@ -155,3 +158,17 @@ def dot(Decoding decoding not None, piece, codes, scales, vector):
     with nogil:
         status = c.dot_scaled(&array, &decoding.fields, first_result)
     return results, status
+
+
+def extreme_magnitude(values, *, bint least=False):
+    """The largest, or the least but zero, in an array that has a type of scales. NaN is largest."""
+    cdef size_t count = values.size, width = values.itemsize
+    cdef char *first = start_of(values, count, width)
+    cdef uint32_t bits
+    cdef float found
+    with nogil:
+        bits = c.extreme_magnitude(least, first, width, width, count)
+    if width < 4:
+        return float(np.array(bits, f"u{width}").view(values.dtype))
+    memcpy(&found, &bits, 4)
+    return found

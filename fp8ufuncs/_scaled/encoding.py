@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import DTYPES, Descriptor
+from .block_kernels import extreme_magnitude
 from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .flat import FLOAT32, FlatArray, FlatData, working_dtype
@@ -37,7 +38,7 @@ def choose_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDA
 
 
 def _largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
-    if (largest := float(np.maximum.reduce(scales))) == np.inf:
+    if (largest := extreme_magnitude(scales)) == np.inf:
         raise OverflowError(
             f"values are too large for {scheme.format.name} with {scheme.scale_dtype} scales: "
             "a scale must fit its type, and a value float32"
@@ -95,6 +96,32 @@ def _keep_finite(coded: Coded) -> None:
     finite, bits = np.isfinite(coded.codes), coded.codes.view(np.uint8)
     while (too_large := np.isinf(coded.restored()) & finite).any():
         bits -= too_large
+
+
+class OnePiece:
+    """Quantizes small C-order arrays of one shape and wide float type, with little but one call.
+
+    The scheme must choose its scales, have no `max_value`, and not round stochastically.
+    """
+
+    def __init__(self, shape: Shape, dtype: Descriptor, scheme: Scheme) -> None:
+        self.block, self._scale_dtype = scheme.block_for(shape), scheme.scale_dtype
+        self._shape, self._scales_shape = shape, scales_shape(shape, self.block)
+        self._quantizer, self._code_dtype = scheme.quantizer(dtype), DTYPES[scheme.format]
+        self._largest_scale = _LARGEST_FLOAT32 / 2 / scheme.format.largest_value
+
+    def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
+        """As `encode_all`, or None if the array is not one piece, or a scale is so large as to need care."""
+        if not (piece := tiling_of(self._shape, self.block, views=True).only):
+            return None
+        codes, scales = (
+            np.empty(self._shape, self._code_dtype),
+            np.empty(self._scales_shape, FLOAT32),
+        )
+        self._quantizer.quantize(piece, codes, scales, values, True, 0, 0)
+        if extreme_magnitude(scales) > self._largest_scale:
+            return None
+        return codes, scales.astype(self._scale_dtype, copy=False)
 
 
 def encode_all(

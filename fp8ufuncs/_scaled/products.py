@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native.loops import report
+from .._ufuncs.product_loop import LIFT
 from . import block_kernels
 from .decoding import FlatScaled, decoding_of
-from .flat import FLOAT32, FLOAT64
+from .flat import FLOAT32, FLOAT64, FlatArray
 from .tiling import Piece, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
@@ -28,36 +29,48 @@ def product(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     shape = codes.shape[:-1] + right.shape[1:]
     if not codes.size or not right.size:
         result = np.zeros(shape, right.dtype)
-    elif right.dtype == FLOAT32 and _can_scale_after_summing(left, right):
-        result = _with_a_scale_for_each_row(left, codes, right)
-    elif right.dtype == FLOAT32 and right.ndim == 1:
-        result = _by_kernel(left, np.require(right, requirements=["C", "A"]))
+    elif right.dtype == FLOAT32:
+        result = _in_float32(left, codes, np.require(right, requirements="A"))
     else:
         result = _by_slabs(left, right)
     return result.reshape(shape)[()]
 
 
-def _scales_of(left: FlatScaled) -> NDArray[Any]:
-    scales = left.scales.read(slice(0, left.tiling.scale_count)).astype(FLOAT32, copy=False)
-    return scales.reshape(left.scales.shape)
-
-
-def _can_scale_after_summing(left: FlatScaled, right: NDArray[Any]) -> bool:
-    """Each row must have one scale, and sums of unscaled codes must stay in float32's range."""
-    if left.block[-1] < len(right):
-        return False
-    sizes = np.abs(right)
-    return bool(
-        sizes.max() <= _LARGEST_FACTOR / len(right)
-        and (sizes.min() >= _LEAST_FACTOR or not sizes[sizes < _LEAST_FACTOR].any())
-        and np.isfinite(_scales_of(left)).all()
+def _in_float32(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+    scales = left.scales.read(slice(0, left.tiling.scale_count))
+    (least, largest), (least_scale, largest_scale) = _range_of(right), _range_of(scales)
+    # Subnormals are slow, so tiny factors are lifted by a power of two, if the sums have room.
+    reach = len(right) * max(largest, 1) * max(largest_scale, 1)
+    may_lift = reach * LIFT <= _LARGEST_FACTOR
+    if may_lift and 0 < least < _LEAST_FACTOR:
+        return _times(_in_float32(left, codes, _times(right, LIFT)), 1 / LIFT)
+    # With one scale for a row, sums of unscaled codes will do, if they stay in float32's range.
+    stays_in_range = largest * len(right) <= _LARGEST_FACTOR and not 0 < least < _LEAST_FACTOR
+    if left.block[-1] >= len(right) and stays_in_range and largest_scale < math.inf:
+        return _with_a_scale_for_each_row(left, codes, right, scales)
+    if may_lift and 0 < least_scale < _LEAST_FACTOR:
+        lifted = FlatArray(_times(scales, LIFT).reshape(left.scales.shape))
+        return _times(
+            _in_float32(FlatScaled(left.codes, lifted, left.block), codes, right), 1 / LIFT
+        )
+    return (
+        _by_kernel(left, np.ascontiguousarray(right)) if right.ndim == 1 else _by_slabs(left, right)
     )
 
 
+def _range_of(values: NDArray[Any]) -> tuple[float, float]:
+    flat = values.ravel("K")
+    return block_kernels.extreme_magnitude(flat, least=True), block_kernels.extreme_magnitude(flat)
+
+
+def _times(values: NDArray[Any], power_of_two: float) -> NDArray[Any]:
+    return (values.astype(FLOAT64) * power_of_two).astype(FLOAT32)
+
+
 def _with_a_scale_for_each_row(
-    left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]
+    left: FlatScaled, codes: NDArray[Any], right: NDArray[Any], scales: NDArray[Any]
 ) -> NDArray[Any]:
-    scales = _scales_of(left)
+    scales = scales.astype(FLOAT32, copy=False).reshape(left.scales.shape)
     for axis, (size, length) in enumerate(zip(left.shape, left.block, strict=True)):
         if 1 < length < size:
             scales = scales.take(np.arange(size) // length, axis)
@@ -73,7 +86,9 @@ def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
         return row, *block_kernels.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
 
     result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
-    for row, sums, status in tiling_of(left.shape, left.block, merges=False).map(multiply):
+    for row, sums, status in tiling_of(
+        left.shape, left.block, merges=False, views=left.gives_views
+    ).map(multiply):
         result[row : row + len(sums)] += sums
         statuses |= status
     if statuses:

@@ -80,7 +80,7 @@ class Tiling:
         budget = max(USUAL_PIECE, large * views, smallest_whole * self.keeps_blocks_whole)
         self._axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= budget)
         self._step = budget // math.prod(shape[self._axis + 1 :])
-        self._only = self._piece((), 0, shape[0]) if 0 < self.size <= budget else None
+        self.only = self._piece((), 0, shape[0]) if 0 < self.size <= budget else None
 
     def __iter__(self) -> Iterator[Piece]:
         size, length = self._shape[self._axis], self._block[self._axis]
@@ -104,8 +104,8 @@ class Tiling:
 
         A piece may be worked on twice, though never at once.
         """
-        if self._only:
-            return iter([work(self._only)])
+        if self.only:
+            return iter([work(self.only)])
         threads = min(engine.thread_count(), _MOST_THREADS)
         if threads == 1 or self.size < _FEWEST_FOR_THREADS:
             return map(work, self)

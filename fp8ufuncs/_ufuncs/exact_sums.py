@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._base.formats import Format
 from .._base.known_dtypes import format_of
 from .._native.parameters import Summation
+from .rows import as_rows
 from .tally import Tally
 
 # The totals start with counts of NaN, +Inf and -Inf, as those of the kernel `sum_exactly` do.
@@ -32,7 +33,13 @@ def exact_sums(
 ) -> ExactSums:
     """Of the values to `power`. `shape` has 1 for each reduced axis, and `count` is their size."""
     tally, limb_bits = _plan(fmt, power, count.bit_length())
-    totals: Any = tally.grand_totals(q) if math.prod(shape) == 1 else tally.totals(q, shape)
+    totals: Any
+    if math.prod(shape) == 1:
+        totals = tally.grand_totals(q)
+    elif (rows := as_rows(q, [axis for axis, size in enumerate(shape) if size == 1])) is not None:
+        totals = tally.row_totals(rows).reshape(-1, *shape)
+    else:
+        totals = tally.totals(q, shape)
     nans, plus_infs, minus_infs, *limbs = totals
     finite = limbs.pop()
     for limb in reversed(limbs):
@@ -47,6 +54,16 @@ def quick_sum(q: Any) -> np.float64 | None:
         totals = tally.grand_totals(q)
         if len(totals) == _SPECIALS + 1 and not (totals[0] or totals[1] or totals[2]):
             return np.float64(totals[_SPECIALS] * unit)
+    return None
+
+
+def quick_row_sums(q: Any, axis: object) -> NDArray[np.float64] | None:
+    """The same along the last axis of a C-order array."""
+    if type(q) is np.ndarray and type(axis) is int and q.ndim > 1 and axis in (-1, q.ndim - 1):
+        is_small = 0 < q.size < 2**_QUICK_COUNT_BITS
+        if is_small and q.flags.c_contiguous and (fmt := format_of(q.dtype)):
+            tally, unit = _quick_plan(fmt)
+            return tally.finite_row_sums(q, unit)
     return None
 
 

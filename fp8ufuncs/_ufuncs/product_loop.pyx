@@ -1,11 +1,12 @@
 """Matrix products of fp8 with fp8 or float32, which decode at most one tile at a time."""
 
-from libc.stdint cimport uint8_t
+from libc.math cimport ldexp
+from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free, llabs, malloc
 from libc.string cimport memset
 
 from .._native cimport engine
-from .._native.kernels cimport f8_matrix, f8_raise_status
+from .._native.kernels cimport F8_LIFT, f8_lifted, f8_lowered, f8_matrix, f8_raise_status
 from .._native.loops cimport Loop
 from .._native.numpy_api cimport npy_intp
 from .._native.parameters cimport Decoding
@@ -21,16 +22,21 @@ cdef enum:
     VECTOR_PIECE = 1 << 14
     SHORTEST_FOR_KERNELS = 64
     MOST_FOR_PLAIN_LOOPS = 128  # multiplications
+    FEWEST_FOR_LIFTING = 1 << 15  # likewise
+    LEAST_USUAL_EXPONENT = 127 - 109  # as a field of float32
+
+LIFT = F8_LIFT
 
 
 cdef struct Matrix:
     char *data
     npy_intp rows, columns
     npy_intp row_stride, column_stride
+    bint lifts  # whether its values are to be multiplied by LIFT, as subnormals are slow
 
 
 cdef inline Matrix transposed(Matrix m) noexcept nogil:
-    return Matrix(m.data, m.columns, m.rows, m.column_stride, m.row_stride)
+    return Matrix(m.data, m.columns, m.rows, m.column_stride, m.row_stride, m.lifts)
 
 
 cdef inline char *item(Matrix m, npy_intp row, npy_intp column) noexcept nogil:
@@ -42,12 +48,25 @@ cdef inline Matrix tile(
 ) noexcept nogil:
     return Matrix(
         item(m, row, column), min(rows, m.rows - row), min(columns, m.columns - column),
-        m.row_stride, m.column_stride,
+        m.row_stride, m.column_stride, m.lifts,
     )
 
 
 cdef inline Matrix floats_like(Matrix m, float *room) noexcept nogil:
-    return Matrix(<char *>room, m.rows, m.columns, 4 * m.columns, 4)
+    return Matrix(<char *>room, m.rows, m.columns, 4 * m.columns, 4, False)
+
+
+cdef inline bint lies_by_columns(Matrix m) noexcept nogil:
+    return m.columns == 1 or m.rows > 1 and llabs(m.row_stride) < llabs(m.column_stride)
+
+
+cdef inline Matrix as_runs(Matrix m) noexcept nogil:
+    """The same items in the order of memory, in one row if they can be."""
+    if lies_by_columns(m):
+        m = transposed(m)
+    if m.row_stride == m.columns * m.column_stride:
+        m.rows, m.columns = 1, m.rows * m.columns
+    return m
 
 
 cdef inline npy_intp pieces(npy_intp count, npy_intp size) noexcept nogil:
@@ -72,15 +91,27 @@ cdef void store(Matrix result, const float *floats, bint adds) noexcept nogil:
             floats += 1
 
 
-cdef class Factor:
-    """How to read one side of a product. Without a format it is float32."""
+cdef void lower(Matrix result) noexcept nogil:
+    cdef npy_intp row, column
+    cdef float *place
+    for row in range(result.rows):
+        for column in range(result.columns):
+            place = <float *>item(result, row, column)
+            place[0] = f8_lowered(place[0])
 
-    cdef Loop decoder
+
+cdef class Factor:
+    """How to read one side of a product. Without a format it is float32.
+
+    Powers of two need `lifter`, which decodes them times LIFT.
+    """
+
+    cdef Loop decoder, lifter
     cdef Decoding decoding
     cdef float values[256]
 
-    def __init__(self, format=None, Loop decoder=None):
-        self.decoder = decoder
+    def __init__(self, format=None, Loop decoder=None, Loop lifter=None):
+        self.decoder, self.lifter = decoder, lifter
         if format:
             self.values = format.values.tolist()
             self.decoding = Decoding(format) if format.signed else None
@@ -88,27 +119,55 @@ cdef class Factor:
     cdef inline float read(self, char *item) noexcept nogil:
         return (<float *>item)[0] if self.decoder is None else self.values[<uint8_t>item[0]]
 
-    cdef inline npy_intp room_for(self, npy_intp count) noexcept nogil:
-        return 0 if self.decoder is None else count
+    cdef inline npy_intp room_for(self, Matrix m, npy_intp count) noexcept nogil:
+        return count if m.lifts or self.decoder is not None else 0
 
     cdef int widen(self, Matrix *m, float *room) except -1 nogil:
         """Turn codes into floats in `room`, row by row or column by column, as they lie."""
-        if self.decoder is None:
+        if self.decoder is None and not m.lifts:
             return 0
-        cdef bint by_columns = (
-            m.columns == 1 or m.rows > 1 and llabs(m.row_stride) < llabs(m.column_stride)
-        )
-        cdef Matrix codes = transposed(m[0]) if by_columns else m[0]
-        cdef bint one_run = codes.row_stride == codes.columns * codes.column_stride
-        cdef npy_intp row, count = codes.columns * (codes.rows if one_run else 1)
-        cdef npy_intp[2] strides = [codes.column_stride, sizeof(float)]
+        cdef Matrix runs = as_runs(m[0])
+        cdef npy_intp row, column
+        cdef npy_intp[2] strides = [runs.column_stride, sizeof(float)]
         cdef char *data[2]
-        for row in range(1 if one_run else codes.rows):
-            data[0], data[1] = item(codes, row, 0), <char *>(room + row * count)
-            self.decoder.run(data, &count, strides)
-        codes = floats_like(codes, room)
-        m[0] = transposed(codes) if by_columns else codes
+        for row in range(runs.rows):
+            data[0], data[1] = item(runs, row, 0), <char *>(room + row * runs.columns)
+            if self.decoder is None:
+                for column in range(runs.columns):
+                    (<float *>data[1])[column] = f8_lifted((<float *>item(runs, row, column))[0])
+            elif m.lifts:
+                self.lifter.run(data, &runs.columns, strides)
+            else:
+                self.decoder.run(data, &runs.columns, strides)
+        if lies_by_columns(m[0]):
+            m[0] = transposed(floats_like(transposed(m[0]), room))
+        else:
+            m[0] = floats_like(m[0], room)
         return 0
+
+    cdef int exponent(self, Matrix m, Matrix other, bint least) noexcept nogil:
+        """As a field of float32: of the largest magnitude, or of the least but zero.
+
+        This gives 255 where looking would cost too much, and a bound for a signed format.
+        """
+        if self.decoding is not None:
+            return 127 + 16
+        cdef Matrix runs = as_runs(m)
+        cdef int width = 4 if self.decoder is None else 1
+        if runs.columns < SHORTEST_FOR_KERNELS or llabs(runs.column_stride) != width:
+            return 255
+        if width == 4 and m.rows * m.columns > other.rows * other.columns:
+            return 255
+        cdef int found, best = 255 * least
+        cdef uint32_t bits
+        for row in range(runs.rows):
+            bits = engine.extreme_magnitude(
+                least, item(runs, row, 0), runs.column_stride, width, runs.columns
+            )
+            if width == 1 or bits:
+                found = bits if width == 1 else bits >> 23
+                best = min(best, found) if least else max(best, found)
+        return best
 
     cdef bint suits_kernels(self, Matrix m) noexcept nogil:
         if self.decoding is None:
@@ -135,12 +194,12 @@ cdef class ProductLoop(Loop):
         cdef npy_intp *steps = strides + 3
         cdef npy_intp n = dimensions[1] if rows else 1, depth = dimensions[1 + rows]
         cdef npy_intp m = dimensions[2 + rows] if columns else 1
-        cdef Matrix a = Matrix(data[0], n, depth, steps[0] if rows else 0, steps[rows])
+        cdef Matrix a = Matrix(data[0], n, depth, steps[0] if rows else 0, steps[rows], False)
         steps += 1 + rows
-        cdef Matrix b = Matrix(data[1], depth, m, steps[0], steps[1] if columns else 0)
+        cdef Matrix b = Matrix(data[1], depth, m, steps[0], steps[1] if columns else 0, False)
         steps += 1 + columns
         cdef Matrix c = Matrix(
-            data[2], n, m, steps[0] if rows else 0, steps[rows] if columns else 0
+            data[2], n, m, steps[0] if rows else 0, steps[rows] if columns else 0, False
         )
 
         # Many vectors against one other factor are a matrix.
@@ -159,13 +218,29 @@ cdef class ProductLoop(Loop):
     cdef int multiply(self, Matrix a, Matrix b, Matrix c) except -1 nogil:
         if <double>c.rows * c.columns * a.columns <= MOST_FOR_PLAIN_LOOPS:
             self.by_items(a, b, c)
-        elif c.columns == 1 and self.left.suits_kernels(a):
+            return 0
+        if <double>c.rows * c.columns * a.columns >= FEWEST_FOR_LIFTING:
+            self.choose_lifts(&a, &b)
+        if c.columns == 1 and self.left.suits_kernels(a):
             by_kernels(self.left, self.right, a, b, c)
         elif c.rows == 1 and self.right.suits_kernels(transposed(b)):
             by_kernels(self.right, self.left, transposed(b), transposed(a), transposed(c))
         else:
             self.by_tiles(a, b, c)
+        for _ in range(a.lifts + b.lifts):
+            lower(c)
         return 0
+
+    cdef void choose_lifts(self, Matrix *a, Matrix *b) noexcept nogil:
+        """A factor that has a tiny value is lifted, if no value or sum can then overflow."""
+        cdef bint left = self.left.exponent(a[0], b[0], True) < LEAST_USUAL_EXPONENT
+        cdef bint right = self.right.exponent(b[0], a[0], True) < LEAST_USUAL_EXPONENT
+        if not (left or right):
+            return
+        cdef double first = ldexp(F8_LIFT if left else 1, self.left.exponent(a[0], b[0], False) - 126)
+        cdef double second = ldexp(F8_LIFT if right else 1, self.right.exponent(b[0], a[0], False) - 126)
+        if max(first, second, first * second * a.columns) < ldexp(1, 126):
+            a.lifts, b.lifts = left, right
 
     cdef void by_items(self, Matrix a, Matrix b, Matrix c) noexcept nogil:
         cdef npy_intp row, column, i
@@ -184,8 +259,8 @@ cdef class ProductLoop(Loop):
         cdef npy_intp most = TILE // depth, fewest = max(SMALL_TILE // depth, 1)
         cdef npy_intp rows = min(c.rows, most, max(fewest, 4 * c.columns))
         cdef npy_intp columns = min(c.columns, most, max(fewest, 4 * c.rows))
-        cdef npy_intp left_size = self.left.room_for(rows * depth)
-        cdef npy_intp right_size = self.right.room_for(depth * columns)
+        cdef npy_intp left_size = self.left.room_for(a, rows * depth)
+        cdef npy_intp right_size = self.right.room_for(b, depth * columns)
         cdef float *room = allocate(left_size + right_size + (depth < a.columns) * rows * columns)
         cdef float *partial = room + left_size + right_size
         cdef Matrix x, y, z

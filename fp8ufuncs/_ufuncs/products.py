@@ -8,9 +8,10 @@ import numpy as np
 from .._base.known_dtypes import DTYPES, Descriptor, DType, format_of
 from .._dtypes.casts import plan_cast
 from .._dtypes.promotion import FLOAT32, any_fp8_patterns
-from .._native.loops import Loop
+from .._native.loops import KernelLoop, Loop
 from .._native.methods import add_loop, add_promoter, promote_dtypes, set_planner
-from .product_loop import Factor, ProductLoop
+from .._native.parameters import Table
+from .product_loop import LIFT, Factor, ProductLoop
 
 _AXES: dict[np.ufunc, dict[str, bool]] = {
     np.matmul: {"has_rows": True, "has_columns": True},
@@ -42,8 +43,14 @@ def _promote(given: list[DType | None]) -> list[DType | None]:
 
 
 def _plan(ufunc: np.ufunc, left: Descriptor, right: Descriptor, result: Descriptor) -> Loop:
-    first, second = [
-        Factor(fmt, plan_cast(each, result)) if (fmt := format_of(each)) else Factor()
-        for each in (left, right)
-    ]
-    return ProductLoop(first, second, **_AXES[ufunc])
+    return ProductLoop(_factor(left, result), _factor(right, result), **_AXES[ufunc])
+
+
+def _factor(dtype: Descriptor, result: Descriptor) -> Factor:
+    if not (fmt := format_of(dtype)):
+        return Factor()
+    if fmt.signed:
+        return Factor(fmt, plan_cast(dtype, result))
+    # The codes that this clips are never lifted.
+    lifted = Table(np.minimum(fmt.values * LIFT, 2.0**127).astype(result))
+    return Factor(fmt, plan_cast(dtype, result), KernelLoop(lifted.kernel, lifted, [1], [4]))

@@ -1,22 +1,70 @@
-"""Integer totals of codes along any axes, with no copy of the array."""
+"""Integer totals of codes along any axes, and peaks of rows, with no copy of the array."""
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from .._native cimport iterator as it
-from .._native.engine cimport add_totals, has_vectors
-from .._native.kernels cimport F8_COUNT_CODES, F8_SUM_EXACTLY, F8_SUM_RESULTS
+from .._native.engine cimport Kernel, add_totals, current_kernel, has_vectors, vector_kernel
+from .._native.kernels cimport (
+    F8_COUNT_CODES,
+    F8_FINITE_SUM,
+    F8_SUM_EXACTLY,
+    F8_SUM_RESULTS,
+    f8_blocks,
+    f8_kernel_id,
+    f8_summation,
+    f8_summed_rows,
+)
 from .._native.numpy_api cimport NPY_NO_CASTING, PyArrayObject, import_numpy, npy_intp
 from .._native.parameters cimport Parameters
 
 import numpy as np
 
+from .._native import engine
+
 
 cdef enum:
     FEWEST_FOR_SUMMING = 64
     FEWEST_FOR_COUNTING = 1024
+    FEWEST_FOR_THREADS = 1 << 23
+
+cdef type ndarray = np.ndarray
+cdef object empty = np.empty, zeros = np.zeros, int64 = np.dtype(np.int64)
 
 import_numpy()
+
+
+cdef struct Rows:
+    char *first
+    npy_intp count, length, stride
+
+
+cdef Rows rows_of(array) except *:
+    """Along the last axis of a C-order array, or of a matrix from `as_rows`."""
+    assert isinstance(array, ndarray)
+    cdef PyArrayObject *rows = <PyArrayObject *>array
+    cdef int axes = it.PyArray_NDIM(rows)
+    assert axes > 1 and it.PyArray_SIZE(rows)
+    cdef npy_intp length = it.PyArray_DIM(rows, axes - 1), width = it.PyArray_ITEMSIZE(rows)
+    cdef npy_intp stride = length * width
+    if not it.PyArray_IS_C_CONTIGUOUS(rows):
+        stride = it.PyArray_STRIDE(rows, 0)
+        assert axes == 2 and it.PyArray_STRIDE(rows, 1) == width and stride >= length * width
+    return Rows(it.PyArray_BYTES(rows), it.PyArray_SIZE(rows) // length, length, stride)
+
+
+def row_peaks(values, uint64_t offset, uint8_t pivot):
+    """Each row's magnitude of the highest rank. f8_blocks explains the arguments."""
+    cdef Rows rows = rows_of(values)
+    cdef f8_kernel_id kernel = engine.KERNELS.index(f"measure{8 * values.itemsize}")
+    cdef f8_blocks blocks = f8_blocks(rows.length, rows.stride, 1, 0, offset, pivot)
+    peaks = empty(rows.count, f"u{values.itemsize}")
+    peaks.fill(-<object>offset % 256 ** values.itemsize)
+    cdef char *operands[2]
+    operands[:] = [rows.first, it.PyArray_BYTES(<PyArrayObject *>peaks)]
+    with nogil:
+        current_kernel(kernel)(&blocks, operands, rows.count)
+    return peaks.view(values.dtype)
 
 
 cdef class Tally:
@@ -47,6 +95,46 @@ cdef class Tally:
         with nogil:
             self.add_run(it.PyArray_BYTES(array), 1, count, totals, 0, 1)
         return [totals[i] for i in range(self.total_count)]
+
+    cpdef row_totals(self, codes):
+        """For each total, a flat array with an item for each row."""
+        cdef Rows rows = rows_of(codes)
+        totals = zeros((self.total_count, rows.count), int64)
+        cdef int64_t *first = <int64_t *>it.PyArray_BYTES(<PyArrayObject *>totals)
+        cdef Kernel kernel = vector_kernel(F8_SUM_EXACTLY, rows.length)
+        cdef f8_summed_rows summed
+        cdef char *operands[2]
+        cdef npy_intp row
+        with nogil:
+            if kernel and self.summation is not None and rows.length < FEWEST_FOR_THREADS:
+                summed = self.summed_rows(rows.count, rows.stride)
+                operands[:] = [rows.first, <char *>first]
+                kernel(&summed, operands, rows.length)
+            else:
+                for row in range(rows.count):
+                    self.add_run(
+                        rows.first + row * rows.stride, 1, rows.length, first + row, 0, rows.count
+                    )
+        return totals
+
+    def finite_row_sums(self, codes, double unit):
+        """Each row's total of finite values times `unit`, or None if there is any other total."""
+        totals = self.row_totals(codes)
+        cdef npy_intp i, count = it.PyArray_DIM(<PyArrayObject *>totals, 1)
+        cdef int64_t *found = <int64_t *>it.PyArray_BYTES(<PyArrayObject *>totals)
+        cdef int64_t others = self.total_count - F8_SUM_RESULTS
+        for i in range(F8_FINITE_SUM * count):
+            others |= found[i]
+        if others:
+            return None
+        result = empty(codes.shape[:-1])
+        cdef double *sums = <double *>it.PyArray_BYTES(<PyArrayObject *>result)
+        for i in range(count):
+            sums[i] = found[F8_FINITE_SUM * count + i] * unit
+        return result
+
+    cdef f8_summed_rows summed_rows(self, size_t count, size_t stride) noexcept nogil:
+        return f8_summed_rows(<const f8_summation *>self.summation.pointer, count, stride)
 
     def totals(self, codes, shape):
         """For each total, an array of `shape`, which is that of `codes` with 1 for reduced axes."""
@@ -85,12 +173,12 @@ cdef class Tally:
         cdef uint64_t found[256]
         cdef npy_intp i
         cdef uint8_t code
+        cdef f8_summed_rows summed
         cdef bint can_sum = self.summation is not None and has_vectors()
         if step == 0 and count >= FEWEST_FOR_SUMMING and can_sum:
             memset(found, 0, F8_SUM_RESULTS * sizeof(uint64_t))
-            add_totals(
-                F8_SUM_EXACTLY, self.summation.pointer, codes, stride, count, found, F8_SUM_RESULTS
-            )
+            summed = self.summed_rows(1, 0)
+            add_totals(F8_SUM_EXACTLY, &summed, codes, stride, count, found, F8_SUM_RESULTS)
             for i in range(F8_SUM_RESULTS):
                 totals[i * gap] += <int64_t>found[i]
         elif step == 0 and count >= FEWEST_FOR_COUNTING:
@@ -98,7 +186,24 @@ cdef class Tally:
             add_totals(F8_COUNT_CODES, NULL, codes, stride, count, found, 256)
             for i in range(256):
                 totals[self.total_of[i] * gap] += <int64_t>found[i] * self.weights[i]
-        else:
+        elif step or not self.add_finite(codes, stride, count, totals, gap):
             for i in range(count):
                 code = codes[i * stride]
                 totals[self.total_of[code] * gap + i * step] += self.weights[code]
+
+    cdef inline bint add_finite(
+        self, char *codes, npy_intp stride, npy_intp count, int64_t *totals, npy_intp gap
+    ) noexcept nogil:
+        """In a register, which is possible if all the codes are finite and share one total."""
+        if self.total_count != F8_SUM_RESULTS:
+            return False
+        cdef npy_intp i
+        cdef int64_t found = 0
+        cdef uint8_t code, others = 0
+        for i in range(count):
+            code = codes[i * stride]
+            found += self.weights[code]
+            others |= self.total_of[code] ^ F8_FINITE_SUM
+        if not others:
+            totals[F8_FINITE_SUM * gap] += found
+        return not others

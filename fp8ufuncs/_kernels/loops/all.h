@@ -8,10 +8,12 @@
 #include "lines.h"
 #include "look_up.h"
 #include "packed.h"
+#include "peaks.h"
 #include "quotients.h"
 #include "ranks.h"
 #include "scaled.h"
 #include "scales.h"
+#include "shorten.h"
 #include "totals.h"
 #include "wide_ranks.h"
 

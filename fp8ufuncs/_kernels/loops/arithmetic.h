@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../flags.h"
+#include "addition.h"
 #include "decode.h"
 #include "encode.h"
 
@@ -37,7 +38,17 @@ INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *ope
     static unsigned name(const void *parameters, char *const *operands, size_t count) {            \
         return operate_on_all(parameters, operands, count, name##_floats);                         \
     }
-DEFINE_ARITHMETIC(add, +)
-DEFINE_ARITHMETIC(subtract, -)
 DEFINE_ARITHMETIC(multiply, *)
 DEFINE_ARITHMETIC(divide, /)
+
+#if QUICK_TABLES && LANES > 1
+static unsigned add(const void *parameters, char *const *operands, size_t count) {
+    return add_by_tables(parameters, 0, operands, count);
+}
+static unsigned subtract(const void *parameters, char *const *operands, size_t count) {
+    return add_by_tables(parameters, 0x80, operands, count);
+}
+#else
+DEFINE_ARITHMETIC(add, +)
+DEFINE_ARITHMETIC(subtract, -)
+#endif

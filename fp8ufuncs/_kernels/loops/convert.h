@@ -1,5 +1,5 @@
 // Any float or integer to any other, rounded once. Every value gets a lane of 64 bits, so the
-// conversions into fp8 have faster kernels of their own.
+// usual conversions have faster kernels of their own, in encode.h and shorten.h.
 #pragma once
 
 #include "lanes.h"
@@ -17,7 +17,7 @@ INLINE u64v by_sign(u64v negative, uint64_t plus, uint64_t minus) {
     return choose(negative, splat64(minus), splat64(plus));
 }
 INLINE u64v nonzero(u64v v) { return below64(splat64(0), v); }
-INLINE u64v up_to_63(u64v v) { return ~max64(~v, splat64(~63ull)); }
+INLINE u64v up_to_63(u64v v) { return min64(v, splat64(63)); }
 
 INLINE unpacked unpack(const f8_source *source, u64v bits) {
     int unused = 64 - 8 * (int)source->width;

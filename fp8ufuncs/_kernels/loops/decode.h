@@ -46,7 +46,8 @@ INLINE unsigned decode_all(const void *parameters, char *const *operands, size_t
     char *values = operands[1];
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_step(values + i * width, width);
-        store_at_top(values + i * width, decode(&decoding, to_order_for(width, load8(codes + i, 0))), width);
+        store_at_top(values + i * width,
+                     decode(&decoding, to_order_for(width, load8(codes + i, 0))), width);
     }
     return 0;
 }

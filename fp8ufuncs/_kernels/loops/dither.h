@@ -50,8 +50,10 @@ INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const 
             u8v magnitudes =                                                                       \
                 clamp_unsigned(dither_half(&encoding, read_##type, values, noise, 0),              \
                                dither_half(&encoding, read_##type, values, noise, 1));             \
-            u16v a = narrow_quarters(read_##type, values, 0), b = narrow_quarters(read_##type, values, 1);                       \
-            store8(codes, 0, from_woven_order(finish_codes(&encoding, magnitudes, a, b, &status))); \
+            u16v a = narrow_quarters(read_##type, values, 0),                                      \
+                 b = narrow_quarters(read_##type, values, 1);                                      \
+            store8(codes, 0,                                                                       \
+                   from_woven_order(finish_codes(&encoding, magnitudes, a, b, &status)));          \
         }                                                                                          \
         return or_of_lanes(status);                                                                \
     }

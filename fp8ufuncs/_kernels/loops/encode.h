@@ -12,6 +12,11 @@ INLINE u8v special_kinds(u16v a, u16v b) {
                 splat8(F8_NAN));
 }
 
+INLINE bool any_nonfinite(u16v a, u16v b) {
+    u16v highest = max16(a + a, b + b); // whose low bytes are even
+    return any8(equal8((u8v)(LANES > 1 ? highest : highest >> 8), splat8(0xFF)));
+}
+
 // The code's magnitude with `extra` more bits, rounded down.
 // Where `nudge` is 1, the same for a value just below this one.
 INLINE u16v steps(const f8_encoding *encoding, u16v narrowed, int extra, u16v nudge) {
@@ -112,13 +117,14 @@ INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *c
     char *codes = operands[1], *end = codes + count;
     u8v status = splat8(0);
     while (codes < end) {
-        for (; encode == encode_nearest_even && codes < end; codes += LANES, values += LANES * width) {
+        for (; encode == encode_nearest_even && codes < end;
+             codes += LANES, values += LANES * width) {
             prefetch_step(values, width);
             u16v a = narrow_half(values, 0), b = narrow_half(values, 1);
             u8v magnitudes = round_ties_to_even(&encoding, a, b);
+            store_codes(codes, narrow_half, with_signs(&encoding, magnitudes, a, b));
             if (any8(less8(splat8(encoding.largest), magnitudes)))
                 break;
-            store_codes(codes, narrow_half, with_signs(&encoding, magnitudes, a, b));
         }
         char *stop = codes + smaller(end - codes, WARY_ITEMS);
         for (; codes < stop; codes += LANES, values += LANES * width) {

@@ -1,37 +1,42 @@
 // How far scaled codes are from the original values. In float64, no float32's square is lost.
 #pragma once
 
+#include <math.h>
+
 #include "read.h"
 #include "scaled.h"
 
 typedef struct {
     f64v total, signal, noise;
-    u64v largest_error, saturated, flushed, finite;
+    u64v largest_error, saturated, flushed, nonfinite;
 } error_lanes;
 
-INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit) {
-    u64v size = double_bits(original) & INT64_MAX;
+// Unless it is `wary`, an item that is not finite spoils the sums.
+INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit, bool wary) {
     u64v error = double_bits(original - restored) & INT64_MAX;
-    u64v finite = below64(error, splat64(0x7FFull << 52));
-    size &= finite;
-    error &= finite;
-    sums->total += as_double(double_bits(original) & finite);
-    sums->signal += as_double(size) * as_double(size);
+    if (wary) {
+        u64v finite = below64(error, splat64(0x7FFull << 52));
+        original = as_double(double_bits(original) & finite);
+        error &= finite;
+        sums->nonfinite += finite + 1;
+    }
+    u64v size = double_bits(original) & INT64_MAX;
+    sums->total += original;
+    sums->signal += original * original;
     sums->noise += as_double(error) * as_double(error);
     sums->largest_error = max64(sums->largest_error, error);
-    sums->finite -= finite;
-    sums->saturated -= below64(double_bits(limit), size);
-    sums->flushed -= below64(double_bits(restored) << 1, splat64(1)) & below64(splat64(0), size);
+    sums->saturated = count_if_below64(sums->saturated, double_bits(limit), size);
+    sums->flushed =
+        count_if_below64(sums->flushed, double_bits(restored) << 1, min64(size, splat64(1)));
 }
 
-INLINE void add_error_lanes(f8_errors *totals, error_lanes sums, size_t count) {
+INLINE void add_error_lanes(f8_errors *totals, error_lanes sums) {
     enum { COUNT = sizeof(f64v) / 8 };
     struct {
         double total[COUNT], signal[COUNT], noise[COUNT], largest_error[COUNT];
-        uint64_t saturated[COUNT], flushed[COUNT], finite[COUNT];
+        uint64_t saturated[COUNT], flushed[COUNT], nonfinite[COUNT];
     } lanes;
     memcpy(&lanes, &sums, sizeof lanes);
-    totals->nonfinite += count;
     for (int i = 0; i < COUNT; i++) {
         totals->total += lanes.total[i];
         totals->signal += lanes.signal[i];
@@ -40,36 +45,64 @@ INLINE void add_error_lanes(f8_errors *totals, error_lanes sums, size_t count) {
             totals->largest_error = lanes.largest_error[i];
         totals->saturated += lanes.saturated[i];
         totals->flushed += lanes.flushed[i];
-        totals->nonfinite -= lanes.finite[i];
+        totals->nonfinite += lanes.nonfinite[i];
     }
 }
 
-// `read` is NULL for float64.
-INLINE unsigned compare_all(const void *parameters, char *const *operands, size_t count,
-                            read_function *read, size_t width) {
-    const f8_audit audit = *(const f8_audit *)parameters;
-    const char *codes = operands[0], *scales = operands[1], *originals = operands[2];
+// `read` is NULL for float64. Returns the scales that come next.
+INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_scales scales,
+                               const char *originals, size_t count, read_function *read,
+                               size_t width, bool wary, f8_errors *totals) {
     error_lanes sums = {(f64v){0}};
-    for (size_t i = 0; i < count; i += LANES, scales += 4 * LANES, originals += width * LANES) {
-        top_bytes values = decode_step(&audit.decoding, codes + i);
+    for (size_t i = 0; i < count; i += LANES, originals += width * LANES, next_scales(&scales)) {
+        prefetch_step(originals, width);
+        prefetch(codes + i, FETCH_AHEAD);
+        f32v restored[4];
+        scale_step(decode_step(&audit->scaled.decoding, codes + i), scales, audit->scaled.lifts,
+                   restored);
         UNROLLED for (int part = 0; part < PARTS(8); part++) {
             int quarter = part / 2, half = part % 2;
             f64v original = read ? widen_float32(as_float(read(originals, quarter)), half)
                                  : as_double(load64(originals, part));
-            f64v scale = widen_float32(as_float(load32(scales, quarter) & 0x7FFFFFFF), half);
-            compare_lanes(
-                &sums, original,
-                widen_float32(scaled_quarter(values, (step_scales){scales}, quarter), half),
-                scale * audit.limit);
+            f32v scale = as_float(as_bits(scale_of_quarter(scales, quarter)) & 0x7FFFFFFF);
+            compare_lanes(&sums, original, widen_float32(restored[quarter], half),
+                          widen_float32(scale, scales.shared ? 0 : half) * audit->limit, wary);
         }
     }
-    add_error_lanes((f8_errors *)operands[3], sums, count);
+    add_error_lanes(totals, sums);
+    return scales;
+}
+
+// Short sums stay accurate, and are quickly made again if one proves not to be finite.
+enum { COMPARED_AT_ONCE = 2048 };
+
+INLINE unsigned audit_all(const f8_audit audit, char *const *operands, size_t count,
+                          read_function *read, size_t width) {
+    const char *codes = operands[0], *originals = operands[2];
+    f8_errors *totals = (f8_errors *)operands[3];
+    if (audit.scaled.sharing == 1) {
+        compare_all(&audit, codes, (step_scales){operands[1]}, originals, count, read, width, true,
+                    totals);
+        return 0;
+    }
+    step_scales scales = first_scales(operands[1], true, audit.scaled.sharing), next;
+    for (size_t run; count; count -= run, codes += run, originals += run * width, scales = next) {
+        run = smaller(count, COMPARED_AT_ONCE);
+        f8_errors before = *totals;
+        if (!before.nonfinite) {
+            next = compare_all(&audit, codes, scales, originals, run, read, width, false, totals);
+            if (isfinite(totals->noise))
+                continue;
+            *totals = before;
+        }
+        next = compare_all(&audit, codes, scales, originals, run, read, width, true, totals);
+    }
     return 0;
 }
 
 #define DEFINE_AUDITOR(type, read, width)                                                          \
     static unsigned audit_##type(const void *parameters, char *const *operands, size_t count) {    \
-        return compare_all(parameters, operands, count, read, width);                              \
+        return audit_all(*(const f8_audit *)parameters, operands, count, read, width);             \
     }
 DEFINE_AUDITOR(float16, read_float16, 2)
 DEFINE_AUDITOR(bfloat16, read_bfloat16, 2)

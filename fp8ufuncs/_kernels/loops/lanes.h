@@ -23,12 +23,14 @@ DEFINE_ACCESS(64)
 
 // How many vectors of this many bytes a lane are distinct in a step.
 #define PARTS(width) (LANES > 1 ? (width) : 1)
+#define EACH_QUARTER UNROLLED for (int q = 0; q < PARTS(4); q++)
 
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };
 
 // Some kernels have a shorter loop for values that are finite and in range. After any other value
 // they take the full loop for this many items, so no data can make the branch between them costly.
+// The branch ends the short loop's body, as GCC keeps no constant in a register for code after it.
 enum { WARY_ITEMS = 4096 };
 
 INLINE void prefetch_step(const char *step, size_t width) {
@@ -37,6 +39,13 @@ INLINE void prefetch_step(const char *step, size_t width) {
 }
 
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
+
+// `yes` where a < b, both being below 2^31.
+INLINE u32v if_below32(u32v a, u32v b, u32v yes, u32v no) {
+    return no ^ (sign_mask32(a - b) & (yes ^ no));
+}
+
+enum { FLOAT32_ONE = 0x3F800000, FLOAT32_INFINITY = 0x7F800000, FLOAT32_FRACTION = 0x7FFFFF };
 
 INLINE f32v as_float(u32v bits) {
     f32v v;
@@ -60,6 +69,12 @@ INLINE u64v double_bits(f64v v) {
     u64v bits;
     memcpy(&bits, &v, sizeof bits);
     return bits;
+}
+
+// A vector to load, in which this many bytes are all ones, and the rest zeros.
+INLINE const char *first_bytes(size_t count) {
+    static const int64_t ones_then_zeros[2 * WIDEST_VECTOR / 8] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    return (const char *)ones_then_zeros + WIDEST_VECTOR - count;
 }
 
 INLINE unsigned or_of_lanes(u8v v) {

@@ -4,10 +4,13 @@
 #include "lanes.h"
 
 INLINE u8v status_of(const uint8_t *status, u8v bytes) {
-    return look_up128(status, bytes) & select8(less8(bytes, splat8(128)), splat8(0x0F), splat8(0xF0));
+    return look_up128(status, bytes) &
+           select8(less8(bytes, splat8(128)), splat8(0x0F), splat8(0xF0));
 }
 
-INLINE unsigned either_half(u8v status) { return or_of_lanes(status | shift_right8(status, 4)) & 0x0F; }
+INLINE unsigned either_half(u8v status) {
+    return or_of_lanes(status | shift_right8(status, 4)) & 0x0F;
+}
 
 // A copy of the table cannot alias the results, so it stays in registers where it fits.
 INLINE unsigned top_of_width(const f8_table *table, const char *bytes, char *results, size_t count,

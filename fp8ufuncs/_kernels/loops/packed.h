@@ -75,8 +75,9 @@ static unsigned pack_half(const void *parameters, char *const *operands, size_t 
     const char *high = operands[0], *low = operands[1];
     char *result = operands[2];
     for (size_t i = 0; i < count; i += LANES) {
-        top_bytes codes = {to_packed_order(from_woven_order(encode_quietly(&encoding, low + 4 * i))),
-                           to_packed_order(from_woven_order(encode_quietly(&encoding, high + 4 * i)))};
+        top_bytes codes = {
+            to_packed_order(from_woven_order(encode_quietly(&encoding, low + 4 * i))),
+            to_packed_order(from_woven_order(encode_quietly(&encoding, high + 4 * i)))};
         store_at_top(result + 2 * i, codes, 2);
     }
     return 0;

@@ -13,48 +13,99 @@ INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
     }
 }
 
-// The quotient of a finite value stays finite, and any quotient keeps the value's sign.
-INLINE u32v quotient_of(read_function *read, const char *values, step_scales scales, int quarter) {
-    u32v bits = read(values, quarter), size = bits & 0x7FFFFFFF;
-    f32v quotient = as_float(size) / scale_of_quarter(scales, quarter);
-    return min32(as_bits(quotient), max32(size, splat32(0x7F7FFFFF))) | (bits ^ size);
+// With the values' signs. These may be Inf for a finite value, or for a NaN if it `lifts`.
+INLINE void divide_step(read_function *read, const char *values, step_scales scales, bool lifts,
+                        u32v *quotients) {
+    if (lifts)
+        EACH_QUARTER {
+            u32v bits = read(values, q),
+                 size = min32(bits & 0x7FFFFFFF, splat32(FLOAT32_INFINITY - LIFT));
+            f32v scale = as_float(lifted(as_bits(scale_of_quarter(scales, q))));
+            quotients[q] = as_bits(as_float(lifted(size)) / scale) | (bits & 0x80000000);
+        }
+    else
+        EACH_QUARTER quotients[q] =
+            as_bits(as_float(read(values, q)) / scale_of_quarter(scales, q));
+}
+
+// Makes each quotient finite, Inf or NaN as its value is.
+INLINE void keep_kinds(read_function *read, const char *values, u32v *quotients) {
+    EACH_QUARTER {
+        u32v bits = read(values, q), largest = splat32(FLOAT32_INFINITY - 1);
+        u32v finite = min32(quotients[q] & 0x7FFFFFFF, largest) | (bits & 0x80000000);
+        quotients[q] = if_below32(largest, bits & 0x7FFFFFFF, bits, finite);
+    }
 }
 
 INLINE unsigned divide_all(const f8_division *division, char *const *operands, size_t count,
                            read_function *read, size_t width) {
     const char *values = operands[0], *scales = operands[1];
-    char *quotients = operands[2];
+    char *results = operands[2];
     size_t ahead = division->ahead;
+    bool lifts = division->lifts;
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_two_steps(values + width * i, width, ahead);
-        for (int quarter = 0; quarter < PARTS(4); quarter++)
-            store32(quotients + 4 * i, quarter,
-                    quotient_of(read, values + width * i, (step_scales){scales + 4 * i}, quarter));
+        u32v quotients[4];
+        divide_step(read, values + width * i, (step_scales){scales + 4 * i}, lifts, quotients);
+        keep_kinds(read, values + width * i, quotients);
+        EACH_QUARTER store32(results + 4 * i, q, quotients[q]);
     }
     return 0;
 }
 
-INLINE u16v narrowed_quotients(read_function *read, const char *values, step_scales scales,
-                               int half) {
-    return round_to_odd(quotient_of(read, values, scales, 2 * half),
-                        quotient_of(read, values, scales, 2 * half + 1));
+INLINE u16v narrowed_half(const u32v *quotients, int half) {
+    return round_to_odd(quotients[2 * half % PARTS(4)], quotients[(2 * half + 1) % PARTS(4)]);
 }
 
-// In one loop, the divider works on a step while the other units round the one before.
-INLINE unsigned quantize_all(const f8_division *division, char *const *operands, size_t count,
-                             read_function *read, size_t width, bool shared) {
-    const f8_encoding encoding = *division->encoding;
-    const char *values = operands[0];
-    step_scales scales = first_scales(operands[1], shared, division->sharing);
-    char *codes = operands[2], *end = codes + count;
-    size_t ahead = division->ahead;
-    u8v unused = splat8(0);
-    for (; codes < end; codes += LANES, values += LANES * width) {
+// Returns how many items came before the first step with a quotient that is not finite.
+// Each turn of the loop divides one step and rounds the one before, so that neither waits.
+INLINE size_t quantize_finite(const f8_encoding *encoding, const char *values, step_scales *scales,
+                              char *codes, size_t count, size_t ahead, read_function *read,
+                              size_t width, bool lifts) {
+    // With one scale for a half, the order within it does not matter.
+    bool unweaves = read == read_bfloat16 && scales->shared;
+    if (unweaves)
+        read = unweave_bfloat16;
+    u32v quotients[4];
+    step_scales later = *scales;
+    divide_step(read, values, later, lifts, quotients);
+    for (size_t i = 0;; *scales = later) {
         prefetch_two_steps(values, width, ahead);
-        u16v a = narrowed_quotients(read, values, scales, 0),
-             b = narrowed_quotients(read, values, scales, 1);
-        store8(codes, 0, from_woven_order(encode_nearest_even(&encoding, a, b, &unused)));
-        next_scales(&scales);
+        u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
+        if (i + LANES < count) {
+            next_scales(&later);
+            divide_step(read, values += LANES * width, later, lifts, quotients);
+        }
+        u8v magnitudes = min8(round_ties_to_even(encoding, a, b), splat8(encoding->largest));
+        u8v found = with_signs(encoding, magnitudes, a, b);
+        store8(codes + i, 0, unweaves ? to_memory_order(found) : from_woven_order(found));
+        if (any_nonfinite(a, b) || (i += LANES) == count)
+            return i;
+    }
+}
+
+// The encoding must saturate.
+INLINE unsigned quantize_all(const f8_division division, char *const *operands, size_t count,
+                             read_function *read, size_t width, bool shared) {
+    const f8_encoding encoding = *division.encoding;
+    const char *values = operands[0];
+    step_scales scales = first_scales(operands[1], shared, division.sharing);
+    char *codes = operands[2];
+    u8v unused = splat8(0);
+    for (size_t i = 0; i < count;) {
+        i += division.lifts ? quantize_finite(&encoding, values + i * width, &scales, codes + i,
+                                              count - i, division.ahead, read, width, true)
+                            : quantize_finite(&encoding, values + i * width, &scales, codes + i,
+                                              count - i, division.ahead, read, width, false);
+        for (size_t end = smaller(count, i + WARY_ITEMS); i < end;
+             i += LANES, next_scales(&scales)) {
+            prefetch_two_steps(values + i * width, width, division.ahead);
+            u32v quotients[4];
+            divide_step(read, values + i * width, scales, division.lifts, quotients);
+            keep_kinds(read, values + i * width, quotients);
+            u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
+            store8(codes + i, 0, from_woven_order(encode_nearest_even(&encoding, a, b, &unused)));
+        }
     }
     return 0;
 }
@@ -64,9 +115,10 @@ INLINE unsigned quantize_all(const f8_division *division, char *const *operands,
         return divide_all(parameters, operands, count, read_##type, width);                        \
     }                                                                                              \
     static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
-        return ((const f8_division *)parameters)->sharing > 1                                      \
-                   ? quantize_all(parameters, operands, count, read_##type, width, true)           \
-                   : quantize_all(parameters, operands, count, read_##type, width, false);         \
+        const f8_division *division = parameters;                                                  \
+        return division->sharing > 1                                                               \
+                   ? quantize_all(*division, operands, count, read_##type, width, true)            \
+                   : quantize_all(*division, operands, count, read_##type, width, false);          \
     }
 DEFINE_DIVIDERS(float16, 2)
 DEFINE_DIVIDERS(bfloat16, 2)
@@ -82,8 +134,8 @@ static unsigned divide_float64(const void *parameters, char *const *operands, si
             u64v bits = load64(values + 8 * i, part), size = bits & INT64_MAX;
             f64v scale = widen_float32(as_float(load32(scales + 4 * i, part / 2)), part % 2);
             u64v limit = max64(size, splat64(0x7FEFFFFFFFFFFFFF));
-            u64v limited = ~max64(~double_bits(as_double(size) / scale), ~limit);
-            store64(quotients + 8 * i, part, limited | (bits ^ size));
+            store64(quotients + 8 * i, part,
+                    min64(double_bits(as_double(size) / scale), limit) | (bits ^ size));
         }
     return 0;
 }

@@ -11,6 +11,11 @@ INLINE u32v read_bfloat16(const char *step, int quarter) {
     return join16(splat16(0), load16(step, quarter / 2), quarter % 2);
 }
 
+// Cheaper, but it gives the even or the odd items of a half.
+INLINE u32v unweave_bfloat16(const char *step, int quarter) {
+    return unweave16(load16(step, quarter / 2), quarter % 2);
+}
+
 INLINE u32v read_float16(const char *step, int quarter) {
     u16v bits = load16(step, quarter / 2);
     // Widening a signalling NaN would raise the CPU's invalid flag.

@@ -8,6 +8,23 @@ INLINE f32v scaled_quarter(top_bytes values, step_scales scales, int quarter) {
     return quarter_of(values, quarter) * scale_of_quarter(scales, quarter);
 }
 
+// The same product, while the CPU flushes subnormal results. Adding the least normal number to one,
+// both lifted, rounds it as a subnormal. For a normal product that gives a smaller number.
+INLINE f32v tiny_product(f32v value, f32v scale) {
+    u32v size = as_bits(scale) & 0x7FFFFFFF;
+    f32v factor = as_float(lifted(size) | (as_bits(scale) ^ size)), product = value * factor;
+    f32v least = as_float((as_bits(product) & 0x80000000) | LIFTED_LEAST_NORMAL);
+    u32v subnormal = as_bits(multiply_add_once(value, factor, least)) - LIFTED_LEAST_NORMAL;
+    return as_float(max32(as_bits(product * 0x1p-24f), subnormal));
+}
+
+INLINE void scale_step(top_bytes values, step_scales scales, bool lifts, f32v *products) {
+    if (lifts)
+        EACH_QUARTER products[q] = tiny_product(quarter_of(values, q), scale_of_quarter(scales, q));
+    else
+        EACH_QUARTER products[q] = scaled_quarter(values, scales, q);
+}
+
 // These give the result in the high half of each lane. They add to `overflows` a top bit for a
 // finite value that became Inf.
 typedef u32v round_function(f32v value, u32v *overflows);
@@ -40,13 +57,15 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
     for (size_t i = 0; i < count; i += LANES, products += width * LANES) {
         prefetch_step(products, width);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
+        f32v quarters[4];
+        scale_step(values, scales, width < 8 && scaled.lifts, quarters);
         UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
             if (width == 2) {
-                u32v a = round(scaled_quarter(values, scales, 2 * part), &overflows);
-                u32v b = round(scaled_quarter(values, scales, 2 * part + 1), &overflows);
+                u32v a = round(quarters[2 * part], &overflows);
+                u32v b = round(quarters[(2 * part + 1) % PARTS(4)], &overflows);
                 store16(products, part, split32(a, b, 1));
             } else if (width == 4) {
-                store32(products, part, as_bits(scaled_quarter(values, scales, part)));
+                store32(products, part, as_bits(quarters[part]));
             } else {
                 f64v value = widen_float32(quarter_of(values, part / 2), part % 2);
                 f64v scale = widen_float32(scale_of_quarter(scales, part / 2), part % 2);
@@ -70,24 +89,39 @@ DEFINE_MULTIPLIER(bfloat16, 2, round_to_bfloat16)
 DEFINE_MULTIPLIER(float32, 4, NULL)
 DEFINE_MULTIPLIER(float64, 8, NULL)
 
-INLINE float dot_all(const f8_scaled scaled, char *const *operands, size_t count, bool shared) {
-    const char *codes = operands[0], *vector = operands[2];
-    step_scales scales = first_scales(operands[1], shared, scaled.sharing);
-    f32v sums[4] = {(f32v){0}};
-    for (size_t i = 0; i < count; i += LANES) {
-        prefetch(codes + i, FETCH_AHEAD);
-        top_bytes values = decode_step(&scaled.decoding, codes + i);
-        for (int quarter = 0; quarter < QUARTERS; quarter++)
-            sums[quarter] = multiply_add(scaled_quarter(values, scales, quarter),
-                                         as_float(load32(vector + 4 * i, quarter)), sums[quarter]);
-        next_scales(&scales);
-    }
-    return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+// `scales` is that of the first line, and keeps the place for all of them.
+INLINE void dot_scaled_from(const f8_scaled_lines *lines, int first, int some, bool shared,
+                            const char *vector, size_t count) {
+    const f8_decoding decoding = lines->scaled.decoding;
+    const char *const *codes = lines->codes + first, *const *starts = lines->scales + first;
+    step_scales scales = first_scales(starts[0], shared, lines->scaled.sharing);
+    f32v sums[DOTS_AT_ONCE][4] = {{(f32v){0}}};
+    for (size_t i = 0; i < count; i += LANES, next_scales(&scales))
+        UNROLLED for (int line = 0; line < some; line++) {
+            step_scales own = scales;
+            own.start = starts[line] + (scales.start - starts[0]);
+            prefetch(codes[line] + i, some > 1 ? some * count : FETCH_AHEAD);
+            top_bytes values = decode_step(&decoding, codes[line] + i);
+            EACH_QUARTER sums[line][q] = multiply_add(
+                scaled_quarter(values, own, q), as_float(load32(vector + 4 * i, q)), sums[line][q]);
+        }
+    UNROLLED for (int line = 0; line < some; line++) * lines->results[first + line] +=
+        sum_of_quarters(sums[line]);
 }
 
 static unsigned dot_scaled(const void *parameters, char *const *operands, size_t count) {
-    const f8_scaled *scaled = parameters;
-    *(float *)operands[3] += scaled->sharing > 1 ? dot_all(*scaled, operands, count, true)
-                                                 : dot_all(*scaled, operands, count, false);
+    f8_scaled_lines line = {
+        *(const f8_scaled *)parameters, 1, {operands[0]}, {operands[1]}, {(float *)operands[3]}};
+    dot_scaled_from(&line, 0, 1, false, operands[2], count);
+    return 0;
+}
+
+static unsigned dot_scaled_lines(const void *parameters, char *const *operands, size_t count) {
+    const f8_scaled_lines *lines = parameters;
+    int line = 0;
+    for (; DOTS_AT_ONCE > 1 && line + DOTS_AT_ONCE <= lines->count; line += DOTS_AT_ONCE)
+        dot_scaled_from(lines, line, DOTS_AT_ONCE, true, operands[0], count);
+    for (; line < lines->count; line++)
+        dot_scaled_from(lines, line, 1, true, operands[0], count);
     return 0;
 }

@@ -1,81 +1,14 @@
-// From values to each block's peak, which is its largest finite magnitude, and on to its scale.
+// From each block's peak, which is its largest finite magnitude, to its scale.
 #pragma once
 
 #include <float.h>
 
 #include "read.h"
 
-// Magnitudes order as integers, so peaks keep the type of the values.
-#define DEFINE_MEASURE(n)                                                                          \
-    INLINE u##n##v finite_magnitudes##n(const char *values, u##n##v infinity) {                    \
-        u##n##v magnitudes = load##n(values, 0) & (UINT##n##_MAX >> 1);                            \
-        return magnitudes & sign_mask##n(magnitudes - infinity);                                   \
-    }                                                                                              \
-                                                                                                   \
-    INLINE uint##n##_t highest##n(const char *values, size_t bytes, uint##n##_t infinity,          \
-                                  bool only_finite) {                                              \
-        uint##n##_t lanes[sizeof(u##n##v) / (n / 8)], peak = 0;                                    \
-        /* The last vector may overlap the one before, which changes no maximum. */                \
-        u##n##v peaks = finite_magnitudes##n(values + bytes - sizeof lanes, splat##n(infinity));   \
-        for (size_t at = 0; at + sizeof lanes < bytes; at += sizeof lanes)                         \
-            peaks =                                                                                \
-                max##n(peaks, only_finite ? finite_magnitudes##n(values + at, splat##n(infinity))  \
-                                          : load##n(values + at, 0) & (UINT##n##_MAX >> 1));       \
-        memcpy(lanes, &peaks, sizeof lanes);                                                       \
-        for (size_t i = 0; i < sizeof lanes / (n / 8); i++)                                        \
-            peak = lanes[i] > peak ? lanes[i] : peak;                                              \
-        return peak;                                                                               \
-    }                                                                                              \
-                                                                                                   \
-    INLINE uint##n##_t peak_of##n(const char *values, size_t bytes, uint##n##_t infinity) {        \
-        /* Looking for Inf and NaN would double the time of a long block, and most have none. */   \
-        uint##n##_t peak = bytes >= 512 ? highest##n(values, bytes, infinity, false) : infinity;   \
-        if (peak < infinity)                                                                       \
-            return peak;                                                                           \
-        if (bytes >= sizeof(u##n##v))                                                              \
-            return highest##n(values, bytes, infinity, true);                                      \
-        peak = 0;                                                                                  \
-        for (size_t at = 0; at < bytes; at += n / 8) {                                             \
-            uint##n##_t magnitude;                                                                 \
-            memcpy(&magnitude, values + at, n / 8);                                                \
-            magnitude &= UINT##n##_MAX >> 1;                                                       \
-            peak = magnitude < infinity && magnitude > peak ? magnitude : peak;                    \
-        }                                                                                          \
-        return peak;                                                                               \
-    }                                                                                              \
-                                                                                                   \
-    static unsigned measure##n(const void *parameters, char *const *operands, size_t count) {      \
-        const f8_blocks blocks = *(const f8_blocks *)parameters;                                   \
-        const char *values = operands[0];                                                          \
-        uint##n##_t *peaks = (uint##n##_t *)operands[1];                                           \
-        size_t at = 0, end = count * (n / 8), step = blocks.length * (n / 8);                      \
-        for (; blocks.length == 1 && at + sizeof(u##n##v) <= end; at += sizeof(u##n##v)) {         \
-            u##n##v found = finite_magnitudes##n(values + at, splat##n(blocks.infinity));          \
-            store##n((char *)peaks, 0, max##n(load##n((char *)peaks, 0), found));                  \
-            peaks += sizeof found / (n / 8);                                                       \
-        }                                                                                          \
-        for (; at < end; at += step, peaks++) {                                                    \
-            for (size_t line = 0; step <= 1024 && line < step; line += 64)                         \
-                prefetch(values + at, FETCH_AHEAD + line);                                         \
-            size_t bytes = end - at < step ? end - at : step;                                      \
-            uint##n##_t peak = peak_of##n(values + at, bytes, (uint##n##_t)blocks.infinity);       \
-            *peaks = peak > *peaks ? peak : *peaks;                                                \
-        }                                                                                          \
-        return 0;                                                                                  \
-    }
-DEFINE_MEASURE(16)
-DEFINE_MEASURE(32)
-DEFINE_MEASURE(64)
-
-enum { FLOAT32_ONE = 0x3F800000, FLOAT32_INFINITY = 0x7F800000, FLOAT32_FRACTION = 0x7FFFFF };
-
-// `yes` where a < b, both being below 2^31.
-INLINE u32v if_below32(u32v a, u32v b, u32v yes, u32v no) {
-    return no ^ (sign_mask32(a - b) & (yes ^ no));
-}
-
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
+    // No type of scale has a least value below 2^-126, and subnormals are slow.
+    peaks = max32(peaks, subtract_or_zero32(splat32(rule->max_value), splat32(126 << 23)));
     u32v scales = as_bits(as_float(peaks) / max_value);
     uint32_t ulp = 1u << rule->dropped_bits;
     if (rule->dropped_bits)

@@ -28,3 +28,14 @@ INLINE void next_scales(step_scales *scales) {
     else if ((scales->used += LANES) >= scales->sharing)
         scales->start += 4 + scales->second_half, scales->used = 0;
 }
+
+enum { LIFT = 24 << 23, LIFTED_LEAST_NORMAL = 25 << 23 }; // which leaves no number subnormal
+
+// A magnitude below 2^104 times 2^24. Raising the exponent alone would give a subnormal a
+// leading 1.
+INLINE u32v lifted(u32v size) {
+    f32v raised = as_float(size + LIFT), excess = as_float(splat32(LIFTED_LEAST_NORMAL));
+    return min32(
+        as_bits(raised),
+        as_bits(multiply_add(raised, as_float(splat32(FLOAT32_ONE + (1 << 23))), -excess)));
+}

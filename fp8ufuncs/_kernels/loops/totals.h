@@ -7,7 +7,7 @@ enum {
     COUNT_TABLES = 8, // a run of one code would wait on one counter
     CODES_PER_PASS = 1 << 30,
     STEPS_IN_16_BITS = 8,
-    STEPS_IN_32_BITS = STEPS_IN_16_BITS << 14,
+    STEPS_IN_32_BITS = STEPS_IN_16_BITS << 10, // even when the lanes are added together
 };
 
 static unsigned count_codes(const void *parameters, char *const *operands, size_t count) {
@@ -30,12 +30,11 @@ static unsigned count_codes(const void *parameters, char *const *operands, size_
 }
 
 INLINE uint64_t signed_sum_of_lanes(u32v v) {
-    int32_t lanes[sizeof v / 4];
-    int64_t sum = 0;
+    int32_t lanes[sizeof v / 4], sum = 0;
     memcpy(lanes, &v, sizeof v);
     for (size_t i = 0; i < sizeof v / 4; i++)
         sum += lanes[i];
-    return (uint64_t)sum;
+    return (uint64_t)(int64_t)sum;
 }
 
 // Each significand with its sign, or zero for Inf and NaN, which go to `counts`.
@@ -59,21 +58,32 @@ INLINE u8v finite_significands(const f8_summation *summation, bool has_inf, int 
     return select8(less8(magnitudes, beyond), significands, splat8(0));
 }
 
+INLINE void sum_step(const f8_summation *summation, bool has_inf, int bytes, u8v codes, u16v *sums,
+                     u8v *counts) {
+    u8v exponents = shift_right8(codes & 0x7F, summation->shift);
+    u8v significands = finite_significands(summation, has_inf, bytes, codes, counts);
+    for (int byte = 0; byte < bytes; byte++)
+        sums[byte] += sum_products8(look_up16(summation->powers[byte], exponents), significands);
+}
+
 // Each byte of the powers has its own sum. They are widened before they could overflow.
-INLINE void sum_pass(f8_summation summation, bool has_inf, int bytes, const char *codes,
-                     size_t count, uint64_t *totals) {
+// A last step that is short starts early instead, and what has been summed already becomes zero.
+INLINE void sum_pass(const f8_summation *summation, bool has_inf, int bytes, const char *codes,
+                     size_t count, uint64_t *totals, size_t gap) {
     int kinds = has_inf ? F8_FINITE_SUM : 1;
     u32v wide_sums[4] = {splat32(0)}, wide_counts[F8_FINITE_SUM] = {splat32(0)};
     for (size_t i = 0; i < count;) {
         u16v sums[4] = {splat16(0)};
         u8v counts[F8_FINITE_SUM] = {splat8(0)};
-        for (size_t end = smaller(count, i + STEPS_IN_16_BITS * LANES); i < end; i += LANES) {
+        size_t end = smaller(count, i + STEPS_IN_16_BITS * LANES);
+        for (; i + LANES <= end; i += LANES) {
             prefetch(codes + i, FETCH_AHEAD);
-            u8v step = load8(codes + i, 0), exponents = shift_right8(step & 0x7F, summation.shift);
-            u8v significands = finite_significands(&summation, has_inf, bytes, step, counts);
-            for (int byte = 0; byte < bytes; byte++)
-                sums[byte] +=
-                    sum_products8(look_up16(summation.powers[byte], exponents), significands);
+            sum_step(summation, has_inf, bytes, load8(codes + i, 0), sums, counts);
+        }
+        if (i < end) {
+            u8v step = load8(codes + end - LANES, 0) & ~load8(first_bytes(i + LANES - end), 0);
+            sum_step(summation, has_inf, bytes, step, sums, counts);
+            i = end;
         }
         for (int byte = 0; byte < bytes; byte++)
             wide_sums[byte] += sum_pairs16(sums[byte]);
@@ -81,25 +91,30 @@ INLINE void sum_pass(f8_summation summation, bool has_inf, int bytes, const char
             wide_counts[kind] += sum_pairs16(sum_products8(counts[kind], splat8(1)));
     }
     for (int byte = 0; byte < bytes; byte++)
-        totals[F8_FINITE_SUM] += signed_sum_of_lanes(wide_sums[byte]) << 8 * byte;
+        totals[F8_FINITE_SUM * gap] += signed_sum_of_lanes(wide_sums[byte]) << 8 * byte;
     for (int kind = 0; kind < kinds; kind++)
-        totals[kind] += signed_sum_of_lanes(wide_counts[kind]);
+        if (any_above32(wide_counts[kind], 0))
+            totals[kind * gap] += signed_sum_of_lanes(wide_counts[kind]);
+}
+
+INLINE unsigned sum_rows(f8_summed_rows rows, bool has_inf, int bytes, char *const *operands,
+                         size_t count) {
+    const f8_summation summation = *rows.summation;
+    const char *codes = operands[0];
+    uint64_t *totals = (uint64_t *)operands[1];
+    for (size_t row = 0; row < rows.count; row++, codes += rows.stride)
+        for (size_t at = 0, pass; at < count; at += pass) {
+            pass = smaller(count - at, STEPS_IN_32_BITS * LANES);
+            sum_pass(&summation, has_inf, bytes, codes + at, pass, totals + row, rows.count);
+        }
+    return 0;
 }
 
 static unsigned sum_exactly(const void *parameters, char *const *operands, size_t count) {
-    const f8_summation *summation = parameters;
-    uint64_t *totals = (uint64_t *)operands[1];
-    for (size_t at = 0, pass; at < count; at += pass) {
-        pass = smaller(count - at, STEPS_IN_32_BITS * LANES);
-        const char *codes = operands[0] + at;
-        if (summation->has_inf && summation->four_bytes)
-            sum_pass(*summation, true, 4, codes, pass, totals);
-        else if (summation->has_inf)
-            sum_pass(*summation, true, 2, codes, pass, totals);
-        else if (summation->four_bytes)
-            sum_pass(*summation, false, 4, codes, pass, totals);
-        else
-            sum_pass(*summation, false, 2, codes, pass, totals);
-    }
-    return 0;
+    const f8_summed_rows rows = *(const f8_summed_rows *)parameters;
+    if (rows.summation->has_inf)
+        return rows.summation->four_bytes ? sum_rows(rows, true, 4, operands, count)
+                                          : sum_rows(rows, true, 2, operands, count);
+    return rows.summation->four_bytes ? sum_rows(rows, false, 4, operands, count)
+                                      : sum_rows(rows, false, 2, operands, count);
 }

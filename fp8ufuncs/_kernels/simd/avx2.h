@@ -9,6 +9,7 @@ typedef __m256i mask8;
 INLINE mask8 equal8(u8v a, u8v b) { return M(a == b); }
 INLINE mask8 less8(u8v a, u8v b) { return _mm256_cmpgt_epi8(M(b ^ 0x80), M(a ^ 0x80)); }
 INLINE bool any8(mask8 mask) { return _mm256_movemask_epi8(mask); }
+INLINE bool any_above32(u32v v, uint32_t limit) { return any8(M(v > limit)); }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
     return (u8v)_mm256_blendv_epi8(M(no), M(yes), mask);
 }
@@ -18,6 +19,8 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epu32(M(a), M(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epu16(M(a), M(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epu32(M(a), M(b)); }
+INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts - below64(a, b); }
+INLINE u64v min64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)a, (u8v)b); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)b, (u8v)a); }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
@@ -48,8 +51,12 @@ INLINE u8v look_up_8_rows(const uint8_t *table, u8v index, bool has_256) {
     return select8(M(index + index), look_up_4_rows(table + 64, index, has_256),
                    look_up_4_rows(table, index, has_256));
 }
-INLINE u8v look_up128(const uint8_t *table, u8v index) { return look_up_8_rows(table, index, false); }
-INLINE u8v look_up256(const uint8_t *table, u8v index) { return look_up_8_rows(table, index, true); }
+INLINE u8v look_up128(const uint8_t *table, u8v index) {
+    return look_up_8_rows(table, index, false);
+}
+INLINE u8v look_up256(const uint8_t *table, u8v index) {
+    return look_up_8_rows(table, index, true);
+}
 
 // AVX2 cannot shift each 16-bit lane by its own count: multiply by 2^(16 - count) instead.
 INLINE u16v shift_right_each16(u16v v, u16v counts) {
@@ -103,3 +110,4 @@ INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm256_cvtph_ps(half ? _mm256_extracti128_si256(M(v), 1)
                                       : _mm256_castsi256_si128(M(v)));
 }
+#define NARROW_TO_FLOAT16 _mm256_cvtps_ph

@@ -9,6 +9,9 @@ typedef __mmask64 mask8;
 INLINE mask8 equal8(u8v a, u8v b) { return _mm512_cmpeq_epu8_mask(M(a), M(b)); }
 INLINE mask8 less8(u8v a, u8v b) { return _mm512_cmplt_epu8_mask(M(a), M(b)); }
 INLINE bool any8(mask8 mask) { return !_kortestz_mask64_u8(mask, mask); }
+INLINE bool any_above32(u32v v, uint32_t limit) {
+    return _mm512_cmpgt_epu32_mask(M(v), _mm512_set1_epi32((int)limit));
+}
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) {
     return (u8v)_mm512_mask_mov_epi8(M(no), mask, M(yes));
 }
@@ -18,6 +21,11 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epu32(M(a), M(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epu16(M(a), M(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epu32(M(a), M(b)); }
+INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) {
+    return (u64v)_mm512_mask_mov_epi64(M(counts), _mm512_cmplt_epu64_mask(M(a), M(b)),
+                                       M(counts + 1));
+}
+INLINE u64v min64(u64v a, u64v b) { return (u64v)_mm512_min_epu64(M(a), M(b)); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)_mm512_max_epu64(M(a), M(b)); }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm512_maddubs_epi16(M(a), M(b)); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
@@ -61,7 +69,8 @@ INLINE u32v split64(u64v a, u64v b, int high) {
 
 // One shuffle moves the halves of one vector, and merges them into the other.
 INLINE u16v weave32(u32v a, u32v b, int high) {
-    __m512i swap = _mm512_broadcast_i32x4(_mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
+    __m512i swap =
+        _mm512_broadcast_i32x4(_mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
     return (u16v)(high ? _mm512_mask_shuffle_epi8(M(b), 0x3333333333333333, M(a), swap)
                        : _mm512_mask_shuffle_epi8(M(a), 0xCCCCCCCCCCCCCCCC, M(b), swap));
 }
@@ -77,3 +86,4 @@ INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm512_cvtph_ps(half ? _mm512_extracti64x4_epi64(M(v), 1)
                                       : _mm512_castsi512_si256(M(v)));
 }
+#define NARROW_TO_FLOAT16 _mm512_cvtps_ph

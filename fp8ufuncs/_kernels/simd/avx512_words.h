@@ -21,7 +21,9 @@ INLINE u8v look_up_bytes(const uint8_t *table, u8v index, bool has_256) {
                    select8(odd_lanes, (u8v)odd, (u8v)(even >> 8)),
                    select8(odd_lanes, (u8v)(odd << 8), (u8v)even));
 }
-INLINE u8v look_up128(const uint8_t *table, u8v index) { return look_up_bytes(table, index, false); }
+INLINE u8v look_up128(const uint8_t *table, u8v index) {
+    return look_up_bytes(table, index, false);
+}
 INLINE u8v look_up256(const uint8_t *table, u8v index) { return look_up_bytes(table, index, true); }
 
 #define FOUR_TIMES(bytes) M(((u8v){bytes, bytes, bytes, bytes}))

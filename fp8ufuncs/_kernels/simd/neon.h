@@ -11,6 +11,7 @@ typedef uint8x16_t mask8;
 INLINE mask8 equal8(u8v a, u8v b) { return vceqq_u8(B(a), B(b)); }
 INLINE mask8 less8(u8v a, u8v b) { return vcltq_u8(B(a), B(b)); }
 INLINE bool any8(mask8 mask) { return vmaxvq_u32(W(mask)); }
+INLINE bool any_above32(u32v v, uint32_t limit) { return vmaxvq_u32(W(v)) > limit; }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return (u8v)vbslq_u8(mask, B(yes), B(no)); }
 INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(B(a), B(b)); }
 INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(B(a), B(b)); }
@@ -18,6 +19,8 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_u16(H(a), H(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_u32(W(a), W(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_u16(H(a), H(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)vmaxq_u32(W(a), W(b)); }
+INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts - below64(a, b); }
+INLINE u64v min64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)a, (u8v)b); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)b, (u8v)a); }
 INLINE u16v sum_products8(u8v a, u8v b) {
     return ((u16v)a & 0xFF) * (u16v)((i16v)((u16v)b << 8) >> 8) +

@@ -4,6 +4,7 @@
 // A step of a kernel handles LANES values: one u8v, two u16v, four u32v or eight u64v, which start
 // at multiples of LANES / 2, LANES / 4 and LANES / 8. With one lane those offsets are all zero, so
 // the parts repeat one value, and the compiler drops the repeats.
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -29,6 +30,7 @@ typedef int mask8;
 INLINE mask8 equal8(u8v a, u8v b) { return a == b; }
 INLINE mask8 less8(u8v a, u8v b) { return a < b; }
 INLINE bool any8(mask8 mask) { return mask; }
+INLINE bool any_above32(u32v v, uint32_t limit) { return v > limit; }
 INLINE u8v select8(mask8 mask, u8v yes, u8v no) { return mask ? yes : no; }
 INLINE u8v min8(u8v a, u8v b) { return a < b ? a : b; }
 INLINE u8v max8(u8v a, u8v b) { return a < b ? b : a; }
@@ -36,6 +38,7 @@ INLINE u16v min16(u16v a, u16v b) { return a < b ? a : b; }
 INLINE u32v min32(u32v a, u32v b) { return a < b ? a : b; }
 INLINE u16v max16(u16v a, u16v b) { return a < b ? b : a; }
 INLINE u32v max32(u32v a, u32v b) { return a < b ? b : a; }
+INLINE u64v min64(u64v a, u64v b) { return a < b ? a : b; }
 INLINE u64v max64(u64v a, u64v b) { return a < b ? b : a; }
 INLINE u8v subtract_or_zero8(u8v a, u8v b) { return a - min8(a, b); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return a - min16(a, b); }
@@ -51,14 +54,21 @@ INLINE u64v sign_mask64(u64v v) { return 0 - (v >> 63); }
 
 // All ones where a < b.
 INLINE u64v below64(u64v a, u64v b) { return 0 - (u64v)(a < b); }
+// `counts`, plus 1 where a < b.
+INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts + (a < b); }
 
 // These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
 // product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input.
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)(a * (int8_t)b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(int16_t)v; }
 
-// This may round once or twice.
+// The first may round once or twice, and the second rounds once.
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return a * b + c; }
+INLINE f32v multiply_add_once(f32v a, f32v b, f32v c) { return fmaf(a, b, c); }
+
+// Between whole numbers below 2^31 and floats, of which the fraction is cut off.
+INLINE u32v truncate32(f32v v) { return (u32v)(int32_t)v; }
+INLINE f32v to_float32(u32v v) { return (f32v)(int32_t)v; }
 
 // `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
 INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }
@@ -79,8 +89,8 @@ INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 3
 INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
 INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
 
-// As `split32`, but with the lanes of `a` and `b` in turns, which is cheaper. `unweave16` gives those
-// of `a` or of `b` back, as high halves.
+// As `split32`, but with the lanes of `a` and `b` in turns, which is cheaper. `unweave16` gives
+// those of `a` or of `b` back, as high halves.
 INLINE u16v weave32(u32v a, u32v b, int high) { return split32(a, b, high); }
 INLINE u32v unweave16(u16v v, int second) { return (u32v)v << 16; }
 
@@ -125,3 +135,6 @@ INLINE u32v widen_float16(u16v v, int half) {
     }
     return bits | (u32v)(v & 0x8000) << 16;
 }
+
+// A target may also define NARROW_TO_FLOAT16(v, rounding), an instruction that gives half a vector
+// of float16 values. `rounding` is a constant of x86.

@@ -22,6 +22,10 @@ INLINE u64v sign_mask64(u64v v) { return (u64v)((i64v)v >> 63); }
 INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 
+#define multiply_add_once multiply_add
+INLINE u32v truncate32(f32v v) { return (u32v) __builtin_convertvector(v, i32v); }
+INLINE f32v to_float32(u32v v) { return __builtin_convertvector((i32v)v, f32v); }
+
 INLINE u32v unweave16(u16v v, int second) { return second ? (u32v)v & 0xFFFF0000 : (u32v)v << 16; }
 
 INLINE f64v widen_float32(f32v v, int half) {

@@ -1,0 +1,69 @@
+// An x86 may take a hundred times as long to multiply or divide where an operand or the result is
+// subnormal. Such numbers are lifted first, by a power of two, or flushed where that changes
+// nothing.
+#ifndef F8_SUBNORMALS_H
+#define F8_SUBNORMALS_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels.h"
+
+#ifdef F8_X86
+#include <xmmintrin.h>
+#endif
+
+enum { F8_FLUSH_RESULTS = 0x8000, F8_FLUSH_OPERANDS = 0x40 };
+
+// Sets exactly these modes, where there are any.
+static inline void f8_flush(unsigned modes) {
+#ifdef F8_X86
+    _mm_setcsr((_mm_getcsr() & ~(F8_FLUSH_RESULTS | F8_FLUSH_OPERANDS)) | modes);
+#endif
+}
+
+typedef enum {
+    F8_USUAL_SCALES, // no code's product with one is subnormal, and no subnormal's quotient is a
+                     // code
+    F8_TINY_SCALES,  // kernels may lift these, if results are flushed
+    F8_OTHER_SCALES,
+} f8_scale_range;
+
+static inline f8_scale_range f8_range_of(const float *scales, size_t count) {
+#ifdef F8_X86
+    int32_t has_tiny = 0, has_huge = 0;
+    for (size_t i = 0; i < count; i++) {
+        int32_t size;
+        memcpy(&size, scales + i, sizeof size);
+        size &= INT32_MAX;
+        has_tiny |= size - ((127 - 100) << 23), has_huge |= ((127 + 60) << 23) - size;
+    }
+    return has_tiny >= 0 ? F8_USUAL_SCALES : has_huge >= 0 ? F8_TINY_SCALES : F8_OTHER_SCALES;
+#else
+    return F8_USUAL_SCALES;
+#endif
+}
+
+// For the factors of a matrix product, whose results are then lowered.
+#define F8_LIFT 0x1p48
+
+static inline float f8_lifted(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (bits & 0x7F800000)
+        return value * (float)F8_LIFT;
+    return copysignf((float)(bits & 0x7FFFFF) * (float)(F8_LIFT * 0x1p-149), value);
+}
+
+static inline float f8_lowered(float value) {
+    if (!isless(fabsf(value), (float)(F8_LIFT * 0x1p-126)))
+        return value * (float)(1 / F8_LIFT);
+    // The sum's last place is that of a subnormal, so its fraction is the result's.
+    float sum = fabsf(value) + (float)(F8_LIFT * 0x1p-126), least = (float)(F8_LIFT * 0x1p-126);
+    uint32_t bits[3];
+    memcpy(bits, (float[]){sum, least, value}, sizeof bits);
+    memcpy(&value, &(uint32_t){(bits[0] - bits[1]) | (bits[2] & 0x80000000)}, sizeof value);
+    return value;
+}
+
+#endif
