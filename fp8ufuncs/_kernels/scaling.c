@@ -12,11 +12,10 @@ enum {
 };
 
 // Of lines that have `columns` values, of which the last block may have fewer than the others.
-static void measure_lines(const f8_quantizer *quantizer, f8_blocks blocks, size_t width,
-                          char *values, size_t columns, char *peaks) {
+static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t lines, size_t line_step, size_t width, char *values, size_t columns, char *peaks) {
     f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
-    size_t whole = columns / blocks.length;
-    blocks.block_step = blocks.length * width, blocks.offset = 0 - quantizer->infinity;
+    size_t whole = columns / length;
+    f8_blocks blocks = {length, length * width, lines, line_step, 0 - quantizer->infinity};
     if (whole)
         measure(&blocks, (char *const[]){values, peaks}, whole);
     blocks.length = columns - whole * blocks.length;
@@ -35,18 +34,14 @@ static void measure_columns(const f8_blocked_array *array, const f8_quantizer *q
         // The peaks of every `joined`th line are values too, and have the same peaks as they.
         _Alignas(WIDEST_VECTOR) char partial[8 * F8_STRETCH];
         memset(partial, 0, joined * bytes);
-        f8_blocks items = {
-            .length = 1, .lines = within->lines / joined, .line_step = joined * bytes};
-        measure_lines(quantizer, items, width, array->values + within->first[0] * bytes,
-                      joined * end, partial);
-        measure_lines(quantizer, (f8_blocks){.length = length, .lines = joined, .line_step = bytes},
-                      width, partial, end, peaks);
-        line = items.lines * joined;
+        line = within->lines / joined * joined;
+        measure_lines(quantizer, 1, line / joined, joined * bytes, width, array->values + within->first[0] * bytes, joined * end, partial);
+        measure_lines(quantizer, length, joined, bytes, width, partial, end, peaks);
     }
     // Lines follow one another within the last axis but one.
     size_t run = array->axes > 2 ? within->extent[array->axes - 2] : within->lines - line;
     for (; line < within->lines; line += run)
-        measure_lines(quantizer, (f8_blocks){.length = length, .lines = run, .line_step = bytes},
+        measure_lines(quantizer, length, run, bytes,
                       width,
                       array->values + f8_line_index(array, within, line) * bytes + begin * width,
                       end - begin, peaks);
@@ -85,7 +80,7 @@ static unsigned run_sharing(const f8_job *job, char *result) {
 
 typedef struct {
     f8_job divide, encode; // the first may do the work of both
-    bool is_fused;
+    bool is_fused, chose_powers;
     f8_stream stream;
     const char *first_code;
     f8_division division;
@@ -97,6 +92,7 @@ static unsigned encode_stretch(const f8_stretch *items, void *context) {
     self->divide.operands[0] = items->values;
     self->divide.operands[1] = items->scales;
     self->division.lifts = items->range == F8_TINY_SCALES;
+    self->division.shifts = self->chose_powers && items->range == F8_USUAL_SCALES;
     if (self->is_fused) {
         self->divide.operands[2] = items->codes;
         self->division.sharing = items->sharing;
@@ -134,6 +130,7 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
         .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
         .encode = quantizer->encode,
         .is_fused = fuses,
+        .chose_powers = chooses && quantizer->rule.dropped_bits == 23,
         .stream = stream,
         .first_code = array->codes,
         .division = {quantizer->encode.parameters, F8_STRETCH},

@@ -29,19 +29,25 @@ typedef enum {
     F8_OTHER_SCALES,
 } f8_scale_range;
 
-static inline f8_scale_range f8_range_of(const float *scales, size_t count) {
-#ifdef F8_X86
-    int32_t has_tiny = 0, has_huge = 0;
+// Whether any magnitude has an exponent below this one, or with `sign` -1, above it.
+static inline bool f8_any_past(const float *scales, size_t count, int32_t exponent, int32_t sign) {
+    int32_t differences = 0;
     for (size_t i = 0; i < count; i++) {
-        int32_t size;
-        memcpy(&size, scales + i, sizeof size);
-        size &= INT32_MAX;
-        has_tiny |= size - ((127 - 100) << 23), has_huge |= ((127 + 60) << 23) - size;
+        int32_t bits;
+        memcpy(&bits, scales + i, sizeof bits);
+        differences |= sign * ((bits & INT32_MAX) - ((127 + exponent) << 23));
     }
-    return has_tiny >= 0 ? F8_USUAL_SCALES : has_huge >= 0 ? F8_TINY_SCALES : F8_OTHER_SCALES;
-#else
-    return F8_USUAL_SCALES;
+    return differences < 0;
+}
+
+static inline f8_scale_range f8_range_of(const float *scales, size_t count) {
+    if (!f8_any_past(scales, count, -100, 1))
+        return F8_USUAL_SCALES;
+#ifdef F8_X86
+    if (!f8_any_past(scales, count, 60, -1))
+        return F8_TINY_SCALES;
 #endif
+    return F8_OTHER_SCALES;
 }
 
 // For the factors of a matrix product, whose results are then lowered.

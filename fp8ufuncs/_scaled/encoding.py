@@ -11,7 +11,7 @@ from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .flat import FLOAT32, FlatArray, FlatData, working_dtype
 from .scheme import Scheme, clipper_for
-from .tiling import Piece, tiling_of
+from .tiling import Piece, thread_count, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
@@ -63,7 +63,7 @@ class Quantization:
     ) -> None:
         self._source, self._dtype, self._scheme = source, working_dtype(source.dtype), scheme
         views = isinstance(source, FlatArray) and source.gives_views and source.dtype == self._dtype
-        self.tiling = tiling_of(source.shape, block, views=views)
+        self.tiling = tiling_of(source.shape, block, shares=views * thread_count())
         self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
         if scales is None and not self.tiling.keeps_blocks_whole:
             scales = choose_scales(scheme, self._dtype, measure_all(source, block, scheme))
@@ -112,7 +112,7 @@ class OnePiece:
 
     def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
         """As `encode_all`, or None if the array is not one piece, or a scale is so large as to need care."""
-        if not (piece := tiling_of(self._shape, self.block, views=True).only):
+        if not (piece := tiling_of(self._shape, self.block, shares=thread_count()).only):
             return None
         codes, scales = (
             np.empty(self._shape, self._code_dtype),

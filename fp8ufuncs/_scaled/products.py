@@ -11,7 +11,7 @@ from .._ufuncs.product_loop import LIFT
 from . import block_kernels
 from .decoding import FlatScaled, decoding_of
 from .flat import FLOAT32, FLOAT64, FlatArray
-from .tiling import Piece, tiling_of
+from .tiling import Piece, thread_count, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
 _LARGEST_SLAB = 1 << 21
@@ -87,7 +87,7 @@ def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
 
     result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
     for row, sums, status in tiling_of(
-        left.shape, left.block, merges=False, views=left.gives_views
+        left.shape, left.block, merges=False, shares=left.gives_views * thread_count()
     ).map(multiply):
         result[row : row + len(sums)] += sums
         statuses |= status

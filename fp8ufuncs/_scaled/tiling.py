@@ -56,14 +56,19 @@ def _merge_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
     return tuple(sizes), tuple(lengths)
 
 
+def thread_count() -> int:
+    return min(engine.thread_count(), _MOST_THREADS)
+
+
 class Tiling:
     """If it `keeps_blocks_whole`, no two pieces share a scale.
 
-    Pieces that are `views` take no memory, so they are larger and cost less to manage.
+    Pieces that are views take no memory, so they may be larger, and cost less to manage. For them,
+    `shares` is how many are wanted.
     """
 
     def __init__(
-        self, shape: Shape, block: Shape, *, merges: bool = True, views: bool = False
+        self, shape: Shape, block: Shape, *, merges: bool = True, shares: int = 0
     ) -> None:
         self.size, self.scale_count = math.prod(shape), math.prod(scales_shape(shape, block))
         block = tuple(map(min, shape, block))
@@ -76,8 +81,8 @@ class Tiling:
         first_shared = next((axis for axis, n in enumerate(block) if n > 1), len(shape) - 1)
         smallest_whole = block[first_shared] * math.prod(shape[first_shared + 1 :])
         self.keeps_blocks_whole = smallest_whole <= LARGEST_PIECE
-        large = min(self.size // _MOST_THREADS, LARGEST_PIECE)
-        budget = max(USUAL_PIECE, large * views, smallest_whole * self.keeps_blocks_whole)
+        large = min(-(-self.size // shares), LARGEST_PIECE) if shares else 0
+        budget = max(USUAL_PIECE, large, smallest_whole * self.keeps_blocks_whole)
         self._axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= budget)
         self._step = budget // math.prod(shape[self._axis + 1 :])
         self.only = self._piece((), 0, shape[0]) if 0 < self.size <= budget else None
@@ -106,7 +111,7 @@ class Tiling:
         """
         if self.only:
             return iter([work(self.only)])
-        threads = min(engine.thread_count(), _MOST_THREADS)
+        threads = thread_count()
         if threads == 1 or self.size < _FEWEST_FOR_THREADS:
             return map(work, self)
         return self._map_on_threads(work, threads)

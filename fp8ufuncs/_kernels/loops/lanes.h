@@ -93,6 +93,14 @@ INLINE unsigned max_of_lanes(u8v v) {
     return result;
 }
 
+INLINE uint64_t signed_sum_of_lanes(u32v v) {
+    int32_t lanes[sizeof v / 4], sum = 0;
+    memcpy(lanes, &v, sizeof v);
+    for (size_t i = 0; i < sizeof v / 4; i++)
+        sum += lanes[i];
+    return (uint64_t)(int64_t)sum;
+}
+
 INLINE void keep_highest(char *result, uint64_t candidate) {
     if (*(uint64_t *)result < candidate)
         *(uint64_t *)result = candidate;

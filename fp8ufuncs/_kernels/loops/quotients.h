@@ -71,12 +71,13 @@ INLINE size_t quantize_finite(const f8_encoding *encoding, const char *values, s
     divide_step(read, values, later, lifts, quotients);
     for (size_t i = 0;; *scales = later) {
         prefetch_two_steps(values, width, ahead);
+        prefetch(codes + i, FETCH_AHEAD / 4);
         u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
         if (i + LANES < count) {
             next_scales(&later);
             divide_step(read, values += LANES * width, later, lifts, quotients);
         }
-        u8v magnitudes = min8(round_ties_to_even(encoding, a, b), splat8(encoding->largest));
+        u8v magnitudes = min8(round_ties_to_even(encoding, UNSCALED(encoding), a, b), splat8(encoding->largest));
         u8v found = with_signs(encoding, magnitudes, a, b);
         store8(codes + i, 0, unweaves ? to_memory_order(found) : from_woven_order(found));
         if (any_nonfinite(a, b) || (i += LANES) == count)
@@ -84,19 +85,40 @@ INLINE size_t quantize_finite(const f8_encoding *encoding, const char *values, s
     }
 }
 
+// The same for shared scales that are powers of two, which only move the format's exponents.
+INLINE size_t shift_finite(const f8_encoding *encoding, const char *values, step_scales *scales,
+                           char *codes, size_t count, size_t ahead, narrowing_function *narrow_half, size_t width) {
+    size_t i = 0;
+    for (; i < count; i += LANES, values += LANES * width, next_scales(scales)) {
+        prefetch_two_steps(values, width, ahead);
+        prefetch(codes + i, FETCH_AHEAD / 4);
+        u16v a = narrow_half(values, 0), b = narrow_half(values, 1), least[2];
+        for (int half = 0; half < 2; half++)
+            least[half] = least_of(encoding) - (127 << 8) + 2 * top_of_shared_scale(*scales, half);
+        u8v magnitudes = min8(round_ties_to_even(encoding, least, a, b), splat8(encoding->largest));
+        store_codes(codes + i, narrow_half, with_signs(encoding, magnitudes, a, b));
+        if (any_nonfinite(a, b))
+            break;
+    }
+    return i;
+}
+
 // The encoding must saturate.
 INLINE unsigned quantize_all(const f8_division division, char *const *operands, size_t count,
-                             read_function *read, size_t width, bool shared) {
+                             read_function *read, narrowing_function *narrow_half, size_t width, bool shared) {
     const f8_encoding encoding = *division.encoding;
     const char *values = operands[0];
     step_scales scales = first_scales(operands[1], shared, division.sharing);
     char *codes = operands[2];
     u8v unused = splat8(0);
     for (size_t i = 0; i < count;) {
-        i += division.lifts ? quantize_finite(&encoding, values + i * width, &scales, codes + i,
-                                              count - i, division.ahead, read, width, true)
-                            : quantize_finite(&encoding, values + i * width, &scales, codes + i,
-                                              count - i, division.ahead, read, width, false);
+        const char *rest = values + i * width;
+        if (shared && division.shifts)
+            i += shift_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, narrow_half, width);
+        else if (division.lifts)
+            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, read, width, true);
+        else
+            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, read, width, false);
         for (size_t end = smaller(count, i + WARY_ITEMS); i < end;
              i += LANES, next_scales(&scales)) {
             prefetch_two_steps(values + i * width, width, division.ahead);
@@ -117,8 +139,8 @@ INLINE unsigned quantize_all(const f8_division division, char *const *operands, 
     static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
         const f8_division *division = parameters;                                                  \
         return division->sharing > 1                                                               \
-                   ? quantize_all(*division, operands, count, read_##type, width, true)            \
-                   : quantize_all(*division, operands, count, read_##type, width, false);          \
+                   ? quantize_all(*division, operands, count, read_##type, narrow_##type, width, true)            \
+                   : quantize_all(*division, operands, count, read_##type, narrow_##type, width, false);          \
     }
 DEFINE_DIVIDERS(float16, 2)
 DEFINE_DIVIDERS(bfloat16, 2)

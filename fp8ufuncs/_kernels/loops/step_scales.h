@@ -22,6 +22,13 @@ INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
     return as_float(splat32(scale));
 }
 
+// Its high 16 bits, on a little-endian CPU.
+INLINE u16v top_of_shared_scale(step_scales scales, int half) {
+    uint16_t top;
+    memcpy(&top, scales.start + half * scales.second_half + 2, sizeof top);
+    return splat16(top);
+}
+
 INLINE void next_scales(step_scales *scales) {
     if (!scales->shared)
         scales->start += 4 * LANES;

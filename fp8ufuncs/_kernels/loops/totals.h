@@ -29,14 +29,6 @@ static unsigned count_codes(const void *parameters, char *const *operands, size_
     return 0;
 }
 
-INLINE uint64_t signed_sum_of_lanes(u32v v) {
-    int32_t lanes[sizeof v / 4], sum = 0;
-    memcpy(lanes, &v, sizeof v);
-    for (size_t i = 0; i < sizeof v / 4; i++)
-        sum += lanes[i];
-    return (uint64_t)(int64_t)sum;
-}
-
 // Each significand with its sign, or zero for Inf and NaN, which go to `counts`.
 INLINE u8v finite_significands(const f8_summation *summation, bool has_inf, int bytes, u8v codes,
                                u8v *counts) {

@@ -23,6 +23,7 @@ INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts - belo
 INLINE u64v min64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)a, (u8v)b); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)b, (u8v)a); }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
+INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE u8v subtract_or_zero8(u8v a, u8v b) { return (u8v)_mm256_subs_epu8(M(a), M(b)); }
 INLINE u16v subtract_or_zero16(u16v a, u16v b) { return (u16v)_mm256_subs_epu16(M(a), M(b)); }

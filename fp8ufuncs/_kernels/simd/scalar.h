@@ -62,7 +62,8 @@ INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts + (a <
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)(a * (int8_t)b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(int16_t)v; }
 
-// The first may round once or twice, and the second rounds once.
+// The first two may round once or twice, and the last rounds once.
+INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return a * b + c; }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f32v multiply_add_once(f32v a, f32v b, f32v c) { return fmaf(a, b, c); }
 
