@@ -126,17 +126,14 @@ static unsigned run_range(const f8_job *job, const f8_target *target, reduction 
 typedef struct {
     const f8_job *job;
     const f8_target *target;
-    size_t share;
-    reduction parts; // each part has `count` results of its own
+    reduction parts; // each thread has `count` results of its own
 } shared_job;
 
-static unsigned run_share(void *context, int part) {
+static unsigned run_share(void *context, int thread, size_t begin, size_t end) {
     const shared_job *shared = context;
-    size_t begin = smaller(part * shared->share, shared->job->count);
-    size_t end = smaller(begin + shared->share, shared->job->count);
     reduction into = shared->parts;
     if (into.results)
-        into.results += part * into.count;
+        into.results += thread * into.count;
     return run_range(shared->job, shared->target, into, begin, end);
 }
 
@@ -158,9 +155,8 @@ static unsigned run_disjoint(const f8_job *job, const f8_target *target, reducti
     if (parts < 2 || (into.count && !partial))
         return run_range(job, target, into, 0, job->count);
 
-    size_t share = (job->count / parts / CACHE_LINE + 1) * CACHE_LINE;
-    shared_job shared = {job, target, share, {partial, into.count, into.adds}};
-    unsigned status = f8_parallel_for(parts, run_share, &shared);
+    shared_job shared = {job, target, {partial, into.count, into.adds}};
+    unsigned status = f8_parallel_for(parts, job->count, CACHE_LINE, run_share, &shared);
     for (size_t i = 0; i < parts * into.count; i++) {
         uint64_t *result = &into.results[i % into.count];
         *result = into.adds ? *result + partial[i] : *result > partial[i] ? *result : partial[i];

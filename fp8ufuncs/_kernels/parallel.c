@@ -1,14 +1,20 @@
 #include "parallel.h"
 
 #include "runtime.h"
+#include "sizes.h"
 
 #ifdef _WIN32
 #include <process.h>
 #include <windows.h>
 typedef HANDLE thread_handle;
+typedef volatile LONG counter;
+#define TAKE_NEXT(counter) (InterlockedIncrement(counter) - 1)
 #else
 #include <pthread.h>
+#include <stdatomic.h>
 typedef pthread_t thread_handle;
+typedef atomic_long counter;
+#define TAKE_NEXT(counter) atomic_fetch_add(counter, 1)
 #endif
 
 enum { BYTES_PER_THREAD = 4 << 20 };
@@ -19,14 +25,34 @@ int f8_threads_for(size_t bytes) {
 }
 
 typedef struct {
-    unsigned (*body)(void *context, int part);
+    f8_body *body;
     void *context;
-    int part;
+    size_t count, grain, threads;
+    counter ranges_taken;
+} shared_work;
+
+typedef struct {
+    shared_work *shared;
+    int number;
     unsigned status;
     thread_handle thread;
 } worker;
 
-static void work(worker *self) { self->status = self->body(self->context, self->part); }
+// Threads start late and may run at unlike speeds, so each takes the next range when it is free.
+// Ranges shrink: long ones keep threads off each other's pages, and short ones let them end together.
+static void work(worker *self) {
+    shared_work *shared = self->shared;
+    size_t begin = 0, shortest = shared->count / (32 * shared->threads);
+    for (long range = 0, mine = TAKE_NEXT(&shared->ranges_taken); begin < shared->count; range++) {
+        size_t length = larger((shared->count - begin) / (2 * shared->threads), shortest);
+        size_t end = smaller(begin + (length / shared->grain + 1) * shared->grain, shared->count);
+        if (range == mine) {
+            self->status |= shared->body(shared->context, self->number, begin, end);
+            mine = TAKE_NEXT(&shared->ranges_taken);
+        }
+        begin = end;
+    }
+}
 
 #ifdef _WIN32
 static unsigned __stdcall thread_main(void *self) {
@@ -50,21 +76,23 @@ static bool start(worker *self) { return !pthread_create(&self->thread, NULL, th
 static void join(worker *self) { pthread_join(self->thread, NULL); }
 #endif
 
-unsigned f8_parallel_for(int parts, unsigned (*body)(void *context, int part), void *context) {
+unsigned f8_parallel_for(int threads, size_t count, size_t grain, f8_body *body, void *context) {
+    threads = (int)smaller(threads, (count + grain - 1) / grain);
+    if (threads < 2)
+        return body(context, 0, 0, count);
+    shared_work shared = {body, context, count, grain, (size_t)threads};
     worker workers[F8_MAX_THREADS];
     int started = 0;
-    for (; started < parts - 1; started++) {
-        workers[started] = (worker){.body = body, .context = context, .part = started};
+    for (; started < threads - 1; started++) {
+        workers[started] = (worker){&shared, started};
         if (!start(&workers[started]))
             break;
     }
-    unsigned status = 0;
-    // The last part is the caller's, and so is any for which no thread could be had.
-    for (int part = started; part < parts; part++)
-        status |= body(context, part);
-    for (int part = 0; part < started; part++) {
-        join(&workers[part]);
-        status |= workers[part].status;
+    worker caller = {&shared, started};
+    work(&caller);
+    for (int i = 0; i < started; i++) {
+        join(&workers[i]);
+        caller.status |= workers[i].status;
     }
-    return status;
+    return caller.status;
 }

@@ -42,28 +42,23 @@ typedef struct {
     const f8_target *target;
     const float *vector;
     float *results;
-    size_t share; // of the rows
 } shared_product;
 
-static unsigned add_share(void *context, int part) {
+static unsigned add_share(void *context, int thread, size_t begin, size_t end) {
     const shared_product *shared = context;
     f8_matrix matrix = shared->matrix;
-    size_t begin = part * shared->share;
-    if (begin >= matrix.rows)
-        return 0;
     matrix.codes += (ptrdiff_t)begin * matrix.row_stride;
-    matrix.rows = smaller(shared->share, matrix.rows - begin);
+    matrix.rows = end - begin;
     (matrix.column_stride == 1 ? add_by_rows : add_by_columns)(
         &matrix, shared->target, shared->vector, shared->results + begin);
     return f8_raised_status();
 }
 
 unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results) {
-    size_t blocks = (matrix->rows + WIDEST_VECTOR - 1) / WIDEST_VECTOR;
-    int parts = (int)smaller(f8_threads_for(matrix->rows * matrix->columns), blocks);
-    if (!parts)
-        return 0;
-    size_t share = (blocks + parts - 1) / parts * WIDEST_VECTOR;
-    shared_product shared = {*matrix, f8_current_target(), vector, results, share};
-    return f8_parallel_for(parts, add_share, &shared);
+    int threads = f8_threads_for(matrix->rows * matrix->columns);
+    // Short pieces of columns are slow to read.
+    size_t fewest = matrix->column_stride == 1 ? 1 : larger(smaller(matrix->rows / threads, ROWS_AT_ONCE), 1);
+    size_t grain = (fewest + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;
+    shared_product shared = {*matrix, f8_current_target(), vector, results};
+    return f8_parallel_for(threads, matrix->rows, grain, add_share, &shared);
 }

@@ -120,8 +120,17 @@ static size_t tile_width(const f8_blocked_array *array, const f8_band *within) {
     return length * larger(smaller(wanted / length, MOST_BLOCKS), 1);
 }
 
-void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,
-                 f8_stream stream) {
+typedef struct {
+    const f8_quantizer *quantizer;
+    bool chooses;
+    f8_stream stream;
+} quantization;
+
+static unsigned quantize_part(const f8_blocked_array *array, size_t first, void *task) {
+    const f8_quantizer *quantizer = ((quantization *)task)->quantizer;
+    bool chooses = ((quantization *)task)->chooses;
+    f8_stream stream = ((quantization *)task)->stream;
+    stream.first_index += first;
     _Alignas(WIDEST_VECTOR) char quotients[8 * F8_STRETCH];
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
     size_t quotient_width = larger(array->width, 4);
@@ -137,10 +146,8 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
     };
     context.divide.operands[2] = context.encode.operands[0] =
         (f8_operand){quotients, quotient_width, quotient_width};
-    if (!chooses) {
-        f8_visit_all(array, encode_stretch, &context, fuses);
-        return;
-    }
+    if (!chooses)
+        return f8_visit_all(array, encode_stretch, &context, fuses);
 
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
     f8_walk self;
@@ -162,7 +169,12 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
             f8_visit_columns(&self, &each, begin, end);
         }
     }
-    f8_end_walk(&self);
+    return f8_end_walk(&self);
+}
+
+void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,
+                 f8_stream stream) {
+    f8_share_out(array, !chooses, quantize_part, &(quantization){quantizer, chooses, stream});
 }
 
 typedef struct {
@@ -249,13 +261,19 @@ static unsigned dot_stretch(const f8_stretch *items, void *context) {
     return 0;
 }
 
-unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
-    f8_blocked_array codes_alone = *array;
-    codes_alone.width = 0;
-    multiplier context = {array->values, results, {{*decoding}}};
+static unsigned dot_part(const f8_blocked_array *codes, size_t first, void *whole) {
+    multiplier context = *(multiplier *)whole;
+    context.results += first / codes->shape[codes->axes - 1];
     f8_walk self;
-    f8_start_walk(&self, &codes_alone, dot_stretch, &context, true);
+    f8_start_walk(&self, codes, dot_stretch, &context, true);
     f8_visit_bands(&self);
     multiply_waiting_lines(&context);
     return f8_end_walk(&self);
+}
+
+unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
+    f8_blocked_array codes_alone = *array;
+    codes_alone.width = 0;
+    codes_alone.may_start_threads &= array->axes > 1; // a line has one result
+    return f8_share_out(&codes_alone, true, dot_part, &(multiplier){array->values, results, {{*decoding}}});
 }

@@ -1,4 +1,5 @@
-// Works on C-order arrays that have a scale for each block, on the calling thread.
+// Works on C-order arrays that have a scale for each block. Only `f8_quantize` and `f8_dot_scaled`
+// start threads, and only if the array allows it.
 // Results do not depend on the thread's floating-point modes, and its flags stay as they were.
 #ifndef F8_SCALING_H
 #define F8_SCALING_H

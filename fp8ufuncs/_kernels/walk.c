@@ -3,12 +3,42 @@
 #include <string.h>
 
 #include "flags.h"
+#include "parallel.h"
 #include "runtime.h"
 
 enum { LONGEST_JOINED = 512 }; // of lines that are taken several at a time
 
 static size_t blocks_along(const f8_blocked_array *array, int axis) {
     return (array->shape[axis] - 1) / array->block[axis] + 1;
+}
+
+typedef struct {
+    const f8_blocked_array *array;
+    size_t items, scales; // for each step along the first axis, of the items and of the scales
+    f8_part_work *work;
+    void *context;
+} shared_array;
+
+static unsigned work_on_part(void *context, int thread, size_t begin, size_t end) {
+    const shared_array *shared = context;
+    f8_blocked_array part = *shared->array;
+    size_t first = begin * shared->items;
+    part.shape[0] = end - begin;
+    part.values += first * part.width, part.codes += first;
+    part.scales += begin / part.block[0] * shared->scales;
+    return shared->work(&part, first, shared->context);
+}
+
+unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work, void *context) {
+    if (!array->may_start_threads)
+        return work(array, 0, context);
+    shared_array shared = {array, 1, 1, work, context};
+    for (int axis = 1; axis < array->axes; axis++)
+        shared.items *= array->shape[axis], shared.scales *= blocks_along(array, axis);
+    size_t length = array->shape[0];
+    size_t grain = may_cut && array->block[0] >= length ? WIDEST_VECTOR : array->block[0];
+    int threads = f8_threads_for(length * shared.items * (1 + array->width));
+    return f8_parallel_for(threads, length, grain, work_on_part, &shared);
 }
 
 size_t f8_band_count(const f8_blocked_array *array) {

@@ -21,6 +21,7 @@ typedef struct {
     char *values, *codes;
     float *scales;
     size_t width; // of a value
+    bool may_start_threads;
 } f8_blocked_array;
 
 typedef struct {
@@ -49,6 +50,13 @@ typedef struct {
     size_t spread_skipped, spread_count;
     _Alignas(WIDEST_VECTOR) char copies[4 * F8_STRETCH + WIDEST_VECTOR];
 } f8_walk;
+
+// `first` is the index of the part's first item in the whole array.
+typedef unsigned f8_part_work(const f8_blocked_array *part, size_t first, void *context);
+
+// Works on parts along the first axis, on as many threads as will pay and may be started. Parts share
+// no scale, unless `may_cut` lets them cut a block that spans that axis.
+unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work, void *context);
 
 size_t f8_band_count(const f8_blocked_array *array);
 

@@ -134,6 +134,7 @@ cdef extern from "scaling.h" nogil:
         char *codes
         float *scales
         size_t width
+        bint may_start_threads
 
     ctypedef struct f8_quantizer:
         f8_kernel_id measure, choose, divide, quantize

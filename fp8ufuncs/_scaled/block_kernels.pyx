@@ -1,7 +1,7 @@
-"""The kernels for codes that have a scale for each block. Each call stays on its own thread.
+"""The kernels for codes that have a scale for each block.
 
 Arrays are flat, contiguous, native and not empty, and scales are float32. `piece` gives the shape
-and the block that they stand for.
+and the block that they stand for, and says whether threads may be started.
 """
 
 from libc.stdint cimport uint32_t
@@ -52,7 +52,7 @@ cdef struct Counts:
 cdef Counts lay_out(f8_blocked_array *array, piece) except *:
     cdef Counts counts = Counts(1, 1)
     cdef tuple shape = piece.shape, block = piece.block
-    array.axes = len(shape)
+    array.axes, array.may_start_threads = len(shape), piece.may_start_threads
     for axis in range(array.axes):
         array.shape[axis], array.block[axis] = shape[axis], block[axis]
         counts.items *= array.shape[axis]

@@ -47,12 +47,6 @@ class FlatScaled:
         self.codes, self.scales, self.block, self.shape = codes, scales, block, codes.shape
         self.tiling = tiling_of(codes.shape, block)
 
-    @property
-    def gives_views(self) -> bool:
-        """Whether `coded` copies nothing but the scales of blocks of 32 items or more."""
-        is_plain = isinstance(self.codes, FlatArray) and self.codes.gives_views
-        return is_plain and 32 * self.tiling.scale_count <= self.tiling.size
-
     @classmethod
     def unscaled(cls, codes: FlatData) -> "FlatScaled":
         ones = np.ones([min(size, 1) for size in codes.shape], FLOAT32)

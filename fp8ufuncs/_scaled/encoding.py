@@ -11,7 +11,7 @@ from .blocks import Shape, scales_shape
 from .decoding import Coded
 from .flat import FLOAT32, FlatArray, FlatData, working_dtype
 from .scheme import Scheme, clipper_for
-from .tiling import Piece, thread_count, tiling_of
+from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
@@ -50,7 +50,8 @@ class Quantization:
     """Codes the pieces of `tiling` in any order, on any thread.
 
     If pieces share a scale and none is given, making this reads all the values once.
-    `stream` is the key of stochastic rounding, and the index of the first item.
+    `stream` is the key of stochastic rounding, and the index of the first item. `has_threads` is
+    as in Tiling.
     """
 
     def __init__(
@@ -60,10 +61,12 @@ class Quantization:
         scheme: Scheme,
         scales: NDArray[Any] | None = None,
         stream: tuple[int, int] = (0, 0),
+        *,
+        has_threads: bool = False,
     ) -> None:
         self._source, self._dtype, self._scheme = source, working_dtype(source.dtype), scheme
         views = isinstance(source, FlatArray) and source.gives_views and source.dtype == self._dtype
-        self.tiling = tiling_of(source.shape, block, shares=views * thread_count())
+        self.tiling = tiling_of(source.shape, block, views=views, has_threads=has_threads)
         self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
         if scales is None and not self.tiling.keeps_blocks_whole:
             scales = choose_scales(scheme, self._dtype, measure_all(source, block, scheme))
@@ -99,7 +102,7 @@ def _keep_finite(coded: Coded) -> None:
 
 
 class OnePiece:
-    """Quantizes small C-order arrays of one shape and wide float type, with little but one call.
+    """Quantizes C-order arrays of one shape and wide float type, with little but one call.
 
     The scheme must choose its scales, have no `max_value`, and not round stochastically.
     """
@@ -112,7 +115,8 @@ class OnePiece:
 
     def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
         """As `encode_all`, or None if the array is not one piece, or a scale is so large as to need care."""
-        if not (piece := tiling_of(self._shape, self.block, shares=thread_count()).only):
+        tiling = tiling_of(self._shape, self.block, views=True, has_threads=True)
+        if not (piece := tiling.only) or not tiling.keeps_blocks_whole:
             return None
         codes, scales = (
             np.empty(self._shape, self._code_dtype),
@@ -132,7 +136,7 @@ def encode_all(
     stream: tuple[int, int] = (0, 0),
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The codes and the scales."""
-    job = Quantization(source, block, scheme, given, stream)
+    job = Quantization(source, block, scheme, given, stream, has_threads=True)
     codes = np.empty(job.tiling.size, DTYPES[scheme.format])
     scales = np.empty(job.tiling.scale_count, scheme.scale_dtype)
 

@@ -11,7 +11,7 @@ from .._ufuncs.product_loop import LIFT
 from . import block_kernels
 from .decoding import FlatScaled, decoding_of
 from .flat import FLOAT32, FLOAT64, FlatArray
-from .tiling import Piece, thread_count, tiling_of
+from .tiling import Piece, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
 _LARGEST_SLAB = 1 << 21
@@ -50,12 +50,11 @@ def _in_float32(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> N
         return _with_a_scale_for_each_row(left, codes, right, scales)
     if may_lift and 0 < least_scale < _LEAST_FACTOR:
         lifted = FlatArray(_times(scales, LIFT).reshape(left.scales.shape))
-        return _times(
-            _in_float32(FlatScaled(left.codes, lifted, left.block), codes, right), 1 / LIFT
-        )
-    return (
-        _by_kernel(left, np.ascontiguousarray(right)) if right.ndim == 1 else _by_slabs(left, right)
-    )
+        result = _in_float32(FlatScaled(left.codes, lifted, left.block), codes, right)
+        return _times(result, 1 / LIFT)
+    if right.ndim == 1:
+        return _by_kernel(left, np.ascontiguousarray(right))
+    return _by_slabs(left, right)
 
 
 def _range_of(values: NDArray[Any]) -> tuple[float, float]:
@@ -85,10 +84,10 @@ def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
         part = vector[column : column + piece.shape[-1]]
         return row, *block_kernels.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
 
+    views = isinstance(left.codes, FlatArray) and left.codes.gives_views
+    tiling = tiling_of(left.shape, left.block, merges=False, views=views, has_threads=True)
     result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
-    for row, sums, status in tiling_of(
-        left.shape, left.block, merges=False, shares=left.gives_views * thread_count()
-    ).map(multiply):
+    for row, sums, status in tiling.map(multiply):
         result[row : row + len(sums)] += sums
         statuses |= status
     if statuses:

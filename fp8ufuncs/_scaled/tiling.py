@@ -27,6 +27,7 @@ class Piece(NamedTuple):
     scales: slice
     shape: Shape
     block: Shape
+    may_start_threads: bool = False
 
 
 def boxes(shape: Shape, start: int, stop: int) -> Iterator[tuple[Shape, int, int]]:
@@ -56,19 +57,15 @@ def _merge_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
     return tuple(sizes), tuple(lengths)
 
 
-def thread_count() -> int:
-    return min(engine.thread_count(), _MOST_THREADS)
-
-
 class Tiling:
     """If it `keeps_blocks_whole`, no two pieces share a scale.
 
-    Pieces that are views take no memory, so they may be larger, and cost less to manage. For them,
-    `shares` is how many are wanted.
+    Pieces that are `views` take no memory, so they are larger and cost less to manage. If their work
+    is in a kernel that `has_threads`, they are larger still and are worked on one at a time.
     """
 
     def __init__(
-        self, shape: Shape, block: Shape, *, merges: bool = True, shares: int = 0
+        self, shape: Shape, block: Shape, *, merges: bool = True, views: bool = False, has_threads: bool = False
     ) -> None:
         self.size, self.scale_count = math.prod(shape), math.prod(scales_shape(shape, block))
         block = tuple(map(min, shape, block))
@@ -81,7 +78,10 @@ class Tiling:
         first_shared = next((axis for axis, n in enumerate(block) if n > 1), len(shape) - 1)
         smallest_whole = block[first_shared] * math.prod(shape[first_shared + 1 :])
         self.keeps_blocks_whole = smallest_whole <= LARGEST_PIECE
-        large = min(-(-self.size // shares), LARGEST_PIECE) if shares else 0
+        # A piece's scales are copied as float32, so they must be few.
+        self._leaves_threads = views and has_threads and 32 * self.scale_count <= self.size
+        large = min(self.size // _MOST_THREADS, LARGEST_PIECE)
+        large = 4 * LARGEST_PIECE if self._leaves_threads else large * views
         budget = max(USUAL_PIECE, large, smallest_whole * self.keeps_blocks_whole)
         self._axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= budget)
         self._step = budget // math.prod(shape[self._axis + 1 :])
@@ -111,7 +111,7 @@ class Tiling:
         """
         if self.only:
             return iter([work(self.only)])
-        threads = thread_count()
+        threads = 1 if self._leaves_threads else min(engine.thread_count(), _MOST_THREADS)
         if threads == 1 or self.size < _FEWEST_FOR_THREADS:
             return map(work, self)
         return self._map_on_threads(work, threads)
@@ -143,6 +143,7 @@ class Tiling:
             _run(self._scales_shape, block_index, scales_shape(shape, block)),
             shape,
             block,
+            self._leaves_threads,
         )
 
 
