@@ -1,14 +1,12 @@
 """Tensors whose items lie side by side in a file. Reading maps nothing, so memory stays bounded."""
 
-import itertools
-import math
 import os
 import shutil
 import struct
 import tempfile
 import threading
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +15,10 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._scaled.blocks import Shape
 from .._scaled.flat import FlatData
-from .boxes import Box, all_boxes, read_runs, runs_of
 from .errors import bad_file, check_length, damage
+from .fortran import in_c_order
 from .stored import Stored
-
-_BOX_BYTES = 1 << 24
 
 
 class ZipEntry(NamedTuple):
@@ -62,10 +57,9 @@ class Raw(Stored):
                     shutil.copyfileobj(member, file, 1 << 20)
             flat = FlatFile(file, self, self.offset)
             if self.fortran_order and self.nbytes and sum(size > 1 for size in self.shape) > 1:
-                copy = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-                step = _box_long_at_both_ends(self.shape, _BOX_BYTES // self.dtype.itemsize)
-                flat = _spool(self, step, flat.read_fortran_box, copy)
-            yield flat
+                yield stack.enter_context(in_c_order(self, flat.read_runs, scratch))
+            else:
+                yield flat
 
     def view(self, data: Any) -> NDArray[Any]:
         """`data` has the bytes of the file, or of the member."""
@@ -100,37 +94,14 @@ class FlatFile:
         self._file, self._stored, self._offset, self._lock = file, stored, offset, threading.Lock()
 
     def read(self, items: slice) -> NDArray[Any]:
-        width = self.dtype.itemsize
-        data = np.empty((items.stop - items.start) * width, np.uint8)
+        data = np.empty((1, (items.stop - items.start) * self.dtype.itemsize), np.uint8)
+        self.read_runs([items.start], data)
+        return data[0].view(self._stored.file_dtype).astype(self.dtype, copy=False)
+
+    def read_runs(self, starts: list[int], runs: NDArray[np.uint8]) -> None:
+        file, width = self._file, self.dtype.itemsize
         with self._lock:
-            self._file.seek(self._offset + items.start * width)
-            count = self._file.readinto(data)  # type: ignore[attr-defined]
-        if count != len(data):
-            raise bad_file(self._stored.path, "became shorter while it was being read")
-        return data.view(self._stored.file_dtype).astype(self.dtype, copy=False)
-
-    def read_fortran_box(self, box: Box) -> NDArray[Any]:
-        return read_runs(self.read, self.shape[::-1], box[::-1], self.dtype).T
-
-
-def _spool(
-    stored: Stored, step: Shape, read_box: Callable[[Box], NDArray[Any]], file: IO[bytes]
-) -> FlatFile:
-    """Copies a tensor to `file` in C order, in boxes of the shape `step`."""
-    for box in all_boxes(stored.shape, step):
-        runs, values = runs_of(stored.shape, box), np.ascontiguousarray(read_box(box))
-        for run, items in zip(runs, values.reshape(len(runs), -1), strict=True):
-            file.seek(run.start * values.itemsize)
-            file.write(items.view(np.uint8).data)
-    return FlatFile(file, Raw(stored.path, stored.dtype, stored.shape))
-
-
-def _box_long_at_both_ends(shape: Shape, most_items: int) -> Shape:
-    """So that reads and writes are both long. Powers of two would collide in the cache."""
-    box = [1] * len(shape)
-    for end in itertools.cycle([0, -1]):
-        growing = [axis for axis, size in enumerate(shape) if box[axis] < size]
-        if not growing or 2 * math.prod(box) > most_items:
-            break
-        box[growing[end]] = min(2 * box[growing[end]] + 1, shape[growing[end]])
-    return tuple(box)
+            for start, run in zip(starts, runs, strict=True):
+                file.seek(self._offset + start * width)
+                if file.readinto(run) != len(run):  # type: ignore[attr-defined]
+                    raise bad_file(self._stored.path, "became shorter while it was being read")

@@ -173,8 +173,8 @@ typedef struct {
     const f8_encoding *encoding; // if the kernel writes codes
     size_t ahead;                // the bytes from a value to one that will soon be measured
     size_t sharing;              // as in f8_scaled, if the kernel writes codes
-    bool lifts; // as in f8_scaled
-    bool shifts; // whether the scales are powers of two, and F8_USUAL_SCALES
+    bool lifts;                  // as in f8_scaled
+    bool shifts;                 // whether the scales are powers of two, and F8_USUAL_SCALES
 } f8_division;
 
 typedef struct {

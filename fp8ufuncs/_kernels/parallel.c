@@ -39,7 +39,8 @@ typedef struct {
 } worker;
 
 // Threads start late and may run at unlike speeds, so each takes the next range when it is free.
-// Ranges shrink: long ones keep threads off each other's pages, and short ones let them end together.
+// Ranges shrink: long ones keep threads off each other's pages, and short ones let them end
+// together.
 static void work(worker *self) {
     shared_work *shared = self->shared;
     size_t begin = 0, shortest = shared->count / (32 * shared->threads);

@@ -57,7 +57,8 @@ static unsigned add_share(void *context, int thread, size_t begin, size_t end) {
 unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results) {
     int threads = f8_threads_for(matrix->rows * matrix->columns);
     // Short pieces of columns are slow to read.
-    size_t fewest = matrix->column_stride == 1 ? 1 : larger(smaller(matrix->rows / threads, ROWS_AT_ONCE), 1);
+    size_t fewest =
+        matrix->column_stride == 1 ? 1 : larger(smaller(matrix->rows / threads, ROWS_AT_ONCE), 1);
     size_t grain = (fewest + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;
     shared_product shared = {*matrix, f8_current_target(), vector, results};
     return f8_parallel_for(threads, matrix->rows, grain, add_share, &shared);

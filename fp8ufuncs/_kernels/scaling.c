@@ -12,7 +12,9 @@ enum {
 };
 
 // Of lines that have `columns` values, of which the last block may have fewer than the others.
-static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t lines, size_t line_step, size_t width, char *values, size_t columns, char *peaks) {
+static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t lines,
+                          size_t line_step, size_t width, char *values, size_t columns,
+                          char *peaks) {
     f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
     size_t whole = columns / length;
     f8_blocks blocks = {length, length * width, lines, line_step, 0 - quantizer->infinity};
@@ -35,14 +37,14 @@ static void measure_columns(const f8_blocked_array *array, const f8_quantizer *q
         _Alignas(WIDEST_VECTOR) char partial[8 * F8_STRETCH];
         memset(partial, 0, joined * bytes);
         line = within->lines / joined * joined;
-        measure_lines(quantizer, 1, line / joined, joined * bytes, width, array->values + within->first[0] * bytes, joined * end, partial);
+        measure_lines(quantizer, 1, line / joined, joined * bytes, width,
+                      array->values + within->first[0] * bytes, joined * end, partial);
         measure_lines(quantizer, length, joined, bytes, width, partial, end, peaks);
     }
     // Lines follow one another within the last axis but one.
     size_t run = array->axes > 2 ? within->extent[array->axes - 2] : within->lines - line;
     for (; line < within->lines; line += run)
-        measure_lines(quantizer, length, run, bytes,
-                      width,
+        measure_lines(quantizer, length, run, bytes, width,
                       array->values + f8_line_index(array, within, line) * bytes + begin * width,
                       end - begin, peaks);
 }
@@ -275,5 +277,6 @@ unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decodin
     f8_blocked_array codes_alone = *array;
     codes_alone.width = 0;
     codes_alone.may_start_threads &= array->axes > 1; // a line has one result
-    return f8_share_out(&codes_alone, true, dot_part, &(multiplier){array->values, results, {{*decoding}}});
+    return f8_share_out(&codes_alone, true, dot_part,
+                        &(multiplier){array->values, results, {{*decoding}}});
 }

@@ -34,6 +34,46 @@ void f8_copy_items(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t fr
     FOR_CONSTANT_WIDTH(width, COPY)
 }
 
+// A tile is whole cache lines on both sides, so no stride can make them evict each other.
+enum { TILE = 16, WIDEST_IN_A_TILE = 8 };
+
+static inline void transpose_tile(char *to, ptrdiff_t row_stride, const char *from,
+                                  ptrdiff_t column_stride, size_t width) {
+    char tile[TILE * TILE * WIDEST_IN_A_TILE];
+    for (ptrdiff_t column = 0; column < TILE; column++)
+        memcpy(tile + column * TILE * width, from + column * column_stride, TILE * width);
+    for (ptrdiff_t row = 0; row < TILE; row++)
+        for (size_t column = 0; column < TILE; column++)
+            memcpy(to + row * row_stride + column * width, tile + (column * TILE + row) * width,
+                   width);
+}
+
+void f8_transpose(char *to, ptrdiff_t row_stride, const char *from, ptrdiff_t column_stride,
+                  size_t width, size_t rows, size_t columns) {
+    ptrdiff_t step = (ptrdiff_t)width, tall = (ptrdiff_t)(rows - rows % TILE),
+              wide = (ptrdiff_t)(columns - columns % TILE);
+    if (width > WIDEST_IN_A_TILE || !tall || !wide)
+        tall = wide = 0;
+#define TRANSPOSE(bytes)                                                                           \
+    for (ptrdiff_t column = 0; column < wide; column += TILE)                                      \
+        for (ptrdiff_t row = 0; row < tall; row += TILE)                                           \
+    transpose_tile(to + row * row_stride + column * step, row_stride,                              \
+                   from + column * column_stride + row * step, column_stride, bytes)
+    FOR_CONSTANT_WIDTH(width, TRANSPOSE)
+    if (!wide && columns < rows) {
+        for (ptrdiff_t column = 0; column < (ptrdiff_t)columns; column++)
+            f8_copy_items(to + column * step, row_stride, from + column * column_stride, step,
+                          width, rows);
+        return;
+    }
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+        ptrdiff_t done = row < tall ? wide : 0;
+        f8_copy_items(to + row * row_stride + done * step, step,
+                      from + done * column_stride + row * step, column_stride, width,
+                      columns - (size_t)done);
+    }
+}
+
 void f8_pad(char *buffer, size_t width, size_t count, size_t padded) {
     uint64_t last; // no kernel takes a wider input
 #define REPEAT(bytes)                                                                              \

@@ -35,6 +35,10 @@ extern const f8_converter f8_converters[];
 void f8_copy_items(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                    size_t width, size_t count);
 
+// Copies a matrix whose columns are contiguous to one whose rows are. Strides are in bytes.
+void f8_transpose(char *to, ptrdiff_t row_stride, const char *from, ptrdiff_t column_stride,
+                  size_t width, size_t rows, size_t columns);
+
 // Repeats the last of the `count` items in `buffer` until there are `padded`.
 void f8_pad(char *buffer, size_t width, size_t count, size_t padded);
 

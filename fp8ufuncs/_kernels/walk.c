@@ -29,7 +29,8 @@ static unsigned work_on_part(void *context, int thread, size_t begin, size_t end
     return shared->work(&part, first, shared->context);
 }
 
-unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work, void *context) {
+unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work,
+                      void *context) {
     if (!array->may_start_threads)
         return work(array, 0, context);
     shared_array shared = {array, 1, 1, work, context};
@@ -75,7 +76,8 @@ void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    bool takes_shared_scales) {
     self->array = array, self->visit = visit, self->context = context;
     self->joins_lines = array->width > 0; // a product has no values, and a result for each line
-    self->takes_shared_scales = takes_shared_scales, self->status = 0, self->range = F8_OTHER_SCALES, self->spread_from = NULL;
+    self->takes_shared_scales = takes_shared_scales, self->status = 0,
+    self->range = F8_OTHER_SCALES, self->spread_from = NULL;
     f8_use_default_modes(&self->callers_modes);
 }
 

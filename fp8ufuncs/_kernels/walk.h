@@ -54,9 +54,10 @@ typedef struct {
 // `first` is the index of the part's first item in the whole array.
 typedef unsigned f8_part_work(const f8_blocked_array *part, size_t first, void *context);
 
-// Works on parts along the first axis, on as many threads as will pay and may be started. Parts share
-// no scale, unless `may_cut` lets them cut a block that spans that axis.
-unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work, void *context);
+// Works on parts along the first axis, on as many threads as will pay and may be started. Parts
+// share no scale, unless `may_cut` lets them cut a block that spans that axis.
+unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work,
+                      void *context);
 
 size_t f8_band_count(const f8_blocked_array *array);
 

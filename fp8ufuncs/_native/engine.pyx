@@ -1,5 +1,6 @@
 """The one door to the C kernels."""
 
+from .iterator cimport PyArray_BYTES
 from .kernels cimport (
     F8_AS_IS,
     F8_HIGHEST_RANK8,
@@ -15,6 +16,9 @@ from .kernels cimport (
     fenv_t,
     fesetenv,
 )
+from .numpy_api cimport PyArrayObject
+
+import numpy as np
 
 
 cdef extern from "job.h" nogil:
@@ -33,6 +37,7 @@ cdef extern from "job.h" nogil:
     int f8_run(const f8_job *job)
     uint64_t f8_highest(const f8_job *job)
     void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count)
+    void f8_transpose(char *, ptrdiff_t, const char *, ptrdiff_t, size_t, size_t, size_t)
 
 cdef extern from "product.h" nogil:
     unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results)
@@ -151,6 +156,20 @@ cdef class DefaultModes:
 
     def __exit__(self, *error):
         fesetenv(&self.saved)
+
+
+def transpose(source, result):
+    """Copies a matrix whose columns are contiguous to one whose rows are."""
+    assert isinstance(source, np.ndarray) and isinstance(result, np.ndarray)
+    assert (source.shape, source.itemsize) == (result.shape, result.itemsize)
+    cdef size_t rows = source.shape[0], columns = source.shape[1], width = source.itemsize
+    cdef ptrdiff_t row_stride = result.strides[0], column_stride = source.strides[1]
+    assert rows < 2 or source.strides[0] == width
+    assert columns < 2 or result.strides[1] == width
+    cdef char *first = PyArray_BYTES(<PyArrayObject *>source)
+    cdef char *to = PyArray_BYTES(<PyArrayObject *>result)
+    with nogil:
+        f8_transpose(to, row_stride, first, column_stride, width, rows, columns)
 
 
 def target():

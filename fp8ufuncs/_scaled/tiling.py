@@ -65,7 +65,13 @@ class Tiling:
     """
 
     def __init__(
-        self, shape: Shape, block: Shape, *, merges: bool = True, views: bool = False, has_threads: bool = False
+        self,
+        shape: Shape,
+        block: Shape,
+        *,
+        merges: bool = True,
+        views: bool = False,
+        has_threads: bool = False,
     ) -> None:
         self.size, self.scale_count = math.prod(shape), math.prod(scales_shape(shape, block))
         block = tuple(map(min, shape, block))

@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import fp8ufuncs as f8
 from command import refusal, run
 from files import write_safetensors
-from fp8ufuncs._io import boxes, chunked, hdf5_parts, parquet, raw
+from fp8ufuncs._io import boxes, chunked, fortran, hdf5_parts, parquet
 from fp8ufuncs._pipeline import zarr_output
 
 DTYPES = ["f2", "<f4", ">f4", "f8", "i1", ">u2", "i8", "?"]
@@ -32,7 +32,8 @@ def small_steps(tmp_path, monkeypatch, small_boxes, small_pieces):
     monkeypatch.setattr(hdf5_parts, "MOST_CHUNKS", 5)
     monkeypatch.setattr(hdf5_parts, "_MOST_OPEN_PARTS", 2)
     monkeypatch.setattr(parquet, "_BATCH", 40)
-    monkeypatch.setattr(raw, "_BOX_BYTES", 256)
+    monkeypatch.setattr(fortran, "_LARGEST_BAND", 256)
+    monkeypatch.setattr(fortran, "_SHORTEST_RUN", 16)
     monkeypatch.setattr(zarr_output, "_MOST_ITEMS", 500)
     monkeypatch.setattr(boxes, "_SHORT_ROW", 12)
 

@@ -17,8 +17,8 @@ INLINE bool any_nonfinite(u16v a, u16v b) {
     return any8(equal8((u8v)(LANES > 1 ? highest : highest >> 8), splat8(0xFF)));
 }
 
-// The code's magnitude with `extra` more bits, rounded down. `least` is 256 times the exponent field
-// of the least normal value. Where `nudge` is 1, the same for a value just below this one.
+// The code's magnitude with `extra` more bits, rounded down. `least` is 256 times the exponent
+// field of the least normal value. Where `nudge` is 1, the same for a value just below this one.
 INLINE u16v steps(const f8_encoding *encoding, u16v least, u16v narrowed, int extra, u16v nudge) {
     u16v magnitude = narrowed + narrowed; // the exponent in the high byte, the fraction in the low
     u16v shortfall = subtract_or_zero16(least | 0xFF, magnitude) & 0xFF00;
@@ -31,14 +31,16 @@ INLINE u16v steps(const f8_encoding *encoding, u16v least, u16v narrowed, int ex
 INLINE u16v least_of(const f8_encoding *encoding) { return splat16(encoding->least_exponent << 8); }
 
 // `least` has one vector for each half.
-INLINE u8v round_ties_up(const f8_encoding *encoding, const u16v *least, u16v a, u16v b, uint16_t nudge) {
+INLINE u8v round_ties_up(const f8_encoding *encoding, const u16v *least, u16v a, u16v b,
+                         uint16_t nudge) {
     return halve_upward8(clamp_unsigned(steps(encoding, least[0], a, 1, splat16(nudge)),
                                         steps(encoding, least[1], b, 1, splat16(nudge))));
 }
 
 INLINE u8v round_ties_to_even(const f8_encoding *encoding, const u16v *least, u16v a, u16v b) {
     // These differ only at a tie, and then the mask turns an odd `up` into `down`.
-    u8v up = round_ties_up(encoding, least, a, b, 0), down = round_ties_up(encoding, least, a, b, 1);
+    u8v up = round_ties_up(encoding, least, a, b, 0),
+        down = round_ties_up(encoding, least, a, b, 1);
     return up & (down | 0xFE);
 }
 
@@ -59,11 +61,13 @@ INLINE u8v finish_codes(const f8_encoding *encoding, u8v magnitudes, u16v a, u16
 }
 
 INLINE u8v encode_nearest_even(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
-    return finish_codes(encoding, round_ties_to_even(encoding, UNSCALED(encoding), a, b), a, b, status);
+    return finish_codes(encoding, round_ties_to_even(encoding, UNSCALED(encoding), a, b), a, b,
+                        status);
 }
 
 INLINE u8v encode_nearest_away(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
-    return finish_codes(encoding, round_ties_up(encoding, UNSCALED(encoding), a, b, 0), a, b, status);
+    return finish_codes(encoding, round_ties_up(encoding, UNSCALED(encoding), a, b, 0), a, b,
+                        status);
 }
 
 // 1 for the values, other than zeros, that a directed rounding takes away from zero.
@@ -75,8 +79,8 @@ INLINE u16v points_away(const f8_encoding *encoding, u16v narrowed) {
 
 INLINE u8v encode_directed(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {
     u16v up_a = points_away(encoding, a), up_b = points_away(encoding, b);
-    u8v magnitudes =
-        clamp_unsigned(steps(encoding, least_of(encoding), a, 0, up_a) + up_a, steps(encoding, least_of(encoding), b, 0, up_b) + up_b);
+    u8v magnitudes = clamp_unsigned(steps(encoding, least_of(encoding), a, 0, up_a) + up_a,
+                                    steps(encoding, least_of(encoding), b, 0, up_b) + up_b);
     mask8 stays_finite = equal8(clamp_unsigned(up_a, up_b) | special_kinds(a, b), splat8(0));
     u8v limit = splat8(encoding->always_overflows ? 0xFF : encoding->largest);
     magnitudes = select8(stays_finite, min8(magnitudes, limit), magnitudes);

@@ -12,7 +12,8 @@ typedef struct {
 } error_lanes;
 
 // Unless it is `wary`, an item that is not finite spoils the sums.
-INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit, bool is_narrow, bool wary) {
+INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit,
+                          bool is_narrow, bool wary) {
     u64v error = double_bits(original - restored) & INT64_MAX;
     if (wary) {
         u64v finite = below64(error, splat64(0x7FFull << 52));
@@ -23,13 +24,14 @@ INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v 
     u64v size = double_bits(original) & INT64_MAX;
     sums->total += original;
     // The square of a float32 is exact, however it is added.
-    sums->signal = is_narrow ? multiply_add64(original, original, sums->signal) : sums->signal + original * original;
+    sums->signal = is_narrow ? multiply_add64(original, original, sums->signal)
+                             : sums->signal + original * original;
     sums->noise += as_double(error) * as_double(error);
     sums->largest_error = max64(sums->largest_error, error);
     sums->saturated = count_if_below64(sums->saturated, double_bits(limit), size);
     if (wary || !is_narrow)
-    sums->flushed =
-        count_if_below64(sums->flushed, double_bits(restored) << 1, min64(size, splat64(1)));
+        sums->flushed =
+            count_if_below64(sums->flushed, double_bits(restored) << 1, min64(size, splat64(1)));
 }
 
 INLINE void add_error_lanes(f8_errors *totals, error_lanes sums) {
@@ -69,10 +71,12 @@ INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_sc
                                  : as_double(load64(originals, part));
             f32v scale = as_float(as_bits(scale_of_quarter(scales, quarter)) & 0x7FFFFFFF);
             compare_lanes(&sums, original, widen_float32(restored[quarter], half),
-                          widen_float32(scale, scales.shared ? 0 : half) * audit->limit, read, wary);
+                          widen_float32(scale, scales.shared ? 0 : half) * audit->limit, read,
+                          wary);
         }
         if (read && !wary) // in half as many vectors
-            EACH_QUARTER flushed += subtract_or_zero32(min32(read(originals, q) << 1, splat32(1)), as_bits(restored[q]) << 1);
+            EACH_QUARTER flushed += subtract_or_zero32(min32(read(originals, q) << 1, splat32(1)),
+                                                       as_bits(restored[q]) << 1);
     }
     add_error_lanes(totals, sums);
     totals->flushed += signed_sum_of_lanes(flushed);

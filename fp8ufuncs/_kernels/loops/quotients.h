@@ -77,7 +77,8 @@ INLINE size_t quantize_finite(const f8_encoding *encoding, const char *values, s
             next_scales(&later);
             divide_step(read, values += LANES * width, later, lifts, quotients);
         }
-        u8v magnitudes = min8(round_ties_to_even(encoding, UNSCALED(encoding), a, b), splat8(encoding->largest));
+        u8v magnitudes =
+            min8(round_ties_to_even(encoding, UNSCALED(encoding), a, b), splat8(encoding->largest));
         u8v found = with_signs(encoding, magnitudes, a, b);
         store8(codes + i, 0, unweaves ? to_memory_order(found) : from_woven_order(found));
         if (any_nonfinite(a, b) || (i += LANES) == count)
@@ -87,7 +88,8 @@ INLINE size_t quantize_finite(const f8_encoding *encoding, const char *values, s
 
 // The same for shared scales that are powers of two, which only move the format's exponents.
 INLINE size_t shift_finite(const f8_encoding *encoding, const char *values, step_scales *scales,
-                           char *codes, size_t count, size_t ahead, narrowing_function *narrow_half, size_t width) {
+                           char *codes, size_t count, size_t ahead, narrowing_function *narrow_half,
+                           size_t width) {
     size_t i = 0;
     for (; i < count; i += LANES, values += LANES * width, next_scales(scales)) {
         prefetch_two_steps(values, width, ahead);
@@ -105,7 +107,8 @@ INLINE size_t shift_finite(const f8_encoding *encoding, const char *values, step
 
 // The encoding must saturate.
 INLINE unsigned quantize_all(const f8_division division, char *const *operands, size_t count,
-                             read_function *read, narrowing_function *narrow_half, size_t width, bool shared) {
+                             read_function *read, narrowing_function *narrow_half, size_t width,
+                             bool shared) {
     const f8_encoding encoding = *division.encoding;
     const char *values = operands[0];
     step_scales scales = first_scales(operands[1], shared, division.sharing);
@@ -114,11 +117,14 @@ INLINE unsigned quantize_all(const f8_division division, char *const *operands, 
     for (size_t i = 0; i < count;) {
         const char *rest = values + i * width;
         if (shared && division.shifts)
-            i += shift_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, narrow_half, width);
+            i += shift_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead,
+                              narrow_half, width);
         else if (division.lifts)
-            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, read, width, true);
+            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead,
+                                 read, width, true);
         else
-            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead, read, width, false);
+            i += quantize_finite(&encoding, rest, &scales, codes + i, count - i, division.ahead,
+                                 read, width, false);
         for (size_t end = smaller(count, i + WARY_ITEMS); i < end;
              i += LANES, next_scales(&scales)) {
             prefetch_two_steps(values + i * width, width, division.ahead);
@@ -138,9 +144,10 @@ INLINE unsigned quantize_all(const f8_division division, char *const *operands, 
     }                                                                                              \
     static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
         const f8_division *division = parameters;                                                  \
-        return division->sharing > 1                                                               \
-                   ? quantize_all(*division, operands, count, read_##type, narrow_##type, width, true)            \
-                   : quantize_all(*division, operands, count, read_##type, narrow_##type, width, false);          \
+        return division->sharing > 1 ? quantize_all(*division, operands, count, read_##type,       \
+                                                    narrow_##type, width, true)                    \
+                                     : quantize_all(*division, operands, count, read_##type,       \
+                                                    narrow_##type, width, false);                  \
     }
 DEFINE_DIVIDERS(float16, 2)
 DEFINE_DIVIDERS(bfloat16, 2)

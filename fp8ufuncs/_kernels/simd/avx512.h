@@ -22,7 +22,8 @@ INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epu32(M(a), M(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epu16(M(a), M(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epu32(M(a), M(b)); }
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) {
-    return (u64v)_mm512_mask_add_epi64(M(counts), _mm512_cmplt_epu64_mask(M(a), M(b)), M(counts), _mm512_set1_epi64(1));
+    return (u64v)_mm512_mask_add_epi64(M(counts), _mm512_cmplt_epu64_mask(M(a), M(b)), M(counts),
+                                       _mm512_set1_epi64(1));
 }
 INLINE u64v min64(u64v a, u64v b) { return (u64v)_mm512_min_epu64(M(a), M(b)); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)_mm512_max_epu64(M(a), M(b)); }

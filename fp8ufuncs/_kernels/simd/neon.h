@@ -26,7 +26,9 @@ INLINE u16v sum_products8(u8v a, u8v b) {
     return ((u16v)a & 0xFF) * (u16v)((i16v)((u16v)b << 8) >> 8) +
            ((u16v)a >> 8) * (u16v)((i16v)b >> 8);
 }
-INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return (f64v)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b); }
+INLINE f64v multiply_add64(f64v a, f64v b, f64v c) {
+    return (f64v)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+}
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) {
     return (f32v)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
