@@ -99,6 +99,43 @@ def test_axes_and_nan_as_in_numpy(data, spec, keepdims, omit):
             assert_allclose(widen(result).ravel(), np.ravel(wanted), 1e-13, 1e-13)
 
 
+ROW_LAYOUTS = {
+    "plain": lambda rows: (rows, 1),
+    "gaps": lambda rows: (np.tile(rows, 2)[:, 1 : rows.shape[1] + 1][:, np.newaxis], (1, 2)),
+    "transposed": lambda rows: (rows.T, 0),
+    "columns": lambda rows: (np.ascontiguousarray(rows.T), 0),
+}
+ROW_LENGTHS = [2, 3, 4, 8, 15, 16, 31, 32, 33, 64, 65, 128, 130, 600, 1024]
+
+
+@pytest.mark.parametrize("layout", ROW_LAYOUTS.values(), ids=ROW_LAYOUTS)
+@pytest.mark.parametrize("dtype", [*FLOATS[:4], *(spec.dtype for spec in SPECS.values())])
+def test_absmax_of_many_rows(target, rng, dtype, layout):
+    for shape in (*((131, length) for length in ROW_LENGTHS), (3, 4099), (4500, 3)):
+        x = np.frombuffer(rng.bytes(math.prod(shape) * np.dtype(dtype).itemsize), dtype)
+        x = x.reshape(shape).copy()
+        x[1] = np.nan
+        sizes = np.abs(widen(x))
+        sizes[np.isnan(sizes)] = np.nan  # fmax would not pass over a signalling one
+        for policy, larger in {"propagate": np.maximum, "omit": np.fmax}.items():
+            found = f8.absmax(*layout(x), nan_policy=policy)
+            assert found.dtype == dtype
+            assert_array_equal(widen(found), quietly(larger.reduce, sizes, 1))
+
+
+@pytest.mark.parametrize("layout", ROW_LAYOUTS.values(), ids=ROW_LAYOUTS)
+def test_sums_and_places_in_many_rows(spec, target, rng, layout):
+    for length in ROW_LENGTHS:
+        q = rng.choice(spec.all_codes[np.isfinite(spec.values) & (spec.values < 1e5)], (9, length))
+        q = q if spec.signed else np.maximum(q, spec.dtype(2**-20))
+        for policy in ("propagate", "omit"):
+            values = spec.decode(q)
+            expected = np.nansum(values, 1)
+            assert_array_equal(f8.sum(*layout(q), nan_policy=policy), expected, strict=True)
+            assert_array_equal(f8.argmax(q, 1, nan_policy=policy), np.nanargmax(values, 1))
+            q[4, -1] = np.nan
+
+
 def test_infinities():
     rows = np.array([[np.inf, 1], [-np.inf, 1], [np.inf, -np.inf], [np.inf, np.nan]], f8.fp8_e5m2)
     for q in (rows, np.tile(rows, 50)):

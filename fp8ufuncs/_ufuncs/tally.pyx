@@ -29,7 +29,8 @@ cdef enum:
     FEWEST_FOR_THREADS = 1 << 23
 
 cdef type ndarray = np.ndarray
-cdef object empty = np.empty, zeros = np.zeros, int64 = np.dtype(np.int64)
+cdef object empty = np.empty, zeros = np.zeros
+cdef object int64 = np.dtype(np.int64), float64 = np.dtype(np.float64)
 
 import_numpy()
 
@@ -127,7 +128,7 @@ cdef class Tally:
             others |= found[i]
         if others:
             return None
-        result = empty(codes.shape[:-1])
+        result = empty(codes.shape[:-1], float64)
         cdef double *sums = <double *>it.PyArray_BYTES(<PyArrayObject *>result)
         for i in range(count):
             sums[i] = found[F8_FINITE_SUM * count + i] * unit

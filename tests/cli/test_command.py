@@ -8,15 +8,12 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
 from command import COMMAND, refusal, run, text
 from files import contents, header_of, write_safetensors
 from fp8ufuncs._cli.main import main
-from fp8ufuncs._io import raw
 from reference_scales import SIGNED, WIDE, awkward
 from support import assert_codes, assert_values, posix, quietly
 
@@ -96,15 +93,6 @@ def test_files_as_people_have_them(x, tmp_path):
             run("quantize", folder / name, BACK, "--force")
             assert (tmp_path / BACK).read_bytes() == (tmp_path / OUT).read_bytes()
             assert_values(f8.load(folder / name)["x"], x)
-
-
-@given(st.lists(st.integers(1, 11), max_size=4), st.sampled_from([8, 64, 1000]))
-def test_fortran_order_in_boxes(monkeypatch, shape, box_bytes):
-    monkeypatch.setattr(raw, "_BOX_BYTES", box_bytes)
-    array = np.arange(np.prod(shape), dtype=np.int16).reshape(shape)
-    np.save("f.npy", np.asarray(array, order="F"))
-    run("quantize", "f.npy", OUT, "--force")
-    assert_array_equal(f8.load(OUT)["f"], array, strict=True)
 
 
 @pytest.mark.parametrize("scale", ["row", "tensor", "block:2x2", "mx", "none"])

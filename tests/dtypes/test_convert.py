@@ -8,11 +8,12 @@ from hypothesis.extra import numpy as stn
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
-from reference import CODES, SPECS, bits
+from reference import CODES, SPECS, bits, widen
 from reference_convert import (
     ALL_TYPES,
     DETERMINISTIC,
     FP8,
+    INTEGERS,
     OVERFLOWS,
     ROUNDINGS,
     WIDE,
@@ -90,6 +91,34 @@ def test_every_pair_in_every_mode_on_every_target(rng, source, dtype):
         calm[refused] = 1
         expected = neighbours.result(rounding, "nonfinite", 7)[0]
         assert_result(f8.convert(calm, dtype, **keywords)[~refused], expected[~refused])
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype"),
+    [(a, b) for a in WIDE for b in WIDE + INTEGERS if a != b and b.itemsize < 8],
+    ids=str,
+)
+def test_hard_cases_from_the_least_to_the_largest(rng, source, dtype):
+    """Kernels have a shorter loop, which they leave at the first large value."""
+    cases = hard_cases(source, dtype, rng)
+    cases = cases[np.argsort(np.abs(widen(cases)))]
+    for distinct in (cases, cases[~np.signbit(widen(cases))]):
+        x, neighbours = np.repeat(distinct, 5), Neighbours(distinct, dtype)
+        for rounding in DETERMINISTIC:
+            expected = np.repeat(neighbours.result(rounding, "nonfinite")[0], 5)
+            for target in f8.runtime.available_targets():
+                f8.runtime.set_target(target)
+                assert_result(quietly(f8.convert, x, dtype, rounding=rounding), expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(2.0**128, "bfloat16"), (2.0**128, "f4"), (2.0**32, "u4"), (65536, "f2")]
+)
+def test_truncation_hides_no_overflow(target, value, dtype):
+    for source in ("f8", "f4")[: 1 + (value < 1e38)]:
+        x = np.append(np.ones(99), value).astype(source)
+        with pytest.raises(OverflowError, match="at index 99 "):
+            f8.convert(x, dtype, rounding="toward_zero", overflow="raise")
 
 
 @pytest.mark.parametrize("source", WIDE, ids=str)

@@ -85,11 +85,47 @@ static f8_decoding e4m3fn(float *values) {
         values[code + 128] = -values[code];
         memcpy(&halves[code], (char *)&values[code] + 2, 2);
         halves[code + 128] = halves[code] | 0x8000;
-        for (int byte = 0; byte < 2 && (code < 16 || code >= 112); byte++)
-            (code < 16 ? decoding.lowest : decoding.special)[byte][code % 16] =
+        for (int byte = 0; byte < 2; byte++)
+            decoding.magnitudes[byte][code] = decoding.special[byte][code % 16] =
                 ((uint8_t *)&values[code])[2 + byte];
     }
     return decoding;
+}
+
+// Of a whole number in e4m3fn, rounded to nearest even, if its binades started at 1.
+static int level_of(float number) {
+    int exponent = ilogbf(number);
+    return 8 * exponent + (int)rintf(ldexpf(number, 3 - exponent));
+}
+
+static f8_arithmetic e4m3fn_arithmetic(float *values) {
+    static uint16_t remembered[1 << 16];
+    f8_arithmetic tables = {e4m3fn(values),
+                            {false,
+                             true,
+                             F8_NEAREST_EVEN,
+                             false,
+                             3,
+                             121,
+                             126,
+                             {127, 127, 127},
+                             {F8_OVERFLOW},
+                             remembered}};
+    for (int code = 1; code < 127; code++) {
+        int level = tables.levels[code] = level_of(values[code] * 512);
+        if (level < 128)
+            tables.magnitudes[level] = code;
+    }
+    tables.levels[127] = tables.drops[0] = 255;
+    for (int low = 0; low < 32; low++)
+        tables.significands[low / 16][low % 16] = (8 + low % 8) << (4 - low / 16);
+    for (int distance = 0; distance < 56; distance++) {
+        int top = (15 - distance % 8) << 4, shift = distance / 8;
+        tables.aligned[distance] = top >> shift | (top % (1 << shift) > 0);
+    }
+    for (int sum = 1; sum <= 240; sum++)
+        tables.drops[sum] = level_of(240) - level_of(sum);
+    return tables;
 }
 
 static uint64_t digest_of(uint64_t digest, const void *memory, size_t size) {
@@ -108,6 +144,32 @@ static uint64_t run_totals(f8_kernel_id kernel, const void *parameters) {
     randomize(arrays[0], COUNT);
     f8_add_totals(&(f8_job){kernel, parameters, COUNT, 1, 0, {{arrays[0], 1, 1}}}, totals, 256);
     return digest_of(0, totals, sizeof totals);
+}
+
+static uint64_t run_sums(const f8_summation *summation, int round) {
+    enum { ROWS = 5 };
+    uint64_t totals[F8_SUM_RESULTS * ROWS] = {0};
+    size_t length = 64 + 47 * round, size = ROWS * length + ROWS - 1;
+    randomize(arrays[0], size);
+    char *codes = exact_copy(arrays[0], size);
+    f8_current_target()->kernels[F8_SUM_EXACTLY](&(f8_summed_rows){summation, ROWS, length + 1},
+                                                 (char *const[]){codes, (char *)totals}, length);
+    free(codes);
+    return digest_of(run_totals(F8_SUM_EXACTLY, &(f8_summed_rows){summation, 1}), totals,
+                     sizeof totals);
+}
+
+static uint64_t run_measure(f8_kernel_id kernel, size_t width, int round) {
+    size_t length = round < 6 ? 1u << round : 1 + round * round / 2, count = 150 - 3 * round;
+    size_t step = (length + round % 2) * width, line = (count - 1) * step + length * width;
+    f8_blocks blocks = {length,         step, 1 + round % 3, line, next_random() >> round % 2 * 8,
+                        127 + round % 2};
+    randomize(arrays[0], blocks.lines * line);
+    char *values = exact_copy(arrays[0], blocks.lines * line), *peaks = calloc(count, width);
+    f8_current_target()->kernels[kernel](&blocks, (char *const[]){values, peaks}, count);
+    uint64_t digest = digest_of(0, peaks, count * width);
+    free(values), free(peaks);
+    return digest;
 }
 
 // Small whole numbers keep every sum exact, in any order.
@@ -145,13 +207,26 @@ static uint64_t run_scaled_product(const f8_decoding *decoding) {
     return digest_of(0, &result, sizeof result);
 }
 
+static uint64_t run_scaled_lines(const f8_decoding *decoding, int round) {
+    enum { ROWS = 7, COLUMNS = 330 };
+    float scales[ROWS * 11], vector[COLUMNS], results[ROWS] = {0};
+    for (int i = 0; i < ROWS * COLUMNS; i++) {
+        arrays[0][i] = (char)(0x40 | (next_random() & 0x9F));
+        scales[i % (ROWS * 11)] = (float)(next_random() % 4);
+        vector[i % COLUMNS] = (float)(next_random() % 16);
+    }
+    f8_blocked_array array = {
+        2, {ROWS, COLUMNS}, {1 + round % 4, 32 << round % 3}, (char *)vector, arrays[0], scales};
+    return digest_of(f8_dot_scaled(&array, decoding, results), results, sizeof results);
+}
+
 // The sums are left out: their last bits depend on the number of lanes.
 static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size_t width) {
     f8_errors errors = {0};
     fill_items(arrays[0], 1, true);
     fill_scales(arrays[1], COUNT);
     fill_items(arrays[2], width, false);
-    f8_job job = {kernel, &(f8_audit){*decoding, 448},
+    f8_job job = {kernel, &(f8_audit){{*decoding, 1}, 448},
                   COUNT,  3,
                   0,      {{arrays[0], 1, 1}, {arrays[1], 4, 4}, {arrays[2], width, width}}};
     f8_accumulate(&job, &errors);
@@ -159,13 +234,11 @@ static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size
     return digest_of(0, &errors, sizeof errors);
 }
 
-// For the kernels that take any count, and write `written` bytes.
-static uint64_t run_line(f8_kernel_id kernel, const void *parameters, size_t width,
-                         size_t written) {
-    fill_items(arrays[0], width, true);
-    memset(arrays[1], 0, written);
-    f8_current_target()->kernels[kernel](parameters, (char *const[]){arrays[0], arrays[1]}, COUNT);
-    return digest_of(0, arrays[1], written);
+static uint64_t run_spread(const f8_spreading *spreading) {
+    fill_items(arrays[0], 4, true);
+    f8_current_target()->kernels[F8_SPREAD](spreading, (char *const[]){arrays[0], arrays[1]},
+                                            COUNT);
+    return digest_of(0, arrays[1], 4 * COUNT);
 }
 
 // `shape` has a digit for each operand's width, "s" for a selector, "f" for a scale, "r" for random
@@ -221,6 +294,8 @@ static uint64_t run_blocks(int round, const f8_scale_rule *rule, const f8_decodi
     length = smaller(length, columns);
     size_t scales = ((rows - 1) / height + 1) * ((columns - 1) / length + 1);
     fill_items(arrays[0], 4, true);
+    for (size_t at = 0; round % 5 > 2 && at < count; at++) // all finite, or all tiny
+        arrays[0][4 * at + 3] &= round % 5 == 3 ? 0xBF : 0x81;
     f8_blocked_array array = {2,
                               {rows, columns},
                               {height, length},
@@ -239,14 +314,23 @@ static uint64_t run_blocks(int round, const f8_scale_rule *rule, const f8_decodi
         {F8_ENCODE_FLOAT32, &encoding, 0, 1, 1, {{.width = 4}, {.width = 1}}}};
     f8_quantize(&array, &quantizer, true, (f8_stream){0});
     uint64_t digest = digest_of(digest_of(0, array.codes, count), array.scales, 4 * scales);
-    fill_scales((char *)array.scales, scales);
+    if (round % 5 < 4)
+        fill_scales((char *)array.scales, scales);
     digest += f8_dequantize(&array, F8_MULTIPLY_FLOAT32, decoding);
     digest = digest_of(digest, array.values, 4 * count);
     free(array.values), free(array.codes), free(array.scales);
     return digest;
 }
 
-static uint64_t run_conversion(int round) {
+static uint64_t run_conversion(f8_kernel_id kernel, const f8_any_conversion *conversion) {
+    char shape[8];
+    sprintf(shape, "%c%s>%c", (char)('0' + conversion->source.width),
+            conversion->rounding == F8_STOCHASTIC ? "r" : "",
+            (char)('0' + conversion->result.width));
+    return run(kernel, conversion, shape, 0);
+}
+
+static uint64_t run_any_pair(int round) {
     static const f8_source sources[] = {{1, true},
                                         {8, false},
                                         {2, true, 10, -24, 0x7C00},
@@ -259,10 +343,20 @@ static uint64_t run_conversion(int round) {
         {8, true, true, false, 52, -1074, {INT64_MAX, INT64_MAX}, {0}, {7, 8}, 9},
     };
     f8_any_conversion conversion = {sources[round % 5], results[round % 4], round / 4};
-    char shape[8];
-    sprintf(shape, "%c%s>%c", (char)('0' + conversion.source.width),
-            conversion.rounding == F8_STOCHASTIC ? "r" : "", (char)('0' + conversion.result.width));
-    return run(F8_CONVERT, &conversion, shape, 0);
+    return run_conversion(F8_CONVERT, &conversion);
+}
+
+static uint64_t run_shortening(int round) {
+    static const f8_source sources[] = {{2, true, 10}, {2, true, 7}, {4, true, 23}, {8, true, 52}};
+    static const f8_result results[] = {
+        {2, true, true, false, 7, -133, {0x7F7F, 0x7F7F}, {0x7F80, 0x7F7F}, {1, 2}, 0x7FC0, {1}},
+        {2, true, true, false, 10, -24, {0x7BFF, 0x7BFF}, {0x7BFF, 0x7C00}, {3, 4}, 0x7E00},
+        {4, true, true, false, 23, -149, {0x7F7FFFFF, 0x7F7FFFFF}, {0x7F800000, 0x7F800000}},
+        {1, false, false, false, 0, 0, {255, 0}, {255, 0}, {255, 0}, 0, {2, 2}, 2, 2},
+        {4, false, false, false, 0, 0, {INT32_MAX, 1u << 31}, {INT32_MAX, 1u << 31}, {5, 6}},
+    };
+    f8_any_conversion conversion = {sources[round % 4], results[round % 5], round / 4};
+    return run_conversion(F8_SHORTEN, &conversion);
 }
 
 static uint64_t run_round(f8_kernel_id kernel, int round) {
@@ -290,7 +384,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     feclearexcept(FE_ALL_EXCEPT);
     randomize(entries, sizeof entries);
     randomize(table.top, sizeof table.top);
-    table.status[next_random() % 256] = F8_OVERFLOW;
+    table.status[next_random() % 128] = F8_OVERFLOW << round % 2 * 4;
     const char table_shape[] = {'1', '>', (char)('0' + table.width), 0};
 
     f8_scaled scaled = {arithmetic.decoding, 1};
@@ -300,10 +394,11 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
 
     switch (kernel) {
-    case F8_MEASURE16: return run_line(kernel, &(f8_blocks){length, 0x7C00}, 2, 2 * COUNT);
-    case F8_MEASURE32: return run_line(kernel, &(f8_blocks){length, 0x7F800000}, 4, 4 * COUNT);
-    case F8_MEASURE64: return run_line(kernel, &(f8_blocks){length, 0x7FFull << 52}, 8, 8 * COUNT);
-    case F8_SPREAD: return run_line(kernel, &(f8_spreading){length, length / 3}, 4, 4 * COUNT);
+    case F8_MEASURE8: return run_measure(kernel, 1, round);
+    case F8_MEASURE16: return run_measure(kernel, 2, round);
+    case F8_MEASURE32: return run_measure(kernel, 4, round);
+    case F8_MEASURE64: return run_measure(kernel, 8, round);
+    case F8_SPREAD: return run_spread(&(f8_spreading){length, length / 3});
     case F8_CHOOSE_FLOAT16:
     case F8_CHOOSE_BFLOAT16: return run(kernel, &rule, "2>4", 0);
     case F8_CHOOSE_FLOAT32: return run(kernel, &rule, "4>4", 0);
@@ -323,6 +418,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);
     case F8_MULTIPLY_FLOAT64: return run(kernel, &scaled, "1f>8", 0);
     case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
+    case F8_DOT_SCALED_LINES: return run_scaled_lines(&arithmetic.decoding, round);
     case F8_AUDIT_FLOAT16:
     case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2);
     case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4);
@@ -334,7 +430,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DITHER_FLOAT16:
     case F8_DITHER_BFLOAT16: return run(kernel, &encoding, "2r>1", 0);
     case F8_DITHER_FLOAT32: return run(kernel, &encoding, "4r>1", 0);
-    case F8_CONVERT: return run_conversion(round);
+    case F8_CONVERT: return run_any_pair(round);
+    case F8_SHORTEN: return run_shortening(round);
     case F8_DRAW_BITS: return run(F8_DITHER_FLOAT32, &arithmetic.encoding, "4r>1", 0) + 1;
     case F8_UNPACK_HALVES: return run(kernel, &table, "2>4", 0);
     case F8_PACK_HALF: return run(kernel, &encoding, "44>2", 0);
@@ -354,12 +451,15 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_HIGHEST_RANK64: return run(kernel, &wide, "8>", 0);
     case F8_LOOK_UP_PAIRS: return run(kernel, pairs, "11>1", 0);
     case F8_ADD:
-    case F8_SUBTRACT:
+    case F8_SUBTRACT: {
+        f8_arithmetic real = e4m3fn_arithmetic(values);
+        return run(kernel, &real, "11>1", 0);
+    }
     case F8_MULTIPLY:
     case F8_DIVIDE_CODES: return run(kernel, &arithmetic, "11>1", 0);
     case F8_COMPARE: return run(kernel, &comparison, "11>1", 0);
-    case F8_COUNT_CODES:
-    case F8_SUM_EXACTLY: return run_totals(kernel, &summation);
+    case F8_COUNT_CODES: return run_totals(kernel, NULL);
+    case F8_SUM_EXACTLY: return run_sums(&summation, round);
     case F8_DOT_LINES:
     case F8_ADD_LINES: return run_product(&arithmetic.decoding, values, kernel == F8_DOT_LINES);
     case F8_UNPACK_BYTE: return run(kernel, &arithmetic.decoding, "4s>4", 4);

@@ -31,6 +31,8 @@ BLOCKED_SHAPES = [
     ((2100, 3), (2100, 1)),
     ((1500, 7), (700, 2)),
     ((21, 512), (9, 64)),
+    ((7, 9000), (3, 48)),
+    ((3, 5, 640), (2, 2, 128)),
 ]
 signed = pytest.mark.parametrize("spec", SIGNED, ids=lambda spec: spec.suffix)
 
@@ -77,6 +79,39 @@ def test_powers_of_two_at_every_edge(target, spec, wide, rounding):
     qa = check(x, spec, (1,), E8M0, scale_rounding=rounding)
     clips = widen(x) > widen(qa.scales) * spec.largest
     assert clips.any() == (rounding == "floor")
+
+
+@pytest.mark.parametrize("wide", WIDE[:3])
+@pytest.mark.parametrize("block", [(1, 256), (2, 64), (1, 32), (1, 100)])
+@pytest.mark.parametrize("scale_dtype", [np.float32, E8M0])
+def test_finite_values_of_every_size(target, rng, wide, block, scale_dtype):
+    """Kernels have shorter loops for these, and others again where scales are tiny."""
+    least, largest = (-24, 13) if wide is np.float16 else (-149, 120)
+    exponents = np.arange(least, largest)[:, None] - rng.integers(0, 20, 256)
+    x = (rng.standard_normal(exponents.shape) * 2.0**exponents).astype(wide)
+    for spec in (SPECS["e5m2fnuz"], SPECS["e4m3fn"], SPECS["e3m4"]):
+        for rows in (x, x[:48], x[60:]) if least < -24 else (x,):
+            check(rows, spec, block, scale_dtype)
+
+
+@pytest.mark.parametrize("wide", WIDE[:3])
+@pytest.mark.parametrize("scale", [2.0**-149, 3e-41, 1.3e-38, 1e-31, 1e-29, 0.3, 1e25])
+def test_any_value_over_a_given_scale(target, wide, scale):
+    tops = np.arange(2**16, dtype=np.uint32).reshape(2, -1).T.ravel()  # by magnitude
+    x = (tops << 16 | tops % 3).view(wide) if wide is np.float32 else tops.astype("u2").view(wide)
+    spec, scales = SPECS["e5m2"], np.float32([scale])
+    expected = reference.codes(x, spec, scales, x.shape)
+    assert_values(f8.quantize(x, spec.dtype, scales=scales).codes, expected.view(spec.dtype))
+
+
+def test_a_remembered_call_hides_no_mistake():
+    x = np.ones((4, 4), np.float32)
+    for right, wrong in [({"block": (2, 2)}, {"block": (2.0, 2)}), ({"axis": 0}, {"axis": 0.0})]:
+        first, second = (f8.quantize(x, E4M3, **right) for _ in range(2))
+        assert not np.shares_memory(first.codes, second.codes)
+        with pytest.raises(TypeError):
+            f8.quantize(x, E4M3, **wrong)
+    assert f8.quantize(x, E4M3, block=[2, 2]).block == (2, 2)
 
 
 @st.composite

@@ -37,6 +37,42 @@ def test_dequantize_every_code(target, rng, spec, wide, length):
     assert_values(found, expected)
 
 
+@signed
+@pytest.mark.parametrize("length", [256, 32, 3])
+def test_tiny_scales_give_exact_subnormals(target, rng, spec, length):
+    codes, shape = np.tile(spec.all_codes, (400, 1)), (400, -(-256 // length))
+    scales = np.float32(rng.standard_normal(shape) * 2.0 ** rng.integers(-152, -95, shape))
+    qa = f8.QuantizedArray(codes, scales, length)
+    expected = cast(quietly(reference.values, qa), np.float32)
+    assert_values(qa.dequantize(), expected)
+    assert_values(qa.dequantize(WIDE[1]), cast(expected, WIDE[1]))
+    report = f8.error_report(expected, qa)
+    assert (report.max_error, report.nonfinite) == (0, np.count_nonzero(~np.isfinite(expected)))
+
+
+@pytest.mark.parametrize("block", [(1, 256), (4, 64), (1, 5)])
+@pytest.mark.parametrize("shape", [(256,), (256, 3)])
+@pytest.mark.parametrize(("scale", "factor"), [(-140, 0), (0, -140), (-135, 120), (100, -140)])
+def test_products_with_subnormal_factors(target, rng, block, shape, scale, factor):
+    """Small whole numbers keep every sum exact."""
+    codes = rng.integers(-4, 5, (9, 256)).astype(E4M3)
+    scales = np.full((-(-9 // block[0]), -(-256 // block[1])), 2.0**scale, np.float32)
+    qa, right = f8.QuantizedArray(codes, scales, block), rng.integers(-4, 5, shape) * 2.0**factor
+    assert_array_equal(
+        qa @ np.float32(right), np.float32(reference.values(qa) @ right), strict=True
+    )
+
+
+@pytest.mark.parametrize("wide", WIDE)
+def test_error_report_of_long_finite_rows(target, rng, wide):
+    x = (rng.standard_normal((3, 6400)) * 2.0 ** rng.integers(-20, 3, 6400)).astype(wide)
+    x[2, 5000] = np.nan
+    qa = f8.quantize(x, E4M3, block=32, scale_dtype=f8.fp8_e8m0fnu)
+    found = dataclasses.asdict(f8.error_report(x, qa))
+    assert found == pytest.approx(reference.errors(x, qa), rel=1e-12)
+    assert found["flushed"] and found["saturated"]
+
+
 @pytest.mark.parametrize(("wide", "scale"), [*zip(WIDE[:3], [147, 7.59e35, 8e35], strict=True)])
 def test_dequantize_warns_of_overflow_alone(target, wide, scale):
     with pytest.warns(RuntimeWarning, match="overflow"):

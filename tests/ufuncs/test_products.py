@@ -44,6 +44,30 @@ def test_matrix_and_vector(spec, target, rng, layout, shape):
         check(np.vecdot, right, matrix)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("columns", [1, 70])
+@pytest.mark.parametrize(
+    ("dtype", "left", "right"),
+    [
+        (FP8, 0, -147),
+        (FP8, 0, -128),
+        (f8.fp8_e8m0fnu, -126, -4),
+        (f8.fp8_e8m0fnu, -126, 120),
+        (f8.fp8_e8m0fnu, 120, -140),
+    ],
+)
+def test_subnormal_factors(target, rng, layout, columns, dtype, left, right):
+    a = layout((widen(factor(rng, (300, 128), dtype)) * 2.0**left).astype(dtype))
+    b = layout(np.float32(factor(rng, (128, columns), np.float64) * 2.0**right))
+    check(np.matmul, a, b)
+    check(np.matmul, b.T, a.T)
+
+
+def test_a_subnormal_beside_a_large_value_overflows_nothing():
+    vector = np.float32([1e-44, 2.0**118] * 64)
+    check(np.matmul, np.full((300, 128), 2, FP8), vector)
+
+
 def test_kernels_read_every_code(spec, target):
     rows = np.ones((256, 128), spec.dtype)
     rows[:, 37] = spec.all_codes

@@ -132,6 +132,14 @@ def test_warns_exactly_when_a_finite_number_is_lost(spec, ufunc, rng):
             assert alone and flags_of(ufunc, *inputs[:, [index] * 70]) == alone
 
 
+@pytest.mark.parametrize("ufunc", ARITHMETIC)
+def test_infinities_and_nans_warn_alike_in_vectors(spec, target, ufunc):
+    specials = spec.all_codes[~np.isfinite(spec.values)]
+    others = spec.all_codes[[0, 0x6F, 0xEF]]
+    for a, b in itertools.product(np.concatenate([specials, others]), repeat=2):
+        assert flags_of(ufunc, np.full(70, a), np.full(70, b)) == flags_of(ufunc, a, b), (a, b)
+
+
 @pytest.mark.parametrize("ufunc", [*ARITHMETIC, np.power, np.less])
 def test_every_path_gives_the_same_bits(spec, target, ufunc):
     a, b = all_pairs(spec)
