@@ -22,17 +22,28 @@ enum {
     F8_STOCHASTIC,
 };
 
+// Where a bfloat16's 7 bits of fraction lead, and its exponent; loops/usual_codes.h explains both.
+typedef struct {
+    uint8_t coarse[128], fine[128];
+} f8_fractions;
+
+typedef struct {
+    f8_fractions fractions;
+    uint8_t coarse[64], fine[64], subnormals[256];
+} f8_rounding_tables;
+
 typedef struct {
     bool powers_of_two; // no sign, mantissa or zero: only `largest` and the tables apply
     bool signed_zero;
     uint8_t rounding;
     bool always_overflows; // even where rounding toward zero would stop at the largest value
     uint8_t mantissa_bits;
-    uint8_t least_exponent;     // float32's exponent field for the least normal value
-    uint8_t largest;            // the code of the largest finite value
-    uint8_t special_codes[16];  // the magnitude written for each kind of special input
-    uint8_t special_status[16]; // and the status that it reports
-    uint16_t *remembered;       // for the scalar target: 2^16 zeros at first; see encode.h
+    uint8_t least_exponent;           // float32's exponent field for the least normal value
+    uint8_t largest;                  // the code of the largest finite value
+    uint8_t special_codes[16];        // the magnitude written for each kind of special input
+    uint8_t special_status[16];       // and the status that it reports
+    uint16_t *remembered;             // for the scalar target: 2^16 zeros at first; see encode.h
+    const f8_rounding_tables *tables; // of a signed format
 } f8_encoding;
 
 // A float laid out as in IEEE 754, or an integer if `infinity` is 0.
@@ -169,12 +180,22 @@ typedef struct {
     bool upward;             // for powers of two
 } f8_scale_rule;
 
+// The fractions of the quotients by one scale.
+typedef struct {
+    f8_fractions fractions;
+    uint32_t scale; // as bits, or 0 at first
+    char padding[60];
+} f8_quotients;
+
 typedef struct {
     const f8_encoding *encoding; // if the kernel writes codes
     size_t ahead;                // the bytes from a value to one that will soon be measured
     size_t sharing;              // as in f8_scaled, if the kernel writes codes
     bool lifts;                  // as in f8_scaled
     bool shifts;                 // whether the scales are powers of two, and F8_USUAL_SCALES
+    // NULL, or room for a target with quick tables to remember those of the first blocks of a call.
+    f8_quotients *remembered;
+    size_t remembered_count;
 } f8_division;
 
 typedef struct {

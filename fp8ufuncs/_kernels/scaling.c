@@ -1,5 +1,6 @@
 #include "scaling.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "flags.h"
@@ -9,6 +10,7 @@ enum {
     TILE_VALUES = 8192,           // of one line, measured at a time, unless a block has more
     MOST_FETCHED_AHEAD = 1 << 19, // values
     MOST_BLOCKS = 1024,           // in a tile
+    FEWEST_FOR_A_TABLE = 512,     // items in a block
 };
 
 // Of lines that have `columns` values, of which the last block may have fewer than the others.
@@ -86,6 +88,7 @@ typedef struct {
     f8_stream stream;
     const char *first_code;
     f8_division division;
+    f8_quotients *remembered;
 } encoder;
 
 static unsigned encode_stretch(const f8_stretch *items, void *context) {
@@ -95,6 +98,7 @@ static unsigned encode_stretch(const f8_stretch *items, void *context) {
     self->divide.operands[1] = items->scales;
     self->division.lifts = items->range == F8_TINY_SCALES;
     self->division.shifts = self->chose_powers && items->range == F8_USUAL_SCALES;
+    self->division.remembered = items->range == F8_USUAL_SCALES ? self->remembered : NULL;
     if (self->is_fused) {
         self->divide.operands[2] = items->codes;
         self->division.sharing = items->sharing;
@@ -128,50 +132,70 @@ typedef struct {
     f8_stream stream;
 } quantization;
 
-static unsigned quantize_part(const f8_blocked_array *array, size_t first, void *task) {
-    const f8_quantizer *quantizer = ((quantization *)task)->quantizer;
-    bool chooses = ((quantization *)task)->chooses;
-    f8_stream stream = ((quantization *)task)->stream;
-    stream.first_index += first;
-    _Alignas(WIDEST_VECTOR) char quotients[8 * F8_STRETCH];
+// Each tile is measured, and then encoded while it is in the cache.
+static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_division *division) {
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
-    size_t quotient_width = larger(array->width, 4);
-    bool fuses = quantizer->quantize != F8_KERNEL_COUNT && f8_current_target()->lanes > 1;
-    encoder context = {
-        .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
-        .encode = quantizer->encode,
-        .is_fused = fuses,
-        .chose_powers = chooses && quantizer->rule.dropped_bits == 23,
-        .stream = stream,
-        .first_code = array->codes,
-        .division = {quantizer->encode.parameters, F8_STRETCH},
-    };
-    context.divide.operands[2] = context.encode.operands[0] =
-        (f8_operand){quotients, quotient_width, quotient_width};
-    if (!chooses)
-        return f8_visit_all(array, encode_stretch, &context, fuses);
-
+    const f8_blocked_array *array = walk->array;
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
-    f8_walk self;
     f8_band each;
-    f8_start_walk(&self, array, encode_stretch, &context, fuses);
     for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
         f8_find_band(array, index, &each);
         size_t width = tile_width(array, &each);
         size_t tile_values = smaller(width, columns) * each.lines;
-        context.division.ahead = tile_values <= MOST_FETCHED_AHEAD
-                                     ? larger(tile_values * array->width, F8_STRETCH)
-                                     : F8_STRETCH;
+        division->ahead = tile_values <= MOST_FETCHED_AHEAD
+                              ? larger(tile_values * array->width, F8_STRETCH)
+                              : F8_STRETCH;
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
             memset(peaks, 0, blocks * array->width);
             measure_columns(array, quantizer, &each, begin, end, peaks);
             choose(quantizer, peaks, array->width,
                    array->scales + each.first_scale + begin / length, blocks);
-            f8_visit_columns(&self, &each, begin, end);
+            f8_visit_columns(walk, &each, begin, end);
         }
     }
-    return f8_end_walk(&self);
+}
+
+// How many tables of quotients would be used again and again, or 0 if making them would not pay.
+static size_t tables_wanted(const f8_blocked_array *array, const f8_quantizer *quantizer) {
+    size_t length = array->block[array->axes - 1];
+    if (quantizer->quantize != F8_QUANTIZE_BFLOAT16 || length % WIDEST_VECTOR)
+        return 0;
+    f8_band first;
+    f8_find_band(array, 0, &first);
+    size_t blocks = (array->shape[array->axes - 1] - 1) / length + 1;
+    if (first.lines > 1 && first.lines * length >= FEWEST_FOR_A_TABLE && blocks <= MOST_BLOCKS)
+        return blocks;
+    return length >= FEWEST_FOR_A_TABLE;
+}
+
+static unsigned quantize_part(const f8_blocked_array *array, size_t first, void *whole) {
+    const quantization *task = whole;
+    const f8_quantizer *quantizer = task->quantizer;
+    _Alignas(WIDEST_VECTOR) char quotients[8 * F8_STRETCH];
+    size_t quotient_width = larger(array->width, 4), tables = tables_wanted(array, quantizer);
+    bool fuses = quantizer->quantize != F8_KERNEL_COUNT && f8_current_target()->lanes > 1;
+    char *room = tables ? calloc(tables + 1, sizeof(f8_quotients)) : NULL; // the work needs none
+    encoder context = {
+        .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
+        .encode = quantizer->encode,
+        .is_fused = fuses,
+        .chose_powers = task->chooses && quantizer->rule.dropped_bits == 23,
+        .stream = {task->stream.key, task->stream.first_index + first},
+        .first_code = array->codes,
+        .division = {quantizer->encode.parameters, F8_STRETCH, .remembered_count = tables},
+        .remembered = room ? (f8_quotients *)(room + (0 - (uintptr_t)room) % WIDEST_VECTOR) : NULL,
+    };
+    context.divide.operands[2] = context.encode.operands[0] =
+        (f8_operand){quotients, quotient_width, quotient_width};
+    f8_walk walk;
+    f8_start_walk(&walk, array, encode_stretch, &context, fuses);
+    if (task->chooses)
+        choose_and_encode(&walk, quantizer, &context.division);
+    else
+        f8_visit_bands(&walk);
+    free(room);
+    return f8_end_walk(&walk);
 }
 
 void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,

@@ -32,3 +32,4 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewLikeArray(PyArrayObject *, NPY_ORDER, PyArray_Descr *stolen, int subok)
+    object PyArray_Scalar(void *, PyArray_Descr *, void *base)

@@ -24,12 +24,16 @@ cdef extern from "job.h" nogil:
     ctypedef enum f8_conversion:
         F8_AS_IS, F8_RANDOM_BITS
 
+    ctypedef struct f8_rounding_tables:
+        pass
+
     ctypedef struct f8_encoding:
         bint powers_of_two, signed_zero
         uint8_t rounding
         bint always_overflows
         uint8_t mantissa_bits, least_exponent, largest, special_codes[16], special_status[16]
         uint16_t *remembered
+        const f8_rounding_tables *tables
 
     ctypedef struct f8_source:
         size_t width
@@ -141,6 +145,9 @@ cdef extern from "scaling.h" nogil:
         uint64_t infinity
         f8_scale_rule rule
         f8_job encode
+
+cdef extern from "rounding_tables.h" nogil:
+    void f8_tabulate_rounding(f8_rounding_tables *tables, int mantissa_bits)
 
 cdef extern from "subnormals.h" nogil:
     const double F8_LIFT

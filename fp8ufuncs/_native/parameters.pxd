@@ -1,6 +1,13 @@
 from libc.stdint cimport uint8_t, uint16_t, uint64_t
 
-from .kernels cimport f8_decoding, f8_encoding, f8_ranking, f8_table, f8_wide_ranking
+from .kernels cimport (
+    f8_decoding,
+    f8_encoding,
+    f8_ranking,
+    f8_rounding_tables,
+    f8_table,
+    f8_wide_ranking,
+)
 
 
 cdef class Parameters:
@@ -10,6 +17,7 @@ cdef class Parameters:
 
 cdef class Encoding(Parameters):
     cdef f8_encoding fields
+    cdef f8_rounding_tables tables
     cdef int encode(self, const double *values, uint8_t *codes, size_t count) except -1 nogil
 
 

@@ -20,6 +20,7 @@ from .kernels cimport (
     f8_set_status,
     f8_source,
     f8_summation,
+    f8_tabulate_rounding,
 )
 from .numpy_api cimport PyArrayObject
 
@@ -55,7 +56,8 @@ cdef class Encoding(Parameters):
         self.fields.always_overflows = mode.overflow == "raise"
         self.fields.mantissa_bits = format.mantissa_bits
         self.fields.least_exponent = 127 + format.least_exponent
-        self.fields.largest = format.largest_code
+        self.fields.largest, self.fields.tables = format.largest_code, &self.tables
+        f8_tabulate_rounding(&self.tables, format.mantissa_bits)
         too_large = format.largest_code + (not mode.saturates)
         infinite = format.largest_code + (mode.overflow != "saturate")
         fill(self.fields.special_codes, 16, [too_large, infinite, nan_code or format.nan_code])

@@ -51,9 +51,7 @@ def quick_sum(q: Any) -> np.float64 | None:
     """The sum of a small, finite fp8 array, where `exact_sums` would double the time."""
     if type(q) is np.ndarray and q.size < 2**_QUICK_COUNT_BITS and (fmt := format_of(q.dtype)):
         tally, unit = _quick_plan(fmt)
-        totals = tally.grand_totals(q)
-        if len(totals) == _SPECIALS + 1 and not (totals[0] or totals[1] or totals[2]):
-            return np.float64(totals[_SPECIALS] * unit)
+        return tally.finite_sum(q, unit)
     return None
 
 

@@ -15,7 +15,13 @@ from .._native.kernels cimport (
     f8_summation,
     f8_summed_rows,
 )
-from .._native.numpy_api cimport NPY_NO_CASTING, PyArrayObject, import_numpy, npy_intp
+from .._native.numpy_api cimport (
+    NPY_NO_CASTING,
+    PyArray_Descr,
+    PyArrayObject,
+    import_numpy,
+    npy_intp,
+)
 from .._native.parameters cimport Parameters
 
 import numpy as np
@@ -101,7 +107,10 @@ cdef class Tally:
         """For each total, a flat array with an item for each row."""
         cdef Rows rows = rows_of(codes)
         totals = zeros((self.total_count, rows.count), int64)
-        cdef int64_t *first = <int64_t *>it.PyArray_BYTES(<PyArrayObject *>totals)
+        self.add_rows(rows, <int64_t *>it.PyArray_BYTES(<PyArrayObject *>totals))
+        return totals
+
+    cdef void add_rows(self, Rows rows, int64_t *totals) noexcept:
         cdef Kernel kernel = vector_kernel(F8_SUM_EXACTLY, rows.length)
         cdef f8_summed_rows summed
         cdef char *operands[2]
@@ -109,14 +118,27 @@ cdef class Tally:
         with nogil:
             if kernel and self.summation is not None and rows.length < FEWEST_FOR_THREADS:
                 summed = self.summed_rows(rows.count, rows.stride)
-                operands[:] = [rows.first, <char *>first]
+                operands[:] = [rows.first, <char *>totals]
                 kernel(&summed, operands, rows.length)
             else:
                 for row in range(rows.count):
                     self.add_run(
-                        rows.first + row * rows.stride, 1, rows.length, first + row, 0, rows.count
+                        rows.first + row * rows.stride, 1, rows.length, totals + row, 0, rows.count
                     )
-        return totals
+
+    def finite_sum(self, codes, double unit):
+        """The total of finite values times `unit`, or None if there is any other total."""
+        assert isinstance(codes, ndarray)
+        cdef PyArrayObject *array = <PyArrayObject *>codes
+        if self.total_count != F8_SUM_RESULTS or not it.PyArray_ISONESEGMENT(array):
+            return None
+        cdef int64_t[4] found = [0, 0, 0, 0]
+        cdef npy_intp count = it.PyArray_SIZE(array)
+        self.add_rows(Rows(it.PyArray_BYTES(array), 1, count, count), found)
+        cdef double total = found[F8_FINITE_SUM] * unit
+        if found[0] or found[1] or found[2]:
+            return None
+        return it.PyArray_Scalar(&total, <PyArray_Descr *>float64, NULL)
 
     def finite_row_sums(self, codes, double unit):
         """Each row's total of finite values times `unit`, or None if there is any other total."""

@@ -8,6 +8,7 @@
 
 #include "job.h"
 #include "product.h"
+#include "rounding_tables.h"
 #include "runtime.h"
 #include "scaling.h"
 
@@ -52,6 +53,8 @@ static void fill_items(char *array, size_t width, bool shuffled) {
 static f8_encoding encoding_for(int round) {
     static const uint8_t least_exponents[] = {112, 113, 117, 120, 121, 125};
     static uint16_t remembered[ROUNDS][1 << 16];
+    static f8_rounding_tables tables[3];
+    f8_tabulate_rounding(&tables[round / 8], 2 + round / 8);
     bool powers_of_two = round == ROUNDS - 1, signed_zero = round / 6 % 2;
     uint8_t largest = powers_of_two ? 254 : signed_zero ? 126 - round % 16 : 127;
     uint8_t nan = powers_of_two ? 255 : signed_zero ? 127 : 128, beyond = largest + (round % 5 > 0);
@@ -66,6 +69,7 @@ static f8_encoding encoding_for(int round) {
         .special_codes = {beyond, beyond, nan},
         .special_status = {round & F8_OVERFLOW, round & F8_INVALID},
         .remembered = remembered[round],
+        .tables = &tables[round / 8],
     };
 }
 

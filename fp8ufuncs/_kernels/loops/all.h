@@ -9,7 +9,7 @@
 #include "look_up.h"
 #include "packed.h"
 #include "peaks.h"
-#include "quotients.h"
+#include "quantize.h"
 #include "ranks.h"
 #include "scaled.h"
 #include "scales.h"

@@ -5,7 +5,7 @@
 #include "../flags.h"
 #include "addition.h"
 #include "decode.h"
-#include "encode.h"
+#include "rounding.h"
 
 typedef f32v float_operator(f32v a, f32v b);
 
@@ -41,7 +41,7 @@ INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *ope
 DEFINE_ARITHMETIC(multiply, *)
 DEFINE_ARITHMETIC(divide, /)
 
-#if QUICK_TABLES && LANES > 1
+#ifdef QUICK_TABLES
 static unsigned add(const void *parameters, char *const *operands, size_t count) {
     return add_by_tables(parameters, 0, operands, count);
 }

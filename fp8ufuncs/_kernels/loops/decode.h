@@ -15,7 +15,7 @@ INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v midd
 INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
 #if LANES == 1
     return (top_bytes){(u8v)decoding->values[codes], (u8v)(decoding->values[codes] >> 8)};
-#elif QUICK_TABLES
+#elif defined(QUICK_TABLES)
     top_bytes top = {look_up128(decoding->magnitudes[0], codes),
                      look_up128(decoding->magnitudes[1], codes) | (codes & 0x80)};
     if (decoding->special_mask < 0x80)

@@ -2,7 +2,7 @@
 // top 31 of its random bits, carry.
 #pragma once
 
-#include "encode.h"
+#include "rounding.h"
 
 // A Weyl sequence through the two multiplications of MurmurHash3's finaliser. Each step can be
 // undone, so over all keys an item's bits are exactly uniform. Users' seeds depend on every detail.
@@ -50,8 +50,8 @@ INLINE u16v dither_half(const f8_encoding *encoding, read_function *read, const 
             u8v magnitudes =                                                                       \
                 clamp_unsigned(dither_half(&encoding, read_##type, values, noise, 0),              \
                                dither_half(&encoding, read_##type, values, noise, 1));             \
-            u16v a = narrow_quarters(read_##type, values, 0),                                      \
-                 b = narrow_quarters(read_##type, values, 1);                                      \
+            u16v a = NARROW_QUARTERS(read_##type, values, 0),                                      \
+                 b = NARROW_QUARTERS(read_##type, values, 1);                                      \
             store8(codes, 0,                                                                       \
                    from_woven_order(finish_codes(&encoding, magnitudes, a, b, &status)));          \
         }                                                                                          \

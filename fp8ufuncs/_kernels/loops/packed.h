@@ -3,8 +3,8 @@
 #pragma once
 
 #include "decode.h"
-#include "encode.h"
 #include "look_up.h"
+#include "rounding.h"
 
 // The 16 bits of each word that start at its shift.
 INLINE u16v selected_fields(const char *words, const char *shifts, int half) {

@@ -11,18 +11,18 @@ INLINE u16v round_to_odd(u32v a, u32v b) {
     return weave32(a, b, 1) | min16(weave32(a, b, 0), splat16(1));
 }
 
-INLINE u16v narrow_quarters(read_function *read, const char *step, int half) {
-    return round_to_odd(read(step, 2 * half), read(step, 2 * half + 1));
-}
+// A macro, because at -Og GCC cannot inline through two function pointers.
+#define NARROW_QUARTERS(read, step, half)                                                          \
+    round_to_odd(read(step, 2 * (half)), read(step, 2 * (half) + 1))
 
 INLINE u16v narrow_bfloat16(const char *step, int half) { return load16(step, half); }
 
 INLINE u16v narrow_float32(const char *step, int half) {
-    return narrow_quarters(read_float32, step, half);
+    return NARROW_QUARTERS(read_float32, step, half);
 }
 
 INLINE u16v narrow_float16(const char *step, int half) {
-    return narrow_quarters(read_float16, step, half);
+    return NARROW_QUARTERS(read_float16, step, half);
 }
 
 // A float32 that rounds as the float64 does. Finite stays finite, and non-zero stays non-zero.
@@ -41,5 +41,5 @@ INLINE u32v float32_from_float64(const char *step, int quarter) {
 }
 
 INLINE u16v narrow_float64(const char *step, int half) {
-    return narrow_quarters(float32_from_float64, step, half);
+    return NARROW_QUARTERS(float32_from_float64, step, half);
 }

@@ -14,19 +14,15 @@ INLINE step_scales first_scales(const char *start, bool shared, size_t sharing) 
     return (step_scales){start, shared, sharing, 0, shared && sharing < LANES ? 4 : 0};
 }
 
-INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
-    if (!scales.shared)
-        return as_float(load32(scales.start, quarter));
-    uint32_t scale;
-    memcpy(&scale, scales.start + quarter / 2 * scales.second_half, sizeof scale);
-    return as_float(splat32(scale));
+INLINE uint32_t shared_scale(step_scales scales, int half) {
+    uint32_t bits;
+    memcpy(&bits, scales.start + half * scales.second_half, sizeof bits);
+    return bits;
 }
 
-// Its high 16 bits, on a little-endian CPU.
-INLINE u16v top_of_shared_scale(step_scales scales, int half) {
-    uint16_t top;
-    memcpy(&top, scales.start + half * scales.second_half + 2, sizeof top);
-    return splat16(top);
+INLINE f32v scale_of_quarter(step_scales scales, int quarter) {
+    return as_float(scales.shared ? splat32(shared_scale(scales, quarter / 2))
+                                  : load32(scales.start, quarter));
 }
 
 INLINE void next_scales(step_scales *scales) {

@@ -1,6 +1,5 @@
 // The primitives of scalar.h on AVX2 with F16C and FMA.
 #define LANES 32
-#define QUICK_TABLES 0
 #include "vector.h"
 
 typedef __m256i mask8;

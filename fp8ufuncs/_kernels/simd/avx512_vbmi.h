@@ -1,7 +1,10 @@
 // AVX-512 with VBMI, which permutes the bytes of two whole vectors in one instruction.
-#define QUICK_TABLES 1
+#define QUICK_TABLES
 #include "avx512.h"
 
+INLINE u8v look_up64(const uint8_t *table, u8v index) {
+    return (u8v)_mm512_permutexvar_epi8(M(index), _mm512_loadu_si512(table));
+}
 INLINE u8v look_up128(const uint8_t *table, u8v index) {
     return (u8v)_mm512_permutex2var_epi8(_mm512_loadu_si512(table), M(index),
                                          _mm512_loadu_si512(table + 64));
@@ -23,4 +26,15 @@ INLINE u8v to_woven_order(u8v v) {
 INLINE u8v from_woven_order(u8v v) {
     const u8v order = {QUARTER(0), QUARTER(1), QUARTER(8), QUARTER(9)};
     return (u8v)_mm512_permutexvar_epi8(M(order), M(v));
+}
+
+// The low or the high byte of each lane of the halves `a` and `b`, in the order of memory.
+#define EVERY_FOURTH(n) n, n + 4, n + 8, n + 12
+#define SIXTEEN(n) EVERY_FOURTH(n), EVERY_FOURTH(n + 16), EVERY_FOURTH(n + 32), EVERY_FOURTH(n + 48)
+#define EVENS(n) EVERY_OTHER(n), EVERY_OTHER(n + 8), EVERY_OTHER(n + 16), EVERY_OTHER(n + 24)
+INLINE u8v split16(u16v a, u16v b, int high, bool are_woven) {
+    const u8v woven = {SIXTEEN(0), SIXTEEN(2), SIXTEEN(64), SIXTEEN(66)};
+    const u8v plain = {EVENS(0), EVENS(32), EVENS(64), EVENS(96)};
+    return (u8v)_mm512_permutex2var_epi8(M(a), M((are_woven ? woven : plain) + (uint8_t)high),
+                                         M(b));
 }

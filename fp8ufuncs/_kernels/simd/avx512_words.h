@@ -1,5 +1,4 @@
 // AVX-512 without VBMI, which can permute nothing smaller than 16 bits across a whole vector.
-#define QUICK_TABLES 0
 #include "avx512.h"
 
 // The pair of entries around each one that is wanted.

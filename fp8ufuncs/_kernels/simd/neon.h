@@ -1,6 +1,5 @@
 // The primitives of scalar.h on AArch64 NEON.
 #define LANES 16
-#define QUICK_TABLES 0
 #include "vector.h"
 
 typedef uint8x16_t mask8;

@@ -10,7 +10,6 @@
 #include <string.h>
 
 #define LANES 1
-#define QUICK_TABLES 1 // whether a lookup in 128 entries costs as little as a few additions
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8") // marks a loop that compilers would leave rolled
@@ -137,5 +136,10 @@ INLINE u32v widen_float16(u16v v, int half) {
     return bits | (u32v)(v & 0x8000) << 16;
 }
 
-// A target may also define NARROW_TO_FLOAT16(v, rounding), an instruction that gives half a vector
-// of float16 values. `rounding` is a constant of x86.
+// A target may also define these:
+//
+// NARROW_TO_FLOAT16(v, rounding) is an instruction that gives half a vector of float16 values.
+// `rounding` is a constant of x86.
+//
+// QUICK_TABLES says that `look_up128` costs about as much as an addition. Such a target also has
+// `look_up64`, and `split16`, which avx512_vbmi.h explains.
