@@ -7,7 +7,7 @@
 #include "runtime.h"
 
 enum {
-    TILE_VALUES = 8192,           // of one line, measured at a time, unless a block has more
+    TILE_VALUES = 32768,          // of one line, measured at a time, unless a block has more
     MOST_FETCHED_AHEAD = 1 << 19, // values
     MOST_BLOCKS = 1024,           // in a tile
     FEWEST_FOR_A_TABLE = 512,     // items in a block

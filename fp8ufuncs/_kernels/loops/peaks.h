@@ -7,7 +7,9 @@
 
 #include "lanes.h"
 
-enum { SLOT_ROOM = 4096 }; // in bytes
+// In bytes. Fetching so far ahead keeps the memory busy while `quantize` measures what is in the
+// cache.
+enum { SLOT_ROOM = 4096, MEASURE_AHEAD = 16384 };
 
 INLINE u8v magnitudes8(const f8_blocks *blocks, u8v codes) {
     return select8(less8(splat8(blocks->pivot), codes), codes - 128, codes);
@@ -32,17 +34,19 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
         for (size_t line = 0; line < blocks->lines; line++, values += blocks->line_step)           \
             for (size_t i = 0; i < count; i++) {                                                   \
                 const char *block = values + i * blocks->block_step;                               \
-                prefetch(block + last, FETCH_AHEAD);                                               \
+                prefetch(block + last, MEASURE_AHEAD);                                             \
                 u##n##v best = ranks##n(blocks, block + last),                                     \
                         others = line ? load##n(slots + i * vector, 0) : best;                     \
                 size_t at = 0;                                                                     \
                 for (; at + vector < last; at += 2 * vector) {                                     \
-                    prefetch_step(block + at, 2);                                                  \
+                    prefetch(block + at, MEASURE_AHEAD);                                           \
+                    if (vector == WIDEST_VECTOR)                                                   \
+                        prefetch(block + at + vector, MEASURE_AHEAD);                              \
                     best = max##n(best, ranks##n(blocks, block + at));                             \
                     others = max##n(others, ranks##n(blocks, block + at + vector));                \
                 }                                                                                  \
                 if (at < last) {                                                                   \
-                    prefetch(block + at, FETCH_AHEAD);                                             \
+                    prefetch(block + at, MEASURE_AHEAD);                                           \
                     best = max##n(best, ranks##n(blocks, block + at));                             \
                 }                                                                                  \
                 store##n(slots + i * vector, 0, max##n(best, others));                             \
@@ -59,12 +63,12 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
                 u##n##v best[4];                                                                   \
                 EACH_QUARTER {                                                                     \
                     starts[q] = values + smaller(i + q, count - 1) * blocks->block_step;           \
-                    prefetch(starts[q] + last, FETCH_AHEAD);                                       \
+                    prefetch(starts[q] + last, MEASURE_AHEAD);                                     \
                     best[q] = ranks##n(blocks, starts[q] + last);                                  \
                 }                                                                                  \
                 for (size_t at = 0; at < last; at += vector)                                       \
                     EACH_QUARTER {                                                                 \
-                        prefetch(starts[q] + at, FETCH_AHEAD);                                     \
+                        prefetch(starts[q] + at, MEASURE_AHEAD);                                   \
                         best[q] = max##n(best[q], ranks##n(blocks, starts[q] + at));               \
                     }                                                                              \
                 u##n##v all = FOLD(n, FOLD(n, best[0], best[1]), FOLD(n, best[2], best[3]));       \

@@ -40,8 +40,8 @@ INLINE size_t by_division(work_left work, read_function *read, bool lifts) {
         u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
         if (i + LANES < work.count) {
             next_scales(&later);
-            divide_step(read, unweaves, work.values + (i + LANES) * work.width,
-                        later, lifts, quotients);
+            divide_step(read, unweaves, work.values + (i + LANES) * work.width, later, lifts,
+                        quotients);
         }
         if (finish_step(work, ahead, i, usual_codes(&by, a, b, !unweaves, UNDIVIDED, true)) ||
             (i += LANES) == work.count)

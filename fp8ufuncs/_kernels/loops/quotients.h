@@ -14,8 +14,8 @@ INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
 }
 
 // With the values' signs. These may be Inf for a finite value, or for a NaN if it `lifts`.
-INLINE void divide_step(read_function *read, bool unweaves, const char *values, step_scales scales, bool lifts,
-                        u32v *quotients) {
+INLINE void divide_step(read_function *read, bool unweaves, const char *values, step_scales scales,
+                        bool lifts, u32v *quotients) {
     u32v bits[4];
     EACH_QUARTER bits[q] = unweaves ? unweave_bfloat16(values, q) : read(values, q);
     if (lifts) {
@@ -47,7 +47,8 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_two_steps(values + width * i, width, ahead);
         u32v quotients[4];
-        divide_step(read, false, values + width * i, (step_scales){scales + 4 * i}, lifts, quotients);
+        divide_step(read, false, values + width * i, (step_scales){scales + 4 * i}, lifts,
+                    quotients);
         keep_kinds(read, values + width * i, quotients);
         EACH_QUARTER store32(results + 4 * i, q, quotients[q]);
     }
