@@ -13,14 +13,14 @@ COLUMNS, ROWS, ROUNDS = 4096, 2**17, 5  # 2.1 GB of float32
 QUANTIZE = [sys.executable, "-m", "fp8ufuncs", "quantize"]
 
 
-def write(path: Path, rows: int, *, fortran_order: bool = False) -> Path:
-    """Past ROWS the file is sparse, so it reads as zeros."""
+def write(path: Path, rows: int, columns: int = COLUMNS, *, fortran_order: bool = False) -> Path:
+    """Past 2.1 GB the file is sparse, so it reads as zeros."""
     part = np.random.default_rng(0).standard_normal((256, COLUMNS), np.float32)
-    header = {"descr": "<f4", "fortran_order": fortran_order, "shape": (rows, COLUMNS)}
+    header = {"descr": "<f4", "fortran_order": fortran_order, "shape": (rows, columns)}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        end = file.tell() + 4 * rows * COLUMNS
-        for _ in range(min(rows, ROWS) // len(part)):
+        end = file.tell() + 4 * rows * columns
+        for _ in range(min(rows * columns, ROWS * COLUMNS) // part.size):
             file.write(part)
         file.truncate(end)
     return path
@@ -60,4 +60,6 @@ with tempfile.TemporaryDirectory() as folder:
     print("| Job | Time | `cp` | Ratio | Memory | Memory at 21 GB |\n" + "| --- " * 6 + "|")
     for scale in ("row", "tensor", "block:128x128", "mx"):
         measure(f"`--scale {scale}`", source, large, tiny, scale)
-    measure("Fortran order", write(source, ROWS, fortran_order=True), None, tiny, "row")
+    for shape in ((ROWS, COLUMNS), (COLUMNS, ROWS)):
+        write(source, *shape, fortran_order=True)
+        measure("Fortran order, {:,} x {:,}".format(*shape), source, None, tiny, "row")

@@ -82,6 +82,8 @@ def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
             partial(f8.quantize, x, ours, axis=1 - axis),
             partial(recipe, x, axis, theirs),
         )
+        pairs["f8.sum"] = (partial(f8.sum, q, axis), pairs["sum"][1])
+        pairs["f8.absmax"] = (partial(f8.absmax, q, axis), lambda: np.abs(m).max(axis))
         pairs["dequantize"] = (
             qa.dequantize,
             lambda: qa.codes.view(theirs).astype(np.float32) * qa.scales,
@@ -106,6 +108,7 @@ def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
             calls["quantize"] = lambda: (
                 (wide / (wide.abs().amax(axis, True) / top)).clamp(-top, top).to(kind)
             )
+            calls["f8.sum"], calls["f8.absmax"] = calls["sum"], lambda: t.float().abs().amax(axis)
             calls["dequantize"] = lambda: codes.float() * scales
         for name, call in calls.items():
             found[name]["torch"] = call

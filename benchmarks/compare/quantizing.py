@@ -56,8 +56,8 @@ def by_rows() -> Case:
     return Case("quantize float32 by rows", LARGE, calls, calls["ml_dtypes"], goals, 32)
 
 
-def by_any_blocks(wide: np.dtype, name: str) -> Case:
-    x, options = normal(LARGE).reshape(SIDE, SIDE).astype(wide), SCALES[name]
+def by_any_blocks(wide: np.dtype, name: str, columns: int = SIDE) -> Case:
+    x, options = normal(LARGE).reshape(-1, columns).astype(wide), SCALES[name]
     calls = {
         OURS: partial(codes, x, **options),
         UINT8: partial(x.view(f"u{x.itemsize}").astype, np.uint8),
@@ -66,7 +66,8 @@ def by_any_blocks(wide: np.dtype, name: str) -> Case:
     def expected() -> np.ndarray:
         return np.clip(x / each_scale(f8.quantize(x, FP8, **options)), -448, 448).astype(ML_FP8)
 
-    return Case(f"quantize {wide} by {name}", LARGE, calls, expected, (Goal(0.8, (UINT8,)),))
+    work = f"quantize {wide} by {name}" + f", {columns:,} columns" * (columns != SIDE)
+    return Case(work, LARGE, calls, expected, (Goal(0.8, (UINT8,)),))
 
 
 def small_array() -> Case:
@@ -111,6 +112,8 @@ def all_cases() -> Iterator[Case]:
     for wide, name in itertools.product(map(np.dtype, ("float32", "bfloat16")), SCALES):
         if (wide, name) != (np.float32, "rows"):  # `by_rows` has that, with the peers
             yield by_any_blocks(wide, name)
+    for columns in (512, 16384):  # a band of 128 rows then has 256 KiB, and 8 MiB
+        yield by_any_blocks(np.dtype(np.float32), "128 x 128 tiles", columns)
     yield error_report()
     for name in ("rows", "128 x 128 tiles"):
         yield from uses(name)

@@ -9,11 +9,15 @@ from matplotlib.figure import Figure
 
 import fp8ufuncs as f8
 
-from .inputs import PEERS, SMALL
+from .inputs import LARGE, PEERS, SMALL
 from .timing import OURS, Goal, Result
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEADER = ["Work", "Values", OURS, *PEERS, "Other", "Ratio (goal)"]
+CHARTED = {
+    SMALL: ["float32 to fp8", "fp8 to float32", "max", "f8.sum"],
+    LARGE: ["float32 to fp8", "fp8 to float32", "max", "quantize float32 by rows"],
+}
 
 
 def table(lines: list[list[str]]) -> str:
@@ -55,17 +59,20 @@ def machine() -> str:
 
 
 def draw(results: list[Result]) -> None:
-    shown = [each for each in results if each.size == SMALL and "NumKong" in each.seconds]
-    figure = Figure(figsize=(3.2 * len(shown), 2.4), layout="constrained")
-    for axes, result in zip(figure.subplots(1, len(shown)), shown, strict=True):
-        names = [name for name in (OURS, *PEERS) if name in result.seconds]
-        colours = ["#1f6fb2" if name == OURS else "#a9b1b8" for name in names]
-        bars = axes.barh(names, [result.speed(name) for name in names], color=colours)
-        axes.bar_label(bars, fmt="%.3g", padding=3)
-        axes.invert_yaxis()
-        axes.set(title=result.name, xticks=[], xmargin=0.25)
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.supxlabel(f"Billions of values a second, one thread, {SMALL:,} values", size="medium")
+    found = {(each.name, each.size): each for each in results}
+    figure = Figure(figsize=(3.2 * 4, 4.8), layout="constrained")
+    for part, (size, works) in zip(figure.subfigures(len(CHARTED)), CHARTED.items(), strict=True):
+        part.suptitle(f"{size:,} values", weight="bold")
+        for axes, work in zip(part.subplots(1, len(works)), works, strict=True):
+            result = found[work, size]
+            names = [name for name in (OURS, *PEERS) if name in result.seconds]
+            colours = ["#1f6fb2" if name == OURS else "#a9b1b8" for name in names]
+            bars = axes.barh(names, [result.speed(name) for name in names], color=colours)
+            axes.bar_label(bars, fmt="%.3g", padding=3)
+            axes.invert_yaxis()
+            axes.set(title=work, xticks=[], xmargin=0.25)
+            axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.supxlabel("Billions of values a second, on one thread", size="medium")
     figure.savefig(DOCS / "performance.png", dpi=100)
 
 

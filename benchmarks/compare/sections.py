@@ -1,16 +1,19 @@
 """The cases of each table in docs/performance.md."""
 
+import statistics
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 import numkong
+import numpy as np
 
 import fp8ufuncs as f8
 
 from . import cases, cliffs, computing, growth, quantizing, report
 from .inputs import LARGE, PEERS, SMALL
-from .timing import OURS, Case, Goal, Result, measure
+from .timing import OURS, Case, Goal, Result, measure, median_ratio, take_turns
 
 ONE_THREAD = "our one thread"
 
@@ -37,13 +40,32 @@ def on_threads(count: int, call: Callable[[], object]) -> object:
 
 
 def two_threads() -> Iterator[Case]:
-    for case in main_cases(LARGE):
+    for case in (*main_cases(LARGE), quantizing.by_any_blocks(np.dtype("bfloat16"), "rows")):
         ours = {
             name: partial(on_threads, n, case.calls[OURS])
             for name, n in [(OURS, 2), (ONE_THREAD, 1)]
         }
         goals = [Goal(1.6, (ONE_THREAD,)), *[Goal(1, ("torch",))] * ("torch" in case.calls)]
         yield against(replace(case, calls=case.calls | ours), *goals)
+
+
+def memory_table() -> list[list[str]]:
+    """What a second thread gains when it is running already, and the work is only to read."""
+    lines = [["NumPy's `max` of", "GB a second on one thread", "On two", "Ratio"]]
+    with ThreadPoolExecutor(1) as pool:
+
+        def in_halves(first: np.ndarray, second: np.ndarray) -> None:
+            other = pool.submit(first.max)
+            second.max()
+            other.result()
+
+        for megabytes in (16, 64, 256):
+            array = np.ones(megabytes << 18, np.uint32)
+            calls = {"one": array.max, "two": partial(in_halves, *np.split(array, 2))}
+            one, two = take_turns(calls).values()
+            speeds = [f"{array.nbytes / statistics.median(each) / 1e9:.1f}" for each in (one, two)]
+            lines.append([f"{megabytes} MiB", *speeds, f"{median_ratio(one, two):.2f}"])
+    return lines
 
 
 def avx2() -> Iterator[Case]:
@@ -77,6 +99,9 @@ def run(section: str, words: list[str]) -> None:
         }
         results = list(timed(source[section](), words))
         text = report.table_of(results)
+        if section == "two-threads":
+            print(limits := report.table(memory_table()))
+            text += f"\n{limits}"
     if not words:
         report.write(section, text)
         if section == "one-thread":

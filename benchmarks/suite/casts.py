@@ -23,9 +23,9 @@ class Casts(OneThread):
 
 class Convert(OneThread):
     params = (
-        ["fp8_e4m3fn", "bfloat16", "int8"],
+        ["fp8_e4m3fn", "bfloat16", "float16", "int8"],
         SIZES,
-        ["nearest_even", "toward_positive", "stochastic"],
+        ["nearest_even", "toward_zero", "toward_positive", "stochastic"],
     )
     param_names = ("dtype", "size", "rounding")
 

@@ -36,6 +36,22 @@ class Operations(OneThread):
         self.operation(self.q)
 
 
+class Rows(OneThread):
+    params = ([4, 16, 32, 1024],)
+    param_names = ("length",)
+
+    def setup(self, length: int) -> None:
+        super().setup()
+        self.x = values(2**16).reshape(-1, length)
+        self.q = self.x.astype(f8.fp8_e4m3fn)
+
+    def time_absmax(self, length: int) -> None:
+        f8.absmax(self.x, 1)
+
+    def time_sum(self, length: int) -> None:
+        f8.sum(self.q, 1)
+
+
 class Products(OneThread):
     params = ([1, 512], ["float32", "fp8_e4m3fn"])
     param_names = ("columns", "other")

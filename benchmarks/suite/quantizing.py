@@ -39,3 +39,43 @@ class Scaled(OneThread):
 
     def time_product(self, *_: object) -> None:
         self.qa @ self.vector
+
+
+class Particular(OneThread):
+    def setup(self) -> None:
+        super().setup()
+        self.small, self.right = values(8 * 64).reshape(8, 64), values(4096 * 256).reshape(-1, 256)
+        self.qa = f8.quantize(values(4096 * 4096).reshape(4096, -1), f8.fp8_e4m3fn, axis=0)
+
+    def time_quantize_8_by_64(self) -> None:
+        f8.quantize(self.small, f8.fp8_e4m3fn, axis=0)
+
+    def time_product_with_256_columns(self) -> None:
+        self.qa @ self.right
+
+
+class Subnormals(OneThread):
+    """The two sizes of values should take about the same time."""
+
+    params = ([1.0, 1e-39],)
+    param_names = ("size_of_values",)
+
+    def setup(self, size: float) -> None:
+        super().setup()
+        self.x = values(512 * 512).reshape(512, 512) * np.float32(size)
+        self.qa, self.vector = f8.quantize(self.x, f8.fp8_e4m3fn, block=(128, 128)), values(512)
+
+    def time_quantize(self, size: float) -> None:
+        f8.quantize(self.x, f8.fp8_e4m3fn, axis=0)
+
+    def time_dequantize(self, size: float) -> None:
+        self.qa.dequantize()
+
+    def time_error_report(self, size: float) -> None:
+        f8.error_report(self.x, self.qa)
+
+    def time_product_with_such_scales(self, size: float) -> None:
+        self.qa @ self.vector
+
+    def time_product_with_such_a_vector(self, size: float) -> None:
+        self.qa.codes @ self.x[0]

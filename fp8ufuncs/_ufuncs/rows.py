@@ -13,6 +13,7 @@ from .extremes import larger_magnitude
 from .tally import row_peaks
 
 _LONG_ROW = 2048  # items, beside which a call costs little
+_FEWEST_FOR_THREADS = 1 << 20
 
 
 def as_rows(array: NDArray[Any], axes: Sequence[int]) -> NDArray[Any] | None:
@@ -33,8 +34,10 @@ def as_rows(array: NDArray[Any], axes: Sequence[int]) -> NDArray[Any] | None:
 def largest_magnitudes(array: NDArray[Any], axes: Sequence[int], nan_wins: bool) -> Any:
     """In C order, but in any shape, and perhaps with their signs."""
     larger = larger_magnitude(nan_wins)
+    if array.size < _LONG_ROW // 8:
+        return larger.reduce(array, tuple(axes))
     rows = as_rows(array, axes)
-    if rows is not None and rows.shape[1] < _LONG_ROW:
+    if rows is not None and rows.shape[1] < _FEWEST_FOR_THREADS:
         peaks = row_peaks(rows, *_ranks(array.dtype, nan_wins))
         return larger(peaks, peaks, out=peaks)  # which gives every NaN the usual bits
     columns = as_rows(array, [axis for axis in range(array.ndim) if axis not in axes])

@@ -4,8 +4,7 @@
 #include "lanes.h"
 
 INLINE u8v status_of(const uint8_t *status, u8v bytes) {
-    return look_up128(status, bytes) &
-           select8(less8(bytes, splat8(128)), splat8(0x0F), splat8(0xF0));
+    return look_up128(status, bytes) & (sign_mask8(bytes) ^ 0x0F);
 }
 
 INLINE unsigned either_half(u8v status) {
