@@ -29,12 +29,12 @@ _SHORTEST_ROW, _SMALL_MATRIX = 256, 1024  # items
 
 @contextmanager
 def in_c_order(stored: Stored, read_runs: ReadRuns, scratch: Path | None) -> Iterator[FlatData]:
-    """A band of rows takes a read from every column. Where those would be short, this makes a copy."""
+    """A band of rows takes a read from every column. If those would be short, it makes a copy."""
     file = _FortranFile(stored, read_runs)
     columns, width = math.prod(stored.shape[1:]), stored.dtype.itemsize
     run = min(_LARGEST_BAND // columns, _LONG_RUN)
     if run >= min(_SHORTEST_RUN, stored.shape[0] * width):
-        yield _Bands(file, max(run // width, 1))
+        yield _Bands(file, min(run // width, stored.shape[0]))
         return
     least = (min(stored.shape[-1], _SHORTEST_ROW), *(1 for _ in stored.shape[1:]))
     box = boxes.grown(least, stored.shape[::-1], boxes.USUAL_BOX)[::-1]
@@ -68,7 +68,7 @@ class _Bands:
         self.shape, self.dtype = file.stored.shape, file.stored.dtype
         self._file, self._rows, self._lock = file, rows, threading.Lock()
         self._size = rows * math.prod(self.shape[1:])
-        # Threads may still want the band before the last. Fresh memory would cost as much as reading.
+        # Threads may still want the band before. Fresh memory would cost as much as reading.
         self._rooms = [np.empty(self._size * self.dtype.itemsize, np.uint8) for _ in range(2)]
         self._bands: dict[int, tuple[int, NDArray[Any]]] = {}
 

@@ -96,7 +96,7 @@ class FlatFile:
     def read(self, items: slice) -> NDArray[Any]:
         data = np.empty((1, (items.stop - items.start) * self.dtype.itemsize), np.uint8)
         self.read_runs([items.start], data)
-        return data[0].view(self._stored.file_dtype).astype(self.dtype, copy=False)
+        return data.ravel().view(self._stored.file_dtype).astype(self.dtype, copy=False)
 
     def read_runs(self, starts: list[int], runs: NDArray[np.uint8]) -> None:
         file, width = self._file, self.dtype.itemsize

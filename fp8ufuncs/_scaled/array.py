@@ -218,12 +218,10 @@ def quantize(
     its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
-    is_usual = scales is max_value is rounding is None and nan_policy == "propagate"
-    if (
-        is_usual
-        and (quick := _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)) is not None
-    ):
-        return quick
+    if scales is None and max_value is None and rounding is None and nan_policy == "propagate":
+        quick = _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)
+        if quick is not None:
+            return quick
     scheme = scheme_of(
         dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
     )

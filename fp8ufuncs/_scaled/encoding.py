@@ -114,7 +114,7 @@ class OnePiece:
         self._largest_scale = _LARGEST_FLOAT32 / 2 / scheme.format.largest_value
 
     def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
-        """As `encode_all`, or None if the array is not one piece, or a scale is so large as to need care."""
+        """As `encode_all`, or None if the array is not one piece or a scale is huge."""
         tiling = tiling_of(self._shape, self.block, views=True, has_threads=True)
         if not (piece := tiling.only) or not tiling.keeps_blocks_whole:
             return None

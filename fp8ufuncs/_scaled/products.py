@@ -63,7 +63,8 @@ def _range_of(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def _times(values: NDArray[Any], power_of_two: float) -> NDArray[Any]:
-    return (values.astype(FLOAT64) * power_of_two).astype(FLOAT32)
+    with np.errstate(under="ignore"):
+        return (values.astype(FLOAT64) * power_of_two).astype(FLOAT32)
 
 
 def _with_a_scale_for_each_row(

@@ -60,8 +60,8 @@ def _merge_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
 class Tiling:
     """If it `keeps_blocks_whole`, no two pieces share a scale.
 
-    Pieces that are `views` take no memory, so they are larger and cost less to manage. If their work
-    is in a kernel that `has_threads`, they are larger still and are worked on one at a time.
+    Pieces that are `views` take no memory, so they are larger and cost less to manage. For a kernel
+    that `has_threads` they are larger still, and are worked on one at a time.
     """
 
     def __init__(

@@ -292,36 +292,40 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
 }
 
 // Quantizes and dequantizes an array that has a scale for each block, as the package does.
-static uint64_t run_blocks(int round, const f8_scale_rule *rule, const f8_decoding *decoding) {
+static uint64_t run_blocks(int round, size_t width, const f8_scale_rule *rule,
+                           const f8_decoding *decoding) {
     size_t rows = 5 + round, columns = round % 3 ? 7 + 90 * round : 128, count = rows * columns;
-    size_t height = 1 + round % 4, length = (size_t[]){1, 5, 32, 64, 128, 9999}[round % 6];
+    size_t height = 1 + round % 4 * 3, length = (size_t[]){1, 5, 32, 64, 128, 9999}[round % 6];
     length = smaller(length, columns);
     size_t scales = ((rows - 1) / height + 1) * ((columns - 1) / length + 1);
-    fill_items(arrays[0], 4, true);
+    fill_items(arrays[0], width, true);
     for (size_t at = 0; round % 5 > 2 && at < count; at++) // all finite, or all tiny
-        arrays[0][4 * at + 3] &= round % 5 == 3 ? 0xBF : 0x81;
+        arrays[0][width * (at + 1) - 1] &= round % 5 == 3 ? 0xBF : 0x81;
     f8_blocked_array array = {2,
                               {rows, columns},
                               {height, length},
-                              exact_copy(arrays[0], 4 * count),
+                              exact_copy(arrays[0], width * count),
                               malloc(count),
                               malloc(4 * scales),
-                              4};
+                              width};
     f8_encoding encoding = encoding_for(0);
     f8_quantizer quantizer = {
-        F8_MEASURE32,
-        F8_CHOOSE_FLOAT32,
-        F8_DIVIDE_FLOAT32,
-        round / 6 % 2 ? F8_QUANTIZE_FLOAT32 : F8_KERNEL_COUNT,
-        0x7F800000,
+        width == 2 ? F8_MEASURE16 : F8_MEASURE32,
+        width == 2 ? F8_CHOOSE_BFLOAT16 : F8_CHOOSE_FLOAT32,
+        width == 2 ? F8_DIVIDE_BFLOAT16 : F8_DIVIDE_FLOAT32,
+        width == 2      ? F8_QUANTIZE_BFLOAT16
+        : round / 6 % 2 ? F8_QUANTIZE_FLOAT32
+                        : F8_KERNEL_COUNT,
+        0x7F800000 >> (32 - 8 * width),
         *rule,
         {F8_ENCODE_FLOAT32, &encoding, 0, 1, 1, {{.width = 4}, {.width = 1}}}};
     f8_quantize(&array, &quantizer, true, (f8_stream){0});
     uint64_t digest = digest_of(digest_of(0, array.codes, count), array.scales, 4 * scales);
     if (round % 5 < 4)
         fill_scales((char *)array.scales, scales);
-    digest += f8_dequantize(&array, F8_MULTIPLY_FLOAT32, decoding);
-    digest = digest_of(digest, array.values, 4 * count);
+    digest +=
+        f8_dequantize(&array, width == 2 ? F8_MULTIPLY_BFLOAT16 : F8_MULTIPLY_FLOAT32, decoding);
+    digest = digest_of(digest, array.values, width * count);
     free(array.values), free(array.codes), free(array.scales);
     return digest;
 }
@@ -411,11 +415,12 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DIVIDE_BFLOAT16: return run(kernel, &division, "2f>4", 0);
     case F8_DIVIDE_FLOAT32: return run(kernel, &division, "4f>4", 0);
     case F8_DIVIDE_FLOAT64: return run(kernel, &division, "8f>8", 0);
-    case F8_QUANTIZE_FLOAT16:
-    case F8_QUANTIZE_BFLOAT16: return run(kernel, &division, "2f>1", 0);
+    case F8_QUANTIZE_FLOAT16: return run(kernel, &division, "2f>1", 0);
+    case F8_QUANTIZE_BFLOAT16:
     case F8_QUANTIZE_FLOAT32: {
-        uint64_t digest = run(kernel, &division, "4f>1", 0);
-        return digest + run_blocks(round, &rule, &arithmetic.decoding);
+        bool is_wide = kernel == F8_QUANTIZE_FLOAT32;
+        uint64_t digest = run(kernel, &division, is_wide ? "4f>1" : "2f>1", 0);
+        return digest + run_blocks(round, is_wide ? 4 : 2, &rule, &arithmetic.decoding);
     }
     case F8_MULTIPLY_FLOAT16:
     case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);

@@ -82,7 +82,7 @@ def test_powers_of_two_at_every_edge(target, spec, wide, rounding):
 
 
 @pytest.mark.parametrize("wide", WIDE[:3])
-@pytest.mark.parametrize("block", [(1, 256), (2, 64), (1, 32), (1, 100)])
+@pytest.mark.parametrize("block", [(1, 256), (8, 64), (1, 32), (1, 100)])
 @pytest.mark.parametrize("scale_dtype", [np.float32, E8M0])
 def test_finite_values_of_every_size(target, rng, wide, block, scale_dtype):
     """Kernels have shorter loops for these, and others again where scales are tiny."""
@@ -99,9 +99,10 @@ def test_finite_values_of_every_size(target, rng, wide, block, scale_dtype):
 def test_any_value_over_a_given_scale(target, wide, scale):
     tops = np.arange(2**16, dtype=np.uint32).reshape(2, -1).T.ravel()  # by magnitude
     x = (tops << 16 | tops % 3).view(wide) if wide is np.float32 else tops.astype("u2").view(wide)
-    spec, scales = SPECS["e5m2"], np.float32([scale])
-    expected = reference.codes(x, spec, scales, x.shape)
-    assert_values(f8.quantize(x, spec.dtype, scales=scales).codes, expected.view(spec.dtype))
+    scales = np.float32([scale])
+    for spec in (SPECS["e5m2"], SPECS["e4m3fnuz"], SPECS["e3m4"]):
+        expected = reference.codes(x, spec, scales, x.shape)
+        assert_values(f8.quantize(x, spec.dtype, scales=scales).codes, expected.view(spec.dtype))
 
 
 def test_a_remembered_call_hides_no_mistake():

@@ -7,8 +7,7 @@
 
 #include "lanes.h"
 
-// In bytes. Fetching so far ahead keeps the memory busy while `quantize` measures what is in the
-// cache.
+// In bytes. Fetching so far ahead keeps the memory busy while cached values are measured.
 enum { SLOT_ROOM = 4096, MEASURE_AHEAD = 16384 };
 
 INLINE u8v magnitudes8(const f8_blocks *blocks, u8v codes) {
@@ -77,8 +76,7 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
             }                                                                                      \
     }                                                                                              \
                                                                                                    \
-    /* For one line of blocks that are shorter than a vector. Each store spills into the next      \
-     * slot. */                                                                                    \
+    /* For one line of blocks shorter than a vector. Each store spills into the next slot. */      \
     INLINE void fill_short_slots##n(const f8_blocks *blocks, const char *values, size_t count,     \
                                     size_t slot, char *slots) {                                    \
         const size_t vector = sizeof(u##n##v);                                                     \

@@ -17,6 +17,7 @@ typedef struct {
 #define UNDIVIDED ((divisors){127, 127})
 
 #ifdef QUICK_TABLES
+// A binade is the values from one power of two up to the next.
 // Each value is split into two bytes, and its binade is counted from three below that of the least
 // subnormal. Its exponent and its fraction each give a term of two sums. The coarse sum is the code
 // of a normal value, and less than that of a subnormal. The fine one has a bit more, and is rounded
