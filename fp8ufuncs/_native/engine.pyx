@@ -133,7 +133,8 @@ cdef uint32_t extreme_magnitude(
     cdef f8_kernel_id kernel = (
         F8_HIGHEST_RANK32 if width == 4 else F8_HIGHEST_RANK16 if width == 2 else F8_HIGHEST_RANK8
     )
-    return (highest_result(kernel, &ranking, items, stride, width, count) ^ flip) - offset & all_bits
+    cdef uint32_t rank = highest_result(kernel, &ranking, items, stride, width, count)
+    return (rank ^ flip) - offset & all_bits
 
 
 cdef void add_totals(

@@ -129,7 +129,8 @@ cdef class Table(Parameters):
 def _level(number, mantissa_bits):
     """The code of a whole number, rounded to nearest even, in a format whose binades start at 1."""
     exponent = number.bit_length() - 1
-    return number and (exponent << mantissa_bits) + round(number * 2.0 ** (mantissa_bits - exponent))
+    significand = round(number * 2.0 ** (mantissa_bits - exponent))
+    return number and (exponent << mantissa_bits) + significand
 
 
 cdef class Arithmetic(Parameters):
@@ -160,7 +161,8 @@ cdef class Arithmetic(Parameters):
             shift, complement = divmod(distance, binade)
             whole, rest = divmod(2 * binade - 1 - complement << spare, 1 << shift)
             self.fields.aligned[distance] = whole | bool(rest)
-        drops = [_level(255 >> spare << spare, bits) - _level(total, bits) for total in range(1, 256)]
+        last = _level(255 >> spare << spare, bits)
+        drops = [last - _level(total, bits) for total in range(1, 256)]
         fill(self.fields.drops, 256, [255, *[max(drop, 0) for drop in drops]])
 
 

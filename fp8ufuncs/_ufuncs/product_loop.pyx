@@ -237,8 +237,9 @@ cdef class ProductLoop(Loop):
         cdef bint right = self.right.exponent(b[0], a[0], True) < LEAST_USUAL_EXPONENT
         if not (left or right):
             return
-        cdef double first = ldexp(F8_LIFT if left else 1, self.left.exponent(a[0], b[0], False) - 126)
-        cdef double second = ldexp(F8_LIFT if right else 1, self.right.exponent(b[0], a[0], False) - 126)
+        cdef double first = ldexp(1, self.left.exponent(a[0], b[0], False) - 126)
+        cdef double second = ldexp(1, self.right.exponent(b[0], a[0], False) - 126)
+        first, second = first * (F8_LIFT if left else 1), second * (F8_LIFT if right else 1)
         if max(first, second, first * second * a.columns) < ldexp(1, 126):
             a.lifts, b.lifts = left, right
 

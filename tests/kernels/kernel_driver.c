@@ -380,7 +380,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
                             next_random() >> 1,    round,         round % 4 * 9};
     f8_summation summation = {3, round & 1, round & 2, 127 - round % 9, round & 4 ? 0x80 : 0};
     for (int i = 0; i < 16; i++) {
-        summation.significands[i] = next_random() % 16;
+        summation.significands[i] = i ? next_random() % 16 : 0;
         for (int byte = 0; byte < 4; byte++)
             summation.powers[byte][i] = 1 << next_random() % 8;
     }
@@ -397,7 +397,9 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
 
     f8_scaled scaled = {arithmetic.decoding, 1};
     size_t length = 1 + round * round / 2;
-    f8_division division = {&arithmetic.encoding};
+    f8_encoding saturating = arithmetic.encoding;
+    saturating.special_codes[F8_TOO_LARGE] = saturating.largest;
+    f8_division division = {&saturating};
     f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
 

@@ -17,6 +17,7 @@ TESTS = Path(__file__).parents[1]
 KERNELS = TESTS.parent / "fp8ufuncs" / "_kernels"
 OTHER, ITS_TARGET = ("x86_64", "avx2") if platform.machine() == "aarch64" else ("aarch64", "neon")
 SANITIZED = ["-Og", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZED += ["-Dalways_inline="]  # checking every inlined copy would take far longer to compile
 
 
 def digests(program, compiler, flags, *emulator):
