@@ -267,11 +267,11 @@ typedef struct {
     X(MEASURE16, measure16) /* the same */                                                         \
     X(MEASURE32, measure32) /* the same */                                                         \
     X(MEASURE64, measure64) /* the same */                                                         \
-    X(CHOOSE_FLOAT16, choose_float16)       /* f8_scale_rule: peak -> float32 scale */             \
-    X(CHOOSE_BFLOAT16, choose_bfloat16)     /* the same */                                         \
-    X(CHOOSE_FLOAT32, choose_float32)       /* the same */                                         \
-    X(CHOOSE_FLOAT64, choose_float64)       /* the same */                                         \
-    X(SPREAD, spread)                       /* f8_spreading: scales, copies; see loops/scales.h */ \
+    X(CHOOSE_FLOAT16, choose_float16)   /* f8_scale_rule: peak -> float32 scale */                 \
+    X(CHOOSE_BFLOAT16, choose_bfloat16) /* the same */                                             \
+    X(CHOOSE_FLOAT32, choose_float32)   /* the same */                                             \
+    X(CHOOSE_FLOAT64, choose_float64)   /* the same */                                             \
+    X(SPREAD, spread) /* f8_spreading: scales, copies; see loops/scaled/scales.h */                \
     X(DIVIDE_FLOAT16, divide_float16)       /* f8_division: value, scale -> float32 */             \
     X(DIVIDE_BFLOAT16, divide_bfloat16)     /* the same */                                         \
     X(DIVIDE_FLOAT32, divide_float32)       /* the same */                                         \

@@ -1,7 +1,7 @@
 // The scales of a step: one for each item, unless they share one.
 #pragma once
 
-#include "lanes.h"
+#include "../lanes.h"
 
 typedef struct {
     const char *start;

@@ -4,8 +4,8 @@
 // step that was not usual.
 #pragma once
 
+#include "../usual_codes.h"
 #include "quotients.h"
-#include "usual_codes.h"
 
 typedef struct {
     const f8_division *division;

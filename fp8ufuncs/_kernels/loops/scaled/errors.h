@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "read.h"
-#include "scaled.h"
+#include "../read.h"
+#include "products.h"
 
 typedef struct {
     f64v total, signal, noise;

@@ -1,7 +1,7 @@
 // Codes times float32 scales.
 #pragma once
 
-#include "lines.h"
+#include "../lines.h"
 #include "step_scales.h"
 
 INLINE f32v scaled_quarter(top_bytes values, step_scales scales, int quarter) {

@@ -2,7 +2,7 @@
 // be measured next.
 #pragma once
 
-#include "read.h"
+#include "../read.h"
 #include "step_scales.h"
 
 // A block too large for the L1 cache has left it since it was measured.

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "read.h"
+#include "../read.h"
 
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
