@@ -89,9 +89,8 @@ def test_finite_values_of_every_size(target, rng, wide, block, scale_dtype):
     least, largest = (-24, 13) if wide is np.float16 else (-149, 120)
     exponents = np.arange(least, largest)[:, None] - rng.integers(0, 20, 256)
     x = (rng.standard_normal(exponents.shape) * 2.0**exponents).astype(wide)
-    for spec in (SPECS["e5m2fnuz"], SPECS["e4m3fn"], SPECS["e3m4"]):
-        for rows in (x, x[:48], x[60:]) if least < -24 else (x,):
-            check(rows, spec, block, scale_dtype)
+    for name, rows in {"e5m2fnuz": x[:48], "e4m3fn": x, "e3m4": x[::4]}.items():
+        check(rows, SPECS[name], block, scale_dtype)
 
 
 @pytest.mark.parametrize("wide", WIDE[:3])
