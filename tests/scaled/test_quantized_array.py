@@ -233,6 +233,19 @@ def test_error_report_counts(small_pieces):
     assert plain == pytest.approx(reference.errors(x, qa) | {"saturated": 0})
 
 
+@pytest.mark.parametrize("block", [8, 32, 64, 4160])
+@pytest.mark.parametrize("exponents", [(-149, -128), (-140, 117), (-20, 20), (110, 127)])
+def test_saturation_is_counted_from_the_first_float32_past_the_limit(target, rng, block, exponents):
+    shape = (6, 4160 // block)
+    scales = np.float32(rng.choice([-1, 1], shape) * 2 ** rng.uniform(*exponents, shape))
+    limits = np.abs(widen(scales)).repeat(block, 1) * 448 * (1 + 2**-24)
+    nearest = np.float32(np.minimum(limits, 3e38)).view(np.int32)
+    sizes = (nearest + rng.integers(-2, 3, nearest.shape, np.int32)).view(np.float32)
+    x = sizes * rng.choice(np.float32([-1, 1]), sizes.shape)
+    report = f8.error_report(x, f8.QuantizedArray(np.zeros(x.shape, E4M3), scales, (1, block)))
+    assert (report.saturated, report.flushed) == (np.sum(sizes > limits), x.size)
+
+
 @pytest.mark.parametrize("size", [1e-300, 1e-170, 1e200])
 def test_error_report_beyond_float32(size):
     x = np.array([3, 4, 0, 0]) * size

@@ -18,9 +18,15 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epu32(M(a), M(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epu16(M(a), M(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epu32(M(a), M(b)); }
+INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) {
+    return counts - (u32v)((i32v)a < (i32v)b);
+}
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts - below64(a, b); }
 INLINE u64v min64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)a, (u8v)b); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(M(a < b), (u8v)b, (u8v)a); }
+INLINE f64v raise_peak(f64v peak, f64v v) {
+    return _mm256_max_pd(peak, (f64v)((u64v)v & INT64_MAX));
+}
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
 INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }

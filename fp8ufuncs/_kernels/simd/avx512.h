@@ -21,12 +21,20 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epu32(M(a), M(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epu16(M(a), M(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epu32(M(a), M(b)); }
+INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) {
+    return (u32v)_mm512_mask_add_epi32(M(counts), _mm512_cmplt_epu32_mask(M(a), M(b)), M(counts),
+                                       _mm512_set1_epi32(1));
+}
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) {
     return (u64v)_mm512_mask_add_epi64(M(counts), _mm512_cmplt_epu64_mask(M(a), M(b)), M(counts),
                                        _mm512_set1_epi64(1));
 }
 INLINE u64v min64(u64v a, u64v b) { return (u64v)_mm512_min_epu64(M(a), M(b)); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)_mm512_max_epu64(M(a), M(b)); }
+INLINE f64v raise_peak(f64v peak, f64v v) {
+    enum { LARGER_MAGNITUDE = 3, WITHOUT_SIGN = 8 };
+    return _mm512_range_pd(peak, v, LARGER_MAGNITUDE | WITHOUT_SIGN);
+}
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm512_maddubs_epi16(M(a), M(b)); }
 INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }

@@ -18,9 +18,15 @@ INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_u16(H(a), H(b)); }
 INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_u32(W(a), W(b)); }
 INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_u16(H(a), H(b)); }
 INLINE u32v max32(u32v a, u32v b) { return (u32v)vmaxq_u32(W(a), W(b)); }
+INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) {
+    return counts - (u32v)((i32v)a < (i32v)b);
+}
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts - below64(a, b); }
 INLINE u64v min64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)a, (u8v)b); }
 INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)b, (u8v)a); }
+INLINE f64v raise_peak(f64v peak, f64v v) {
+    return (f64v)vmaxq_f64((float64x2_t)peak, vabsq_f64((float64x2_t)v));
+}
 INLINE u16v sum_products8(u8v a, u8v b) {
     return ((u16v)a & 0xFF) * (u16v)((i16v)((u16v)b << 8) >> 8) +
            ((u16v)a >> 8) * (u16v)((i16v)b >> 8);

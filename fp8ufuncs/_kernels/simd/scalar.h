@@ -53,7 +53,8 @@ INLINE u64v sign_mask64(u64v v) { return 0 - (v >> 63); }
 
 // All ones where a < b.
 INLINE u64v below64(u64v a, u64v b) { return 0 - (u64v)(a < b); }
-// `counts`, plus 1 where a < b.
+// `counts`, plus 1 where a < b. In 32 bits, both must be below 2^31.
+INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) { return counts + (a < b); }
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts + (a < b); }
 
 // These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
@@ -123,6 +124,9 @@ INLINE void prefetch_for_later(const char *address, size_t ahead) {}
 
 // The first or the second half of the lanes, as float64.
 INLINE f64v widen_float32(f32v v, int half) { return v; }
+
+// The larger of `peak`, which has no sign, and the magnitude of `v`. A NaN may give anything.
+INLINE f64v raise_peak(f64v peak, f64v v) { return peak < fabs(v) ? fabs(v) : peak; }
 
 // The first or the second half of the lanes, from float16 to float32. NaNs must be quiet.
 INLINE u32v widen_float16(u16v v, int half) {

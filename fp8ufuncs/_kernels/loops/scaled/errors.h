@@ -7,31 +7,46 @@
 #include "products.h"
 
 typedef struct {
-    f64v total, signal, noise;
-    u64v largest_error, saturated, flushed, nonfinite;
+    f64v total, signal, noise, largest_error;
+    u64v saturated, flushed, nonfinite;
 } error_lanes;
 
 // Unless it is `wary`, an item that is not finite spoils the sums.
 INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit,
                           bool is_narrow, bool wary) {
-    u64v error = double_bits(original - restored) & INT64_MAX;
+    f64v error = original - restored;
     if (wary) {
-        u64v finite = below64(error, splat64(0x7FFull << 52));
+        u64v finite = below64(double_bits(error) & INT64_MAX, splat64(0x7FFull << 52));
         original = as_double(double_bits(original) & finite);
-        error &= finite;
+        error = as_double(double_bits(error) & finite);
         sums->nonfinite += finite + 1;
     }
-    u64v size = double_bits(original) & INT64_MAX;
     sums->total += original;
     // The square of a float32 is exact, however it is added.
     sums->signal = is_narrow ? multiply_add64(original, original, sums->signal)
                              : sums->signal + original * original;
-    sums->noise += as_double(error) * as_double(error);
-    sums->largest_error = max64(sums->largest_error, error);
-    sums->saturated = count_if_below64(sums->saturated, double_bits(limit), size);
-    if (wary || !is_narrow)
+    sums->noise += error * error;
+    sums->largest_error = raise_peak(sums->largest_error, error);
+    if (wary || !is_narrow) {
+        u64v size = double_bits(original) & INT64_MAX;
+        sums->saturated = count_if_below64(sums->saturated, double_bits(limit), size);
         sums->flushed =
             count_if_below64(sums->flushed, double_bits(restored) << 1, min64(size, splat64(1)));
+    }
+}
+
+// The bits of the largest float32 that a scale does not saturate. It is found in integers, since
+// the CPU may be flushing subnormal results.
+INLINE uint32_t largest_in_range(uint32_t scale_bits, double limit) {
+    float scale;
+    memcpy(&scale, &scale_bits, sizeof scale);
+    double reach = fabs(scale * limit);
+    uint64_t bits;
+    memcpy(&bits, &reach, sizeof bits);
+    int64_t cut = (int64_t)(bits >> 29) - ((int64_t)(1023 - 127) << 23);
+    if (__builtin_expect(cut < 1 << 23, false))
+        return (uint32_t)(reach * 0x1p149);
+    return cut < FLOAT32_INFINITY ? (uint32_t)cut : FLOAT32_INFINITY;
 }
 
 INLINE void add_error_lanes(f8_errors *totals, error_lanes sums) {
@@ -58,10 +73,14 @@ INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_sc
                                const char *originals, size_t count, read_function *read,
                                size_t width, bool wary, f8_errors *totals) {
     error_lanes sums = {(f64v){0}};
-    u32v flushed = splat32(0);
+    u32v saturated = splat32(0), flushed = splat32(0), largest[2] = {0};
     for (size_t i = 0; i < count; i += LANES, originals += width * LANES, next_scales(&scales)) {
         prefetch_step(originals, width);
         prefetch(codes + i, FETCH_AHEAD);
+        if (read && !wary && (!i || !scales.used)) {
+            largest[0] = splat32(largest_in_range(shared_scale(scales, 0), audit->limit));
+            largest[1] = splat32(largest_in_range(shared_scale(scales, 1), audit->limit));
+        }
         f32v restored[4];
         scale_step(decode_step(&audit->scaled.decoding, codes + i), scales, audit->scaled.lifts,
                    restored);
@@ -75,10 +94,15 @@ INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_sc
                           wary);
         }
         if (read && !wary) // in half as many vectors
-            EACH_QUARTER flushed += subtract_or_zero32(min32(read(originals, q) << 1, splat32(1)),
-                                                       as_bits(restored[q]) << 1);
+            EACH_QUARTER {
+                u32v size = read(originals, q) & 0x7FFFFFFF;
+                saturated = count_if_below32(saturated, largest[q / 2], size);
+                flushed = count_if_below32(flushed, as_bits(restored[q]) & 0x7FFFFFFF,
+                                           min32(size, splat32(1)));
+            }
     }
     add_error_lanes(totals, sums);
+    totals->saturated += signed_sum_of_lanes(saturated);
     totals->flushed += signed_sum_of_lanes(flushed);
     return scales;
 }
