@@ -33,6 +33,14 @@ int f8_available_targets(const f8_target **targets) {
     return count;
 }
 
+bool f8_has_slow_l3(void) {
+#ifdef F8_X86
+    return HAS("avx512f") && __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
 const f8_target *f8_current_target(void) { return current_target; }
 void f8_set_target(const f8_target *target) { current_target = target; }
 int f8_thread_count(void) { return thread_count; }

@@ -9,6 +9,7 @@
 enum {
     TILE_VALUES = 32768,          // of one line, measured at a time, unless a block has more
     MOST_FETCHED_AHEAD = 1 << 19, // values
+    MOST_KEPT_IN_L2 = 1 << 20,    // bytes
     MOST_BLOCKS = 1024,           // in a tile
     FEWEST_FOR_A_TABLE = 512,     // items in a block
 };
@@ -126,6 +127,15 @@ static size_t tile_width(const f8_blocked_array *array, const f8_band *within) {
     return length * larger(smaller(wanted / length, MOST_BLOCKS), 1);
 }
 
+// The next tile is fetched while this one is encoded, unless the two would push each other out of
+// the quick caches.
+static size_t bytes_ahead(size_t tile_values, size_t width) {
+    size_t bytes = tile_values * width;
+    bool fits =
+        tile_values <= MOST_FETCHED_AHEAD && (bytes <= MOST_KEPT_IN_L2 || !f8_has_slow_l3());
+    return fits ? larger(bytes, F8_STRETCH) : F8_STRETCH;
+}
+
 typedef struct {
     const f8_quantizer *quantizer;
     bool chooses;
@@ -141,10 +151,7 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_d
     for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
         f8_find_band(array, index, &each);
         size_t width = tile_width(array, &each);
-        size_t tile_values = smaller(width, columns) * each.lines;
-        division->ahead = tile_values <= MOST_FETCHED_AHEAD
-                              ? larger(tile_values * array->width, F8_STRETCH)
-                              : F8_STRETCH;
+        division->ahead = bytes_ahead(smaller(width, columns) * each.lines, array->width);
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
             memset(peaks, 0, blocks * array->width);
