@@ -30,7 +30,7 @@ def digests(program, compiler, flags, *emulator):
         "-pthread",
         f"-I{KERNELS}",
     ]
-    sources = [TESTS / "kernels" / "kernel_driver.c", *KERNELS.glob("*.c")]
+    sources = [TESTS / "kernels" / "driver" / "main.c", *KERNELS.glob("*.c")]
     subprocess.run([compiler, *flags, *sources, "-lm", "-o", program], check=True)
     by_target = defaultdict(dict)
     for line in subprocess.check_output([*emulator, program], text=True).splitlines():

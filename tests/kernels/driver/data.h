@@ -1,0 +1,58 @@
+// Inputs that are the same on any machine, and digests of results.
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "job.h"
+
+enum { COUNT = 65536 + 37, ROUNDS = 24, WIDEST = 16 };
+
+static char arrays[F8_MAX_OPERANDS][COUNT * WIDEST];
+static uint64_t state;
+
+static uint64_t next_random(void) {
+    state ^= state << 13;
+    state ^= state >> 7;
+    return state ^= state << 17;
+}
+
+static void randomize(void *memory, size_t size) {
+    size_t at = 0;
+    for (; at + 8 <= size; at += 8)
+        memcpy((char *)memory + at, &(uint64_t){next_random()}, 8);
+    memcpy((char *)memory + at, &(uint64_t){next_random()}, size - at);
+}
+
+// With no room to spare, so that ASan sees any access past the end.
+static char *exact_copy(const char *memory, size_t size) {
+    return memcpy(malloc(size), memory, size);
+}
+
+// Every pattern of the top 16 bits. Below them come zeros, ones, one bit or noise, so that ties and
+// their neighbours turn up.
+static void fill_items(char *array, size_t width, bool shuffled) {
+    for (uint64_t i = 0; i < COUNT; i++) {
+        uint64_t noise = next_random(), top = shuffled ? noise >> 8 : i;
+        uint64_t tails[] = {0, ~0ull, 1ull << (noise >> 58), noise};
+        uint64_t item = top << 48 | tails[noise & 3] >> 16;
+        item = width == 1 ? top : item >> (64 - 8 * width);
+        memcpy(array + i * width, &item, 8); // the next item overwrites the excess
+    }
+}
+
+static void fill_scales(char *array, size_t count) {
+    for (size_t at = 0; at < count; at++)
+        memcpy(array + 4 * at, &(uint32_t){1 + next_random() % 0x7F7FFFFF}, 4);
+}
+
+static uint64_t digest_of(uint64_t digest, const void *memory, size_t size) {
+    size_t at = 0;
+    for (uint64_t word; at + 8 <= size; at += 8) {
+        memcpy(&word, (const char *)memory + at, 8);
+        digest = (digest ^ digest >> 32 ^ word) * 0x9E3779B97F4A7C15;
+    }
+    for (; at < size; at++)
+        digest = (digest ^ ((const uint8_t *)memory)[at]) * 0x100000001B3;
+    return digest;
+}

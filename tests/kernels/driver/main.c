@@ -1,0 +1,140 @@
+// Prints a digest of each kernel's results on each target, from inputs that are the same anywhere.
+// It needs no Python, so it can run under an emulator.
+#include <fenv.h>
+#include <stdio.h>
+
+#include "formats.h"
+#include "runs.h"
+#include "scaled_runs.h"
+
+#define KERNEL_NAME(id, function) #function,
+static const char *const names[] = {F8_KERNELS(KERNEL_NAME)};
+
+static uint64_t run_round(f8_kernel_id kernel, int round) {
+    static char entries[256 * WIDEST];
+    f8_encoding encoding = encoding_for(round);
+    f8_ranking ranking;
+    f8_table table = {.width = 1 << round % 4, .entries = entries, .has_status = round % 3};
+    randomize(&ranking, sizeof ranking);
+    ranking.magnitudes = round % 3 == 2;
+    ranking.flip = round % 3 == 1 ? 0xFF : 0;
+    f8_comparison comparison = {ranking, 250 + round % 6, round % 2 * 0x80, 1, 2, 3, 4};
+    f8_wide_ranking wide = {round % 3 ? ~0ull : 0, next_random(), round % 2,
+                            next_random() >> 1,    round,         round % 4 * 9};
+    f8_summation summation = {3, round & 1, round & 2, 127 - round % 9, round & 4 ? 0x80 : 0};
+    for (int i = 0; i < 16; i++) {
+        summation.significands[i] = i ? next_random() % 16 : 0;
+        for (int byte = 0; byte < 4; byte++)
+            summation.powers[byte][i] = 1 << next_random() % 8;
+    }
+    static uint16_t pairs[256 * 256];
+    if (kernel == F8_LOOK_UP_PAIRS)
+        randomize(pairs, sizeof pairs);
+    float values[256];
+    f8_arithmetic arithmetic = {e4m3fn(values), encoding_for(round % (ROUNDS - 1))};
+    feclearexcept(FE_ALL_EXCEPT);
+    randomize(entries, sizeof entries);
+    randomize(table.top, sizeof table.top);
+    table.status[next_random() % 128] = F8_OVERFLOW << round % 2 * 4;
+    const char table_shape[] = {'1', '>', (char)('0' + table.width), 0};
+
+    f8_scaled scaled = {arithmetic.decoding, 1};
+    size_t length = 1 + round * round / 2;
+    f8_encoding saturating = arithmetic.encoding;
+    saturating.special_codes[F8_TOO_LARGE] = saturating.largest;
+    f8_division division = {&saturating};
+    f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
+                          (int[]){0, 13, 16, 23}[round % 4], round & 4};
+
+    switch (kernel) {
+    case F8_MEASURE8: return run_measure(kernel, 1, round);
+    case F8_MEASURE16: return run_measure(kernel, 2, round);
+    case F8_MEASURE32: return run_measure(kernel, 4, round);
+    case F8_MEASURE64: return run_measure(kernel, 8, round);
+    case F8_SPREAD: return run_spread(&(f8_spreading){length, length / 3});
+    case F8_CHOOSE_FLOAT16:
+    case F8_CHOOSE_BFLOAT16: return run(kernel, &rule, "2>4", 0);
+    case F8_CHOOSE_FLOAT32: return run(kernel, &rule, "4>4", 0);
+    case F8_CHOOSE_FLOAT64: return run(kernel, &rule, "8>4", 0);
+    case F8_DIVIDE_FLOAT16:
+    case F8_DIVIDE_BFLOAT16: return run(kernel, &division, "2f>4", 0);
+    case F8_DIVIDE_FLOAT32: return run(kernel, &division, "4f>4", 0);
+    case F8_DIVIDE_FLOAT64: return run(kernel, &division, "8f>8", 0);
+    case F8_QUANTIZE_FLOAT16: return run(kernel, &division, "2f>1", 0);
+    case F8_QUANTIZE_BFLOAT16:
+    case F8_QUANTIZE_FLOAT32: {
+        bool is_wide = kernel == F8_QUANTIZE_FLOAT32;
+        uint64_t digest = run(kernel, &division, is_wide ? "4f>1" : "2f>1", 0);
+        return digest + run_blocks(round, is_wide ? 4 : 2, &rule, &arithmetic.decoding);
+    }
+    case F8_MULTIPLY_FLOAT16:
+    case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);
+    case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);
+    case F8_MULTIPLY_FLOAT64: return run(kernel, &scaled, "1f>8", 0);
+    case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
+    case F8_DOT_SCALED_LINES: return run_scaled_lines(&arithmetic.decoding, round);
+    case F8_AUDIT_FLOAT16:
+    case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2);
+    case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4);
+    case F8_AUDIT_FLOAT64: return run_audit(kernel, &arithmetic.decoding, 8);
+    case F8_ENCODE_FLOAT16:
+    case F8_ENCODE_BFLOAT16: return run(kernel, &encoding, "2>1", 0);
+    case F8_ENCODE_FLOAT32: return run(kernel, &encoding, "4>1", 0);
+    case F8_ENCODE_FLOAT64: return run(kernel, &encoding, "8>1", 0);
+    case F8_DITHER_FLOAT16:
+    case F8_DITHER_BFLOAT16: return run(kernel, &encoding, "2r>1", 0);
+    case F8_DITHER_FLOAT32: return run(kernel, &encoding, "4r>1", 0);
+    case F8_CONVERT: return run_any_pair(round);
+    case F8_SHORTEN: return run_shortening(round);
+    case F8_DRAW_BITS: return run(F8_DITHER_FLOAT32, &arithmetic.encoding, "4r>1", 0) + 1;
+    case F8_UNPACK_HALVES: return run(kernel, &table, "2>4", 0);
+    case F8_PACK_HALF: return run(kernel, &encoding, "44>2", 0);
+    case F8_PICK_WINNERS8: return run(kernel, &wide, "11>1", 0);
+    case F8_HIGHEST_RANK8: return run(kernel, &wide, "1>", 0);
+    case F8_DECODE_BFLOAT16: return run(kernel, &arithmetic.decoding, "1>2", 0);
+    case F8_DECODE_FLOAT32: return run(kernel, &arithmetic.decoding, "1>4", 0);
+    case F8_LOOK_UP_TOP:
+    case F8_LOOK_UP_ENTRIES: return run(kernel, &table, table_shape, 0);
+    case F8_PICK_WINNERS: return run(kernel, &ranking, "11>1", 0);
+    case F8_PICK_WINNERS16: return run(kernel, &wide, "22>2", 0);
+    case F8_PICK_WINNERS32: return run(kernel, &wide, "44>4", 0);
+    case F8_PICK_WINNERS64: return run(kernel, &wide, "88>8", 0);
+    case F8_HIGHEST_RANK: return run(kernel, &ranking, "1>", 0);
+    case F8_HIGHEST_RANK16: return run(kernel, &wide, "2>", 0);
+    case F8_HIGHEST_RANK32: return run(kernel, &wide, "4>", 0);
+    case F8_HIGHEST_RANK64: return run(kernel, &wide, "8>", 0);
+    case F8_LOOK_UP_PAIRS: return run(kernel, pairs, "11>1", 0);
+    case F8_ADD:
+    case F8_SUBTRACT: {
+        f8_arithmetic real = e4m3fn_arithmetic(values);
+        return run(kernel, &real, "11>1", 0);
+    }
+    case F8_MULTIPLY:
+    case F8_DIVIDE_CODES: return run(kernel, &arithmetic, "11>1", 0);
+    case F8_COMPARE: return run(kernel, &comparison, "11>1", 0);
+    case F8_COUNT_CODES: return run_totals(kernel, NULL);
+    case F8_SUM_EXACTLY: return run_sums(&summation, round);
+    case F8_DOT_LINES:
+    case F8_ADD_LINES: return run_product(&arithmetic.decoding, values, kernel == F8_DOT_LINES);
+    case F8_UNPACK_BYTE: return run(kernel, &arithmetic.decoding, "4s>4", 4);
+    case F8_UNPACK_PAIR: return run(kernel, &arithmetic.decoding, "4s>44", 2);
+    case F8_PACK_PAIR: return run(kernel, &encoding, "444s>4", 2);
+    case F8_PACK_STOCHASTIC: return run(kernel, &encoding, "444s>4", 4);
+    case F8_KERNEL_COUNT: break;
+    }
+    return 0;
+}
+
+int main(void) {
+    const f8_target *targets[F8_MAX_TARGETS];
+    for (int i = 0, count = f8_available_targets(targets); i < count; i++) {
+        f8_set_target(targets[i]);
+        for (int kernel = 0; kernel < F8_KERNEL_COUNT; kernel++) {
+            uint64_t digest = state = 940;
+            for (int round = 0; round < ROUNDS; round++)
+                digest = digest * 31 + run_round(kernel, round);
+            printf("%s %s %016llx\n", targets[i]->name, names[kernel], (unsigned long long)digest);
+        }
+    }
+    return 0;
+}
