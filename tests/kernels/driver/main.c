@@ -74,9 +74,9 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
     case F8_DOT_SCALED_LINES: return run_scaled_lines(&arithmetic.decoding, round);
     case F8_AUDIT_FLOAT16:
-    case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2);
-    case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4);
-    case F8_AUDIT_FLOAT64: return run_audit(kernel, &arithmetic.decoding, 8);
+    case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2, round);
+    case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4, round);
+    case F8_AUDIT_FLOAT64: return run_audit(kernel, &arithmetic.decoding, 8, round);
     case F8_ENCODE_FLOAT16:
     case F8_ENCODE_BFLOAT16: return run(kernel, &encoding, "2>1", 0);
     case F8_ENCODE_FLOAT32: return run(kernel, &encoding, "4>1", 0);

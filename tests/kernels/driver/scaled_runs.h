@@ -95,7 +95,13 @@ static uint64_t run_scaled_lines(const f8_decoding *decoding, int round) {
 }
 
 // The sums are left out: their last bits depend on the number of lanes.
-static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size_t width) {
+static uint64_t digest_of_errors(uint64_t digest, f8_errors errors) {
+    errors.total = errors.signal = errors.noise = 0;
+    return digest_of(digest, &errors, sizeof errors);
+}
+
+static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size_t width,
+                          int round) {
     f8_errors errors = {0};
     fill_items(arrays[0], 1, true);
     fill_scales(arrays[1], COUNT);
@@ -104,6 +110,17 @@ static uint64_t run_audit(f8_kernel_id kernel, const f8_decoding *decoding, size
                   COUNT,  3,
                   0,      {{arrays[0], 1, 1}, {arrays[1], 4, 4}, {arrays[2], width, width}}};
     f8_accumulate(&job, &errors);
-    errors.total = errors.signal = errors.noise = 0;
-    return digest_of(0, &errors, sizeof errors);
+
+    // Finite items that share their scales take a shorter loop.
+    for (size_t at = 0; at < COUNT; at++) {
+        arrays[0][at] &= 0xFE;
+        arrays[1][4 * at + 3] &= 0xBF;
+        arrays[2][width * (at + 1) - 1] &= 0xBF;
+    }
+    float scales[COUNT / 32 + 1];
+    memcpy(scales, arrays[1], sizeof scales);
+    f8_blocked_array array = {1, {COUNT}, {32 << round % 3}, arrays[2], arrays[0], scales, width};
+    f8_errors in_blocks = {0};
+    f8_audit_codes(&array, kernel, job.parameters, &in_blocks);
+    return digest_of_errors(digest_of_errors(0, errors), in_blocks);
 }
