@@ -4,7 +4,7 @@ from . import _ufuncs, gfx12, gfx940, ptx, runtime  # noqa: F401  (`_ufuncs` mus
 from ._config import show_config
 from ._conversion import convert
 from ._dtypes.registration import SCALAR_TYPES as _SCALAR_TYPES
-from ._files import load, save
+from ._files import load, load_model, save
 from ._io.errors import FileFormatError
 from ._packing import pack, unpack
 from ._scaled.accuracy import ErrorReport
@@ -53,6 +53,7 @@ __all__ = [
     "gfx940",
     "histogram",
     "load",
+    "load_model",
     "mean",
     "pack",
     "ptx",

@@ -33,7 +33,29 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
 
     Those in .safetensors and .npy files are mapped into memory. Any other is read whole, the first
     time that it is looked up, and it is an error if the file has changed by then.
-    Codes in a layout that is not supported come apart from their scales, with a warning.
+    Codes that only a side file, a marker or another library's metadata describes come apart from
+    their scales, with a warning. `load_model` pairs those too.
+    """
+    from ._checkpoints.reading import Follows
+    from ._checkpoints.review import Review
+    from ._io.loaded import loaded_from
+    from ._pipeline.sources import open_source
+
+    source = open_source(Path(path).absolute(), Follows.USUAL_KEY)
+    loaded, review = loaded_from(source), Review(source, is_quick=True)
+    if not all(each.is_lenient for each in source.distinct_readings):
+        review.check()
+    if warning := review.warning():
+        warnings.warn(warning, stacklevel=2)
+    return loaded
+
+
+def load_model(path: str | os.PathLike[str]) -> Mapping[str, Any]:
+    """Like `load`, but every quantized weight is a `QuantizedArray` under its name `X.weight`.
+
+    `path` is a model folder in any known layout, or one file that describes itself. Tensors other
+    than codes and their scales keep their names. If codes may not be what they seem, as in a layout
+    that is not known, this raises `FileFormatError`.
     """
     from ._checkpoints.review import Review
     from ._io.loaded import loaded_from
@@ -41,6 +63,6 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
 
     source = open_source(Path(path).absolute())
     loaded = loaded_from(source)
-    if warning := Review(source, is_quick=True).warning():
-        warnings.warn(warning, stacklevel=2)
+    for note in Review(source).check():
+        warnings.warn(note, stacklevel=2)
     return loaded

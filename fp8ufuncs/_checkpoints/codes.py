@@ -1,19 +1,25 @@
 """Finds codes that others wrote, and their companions: tensors that may change what they mean.
 
-Only names and types count. New layouts keep appearing, so no list of scales' names is relied on.
+Shapes play no part. New layouts keep appearing, so no list of scales' names is relied on.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor
 from .._io.stored import Tensor, TensorFile
-from .layouts import SCALE_SUFFIXES
+from .._scaled.tiling import tiling_of
+from .._ufuncs.extremes import larger_magnitude
+from .layouts.record import USUAL_SUFFIXES
 
-_LAYER_SCALES = re.compile(r"(weight|input|output)_(scale|zero_point)|activation_scale")
-_CACHE_SCALES = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
+# Scaling fills a format's range, while weights that were only cast stay far below this.
+SCALED_MAGNITUDE = 64
+CACHE_SCALE = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
 _LOOSE_SCALES = ("scale", "scale_weight", "input_scale", "scale_input", "activation_scale")
 # What the known layouts call a scale. Such a tensor is a companion whatever its type.
 _SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act|_2)?|zero_point)", re.DOTALL)
@@ -54,19 +60,26 @@ class Member(NamedTuple):
         return self.is_integer_weight and self.tensor.data.dtype.itemsize == 1
 
 
-def is_activation_scale(name: str, tensors: Mapping[str, Any], settings: dict[str, Any]) -> bool:
-    """Whether it belongs to a known layout, though no weight needs it."""
-    layer, _, leaf = name.rpartition(".")
-    return bool(
-        (_LAYER_SCALES.fullmatch(leaf) and f"{layer}.weight" in tensors)
-        or (_CACHE_SCALES.fullmatch(leaf) and settings.get("kv_cache_scheme"))
-    )
+def _pieces(tensor: Tensor) -> Iterator[NDArray[Any]]:
+    with tensor.opened() as flat:
+        yield from (
+            flat.read(piece.items) for piece in tiling_of(flat.shape, (1,) * len(flat.shape))
+        )
+
+
+def looks_scaled(tensor: Tensor) -> bool:
+    peaks = map(larger_magnitude(False).reduce, _pieces(tensor))
+    return any(abs(float(peak)) >= SCALED_MAGNITUDE for peak in peaks)
+
+
+def is_all(tensor: Tensor, value: int) -> bool:
+    return all(np.all(piece == value) for piece in _pieces(tensor))
 
 
 def is_cache_scale(member: Member) -> bool:
     data = member.tensor.data
     leaf = member.name.rpartition(".")[2]
-    return bool(_CACHE_SCALES.fullmatch(leaf)) and data.nbytes == data.dtype.itemsize
+    return bool(CACHE_SCALE.fullmatch(leaf)) and data.nbytes == data.dtype.itemsize
 
 
 def is_named_as_scale(name: str) -> bool:
@@ -75,7 +88,7 @@ def is_named_as_scale(name: str) -> bool:
 
 def usual_scale_names(name: str) -> list[str]:
     """A tensor with one of these names all but certainly scales the fp8 tensor `name`."""
-    names = [name + suffix for suffix in SCALE_SUFFIXES]
+    names = [name + suffix for suffix in USUAL_SUFFIXES]
     if name.endswith(".weight"):
         names += [name.removesuffix("weight") + each for each in _LOOSE_SCALES]
     return names

@@ -7,16 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._io.errors import FileFormatError
-from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
 from .._io.stored import TensorFile
+from .checkpoint import FORMS, MISTRAL
 from .codes import Companions
-from .folders import CONFIG, INDEX, MODEL_KEYS
+from .folders import INDEX, MODEL_KEYS, json_or_nothing
 from .layouts import KEY
-from .layouts.record import Layout
+from .layouts.record import Layout, is_turned_on
 
-_MISTRAL_CONFIG = "params.json"
+_CONFIGS = [form.config for form in FORMS]
 _SIDE_FILES = (".json", ".yaml", ".yml", ".toml")
 _SHARD = re.compile(r".*-[0-9]+-of-[0-9]+\.safetensors", re.IGNORECASE | re.DOTALL)
 _QUANT = re.compile(r"(?<![a-z])(quant(o|i[sz](e|ed|ation))?|qconfig|qmap)(?![a-z])")
@@ -40,6 +39,7 @@ _CHOICES = {
     "format": (*_FORMATS, "e4m3"),
     "fmt": ("e4m3", "e4m3fn", "float8_e4m3fn"),
     "scale_fmt": ("ue8m0", "float"),
+    "expert_dtype": ("fp8",),
     "actorder": ("weight", "static"),
 }
 
@@ -76,10 +76,13 @@ def unknown_settings(
                     yield from unknown_settings(group, layout, f"{prefix}{key}.{name}.")
         elif key == "weights" and prefix and isinstance(value, dict):
             yield from unknown_settings(value, layout, f"{prefix}{key}.")
-        elif not (_ANY_VALUE.fullmatch(key) or value in _CHOICES.get(key, ())):
-            is_off = not value and type(value) is not int  # 0 may be an axis
-            if not is_off and key not in layout.own_settings:
-                yield prefix + key, value
+        elif is_turned_on(value) and not _is_known(key, value, layout):
+            yield prefix + key, value
+
+
+def _is_known(key: str, value: Any, layout: Layout) -> bool:
+    is_free = _ANY_VALUE.fullmatch(key) or key in layout.own_settings
+    return bool(is_free) or value in _CHOICES.get(key, ())
 
 
 def without_settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -88,6 +91,7 @@ def without_settings(config: dict[str, Any]) -> dict[str, Any]:
         key: without_settings(value) if isinstance(value, dict) else value
         for key, value in config.items()
         if key not in (KEY, "compression_config")
+        and not (is_usual_key(key) and _says_something(value))
     }
 
 
@@ -96,35 +100,35 @@ def is_usual_key(key: str) -> bool:
     return bool(_USUAL_KEYS.fullmatch(key.rpartition(".")[2]))
 
 
-def descriptions_in(file: TensorFile, companions: Companions) -> Iterator[str]:
+def describing_keys(file: TensorFile, companions: Companions | None = None) -> Iterator[str]:
+    """Those of its metadata."""
     for key, text in file.metadata.items():
-        is_about_codes = companions.layer_above(key) or _TENSOR_SUBCLASS.search(text)
+        is_about_codes = (companions and companions.layer_above(key)) or _TENSOR_SUBCLASS.search(
+            text
+        )
         if is_about_codes or (_speaks_of_quantizing(key) and _says_something(text)):
-            yield f"the metadata key {key!r}"
+            yield key
+
+
+def marker_tensors(file: TensorFile) -> Iterator[str]:
     for name, tensor in file.tensors.items():
         is_text = tensor.data.dtype == "uint8" and len(tensor.data.shape) < 2
         leaf = name.rpartition(".")[2]
         if leaf == "scaled_fp8" or (is_text and _speaks_of_quantizing(leaf)):
-            yield f"the tensor {name!r}"
+            yield name
 
 
 def is_named_as_shard(path: Path) -> bool:
     return bool(_SHARD.fullmatch(path.name))
 
 
-def _json_or_nothing(path: Path) -> dict[str, Any]:
-    """A neighbour that cannot be read is no part of the source, and so no fault."""
-    with suppress(OSError, FileFormatError):
-        return read_json(path)
-    return {}
-
-
-def _is_side_file(path: Path) -> bool:
+def is_side_file(path: Path) -> bool:
     if path.suffix.lower() not in _SIDE_FILES or not _speaks_of_quantizing(path.stem):
         return False
     # A summary of ours describes no layout, and its file is empty until the command ends.
     has_text = path.is_file() and path.stat().st_size > 0
-    is_report = _REPORT.search(path.stem) or _json_or_nothing(path).keys() == {"tensors", "total"}
+    is_summary = json_or_nothing(path).keys() - {"layout"} == {"tensors", "total"}
+    is_report = _REPORT.search(path.stem) or is_summary
     return has_text and not is_report
 
 
@@ -132,24 +136,26 @@ class Folder:
     """What lies beside a file of tensors. Unless it `is_listed`, only usual names are tried."""
 
     def __init__(self, path: Path, *, is_listed: bool) -> None:
-        self._paths = [path / name for name in (CONFIG, _MISTRAL_CONFIG, INDEX)]
+        self._paths = [path / name for name in (*_CONFIGS, INDEX)]
         with suppress(OSError):
             if is_listed:
                 self._paths = sorted(each for each in path.iterdir() if each.name[0] != ".")
 
     @cached_property
     def _configs(self) -> dict[str, dict[str, Any]]:
-        paths = [path for path in self._paths if path.name.lower() in (CONFIG, _MISTRAL_CONFIG)]
-        return {path.name: _json_or_nothing(path) for path in paths}
+        paths = [path for path in self._paths if path.name.lower() in _CONFIGS]
+        return {path.name: json_or_nothing(path) for path in paths}
 
     @cached_property
-    def descriptions(self) -> list[str]:
+    def descriptions(self) -> list[tuple[str, str]]:
+        """The name of each file that has one, and words for where it is."""
         found = [
-            f"the key {key!r} of {name}"
+            (name, f"the key {key!r} of {name}")
             for name, config in self._configs.items()
             for key, _ in settings_in(config)
         ]
-        return found + [f"the file {path.name}" for path in self._paths if _is_side_file(path)]
+        names = [path.name for path in self._paths if is_side_file(path)]
+        return found + [(name, f"the file {name}") for name in names]
 
     @cached_property
     def shards(self) -> dict[str, str]:
@@ -157,12 +163,12 @@ class Folder:
         found: dict[str, str] = {}
         for path in self._paths:
             if path.name.lower().endswith(".index.json"):
-                places = _json_or_nothing(path).get("weight_map")
+                places = json_or_nothing(path).get("weight_map")
                 names = map(str, places.values()) if isinstance(places, dict) else ()
                 found |= dict.fromkeys(names, path.name)
         return found
 
     def has_model_of(self, path: Path) -> bool:
-        is_mistral = path.name.startswith("consolidated") and self._configs.get(_MISTRAL_CONFIG)
+        is_mistral = path.name.startswith("consolidated") and self._configs.get(MISTRAL.config)
         has_config = any(config.keys() & MODEL_KEYS for config in self._configs.values())
         return path.suffix.lower() in SAFETENSORS.suffixes and bool(is_mistral or has_config)

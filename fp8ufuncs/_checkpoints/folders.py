@@ -3,21 +3,20 @@
 import json
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from .._base.known_dtypes import nbytes
 from .._io import safetensors
-from .._io.errors import bad_file
+from .._io.errors import FileFormatError, bad_file
 from .._io.json_text import read_json
 from .._io.kinds import KINDS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES
-from .._io.stored import Source, TensorFile
-from .layouts import KEY
-from .pairing import pair_scales
+from .._io.stored import TensorFile
+from .checkpoint import MISTRAL, TRANSFORMERS, Checkpoint
 
-CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+CONFIG, WEIGHTS, INDEX = TRANSFORMERS.config, TRANSFORMERS.weights, TRANSFORMERS.index
 MODEL_KEYS = {"model_type", "architectures", "_class_name"}  # a model's config has one of these
 WEIGHT_ENDINGS = (
     *PICKLE_SUFFIXES,
@@ -36,18 +35,19 @@ def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     return found
 
 
-def open_folder(folder: Path, *, follows_config: bool) -> Source:
+def open_folder(folder: Path, *, finds_mistral: bool) -> Checkpoint:
+    """With every tensor as it is stored."""
     paths = _visible_files(folder)
     at_top = {path.name.lower(): path for path in paths if path.parent == folder}
-    has_weights = WEIGHTS in at_top or INDEX in at_top
+    form = MISTRAL if finds_mistral and _is_quantized_mistral(at_top) else TRANSFORMERS
+    weights, index, config = at_top.get(form.weights), at_top.get(form.index), None
 
-    if CONFIG in at_top and has_weights:
-        config = read_json(at_top[CONFIG])
-        files = [safetensors.read(at_top[WEIGHTS])] if WEIGHTS in at_top else _shards(at_top[INDEX])
-        if follows_config and (settings := config.get(KEY)) is not None:
-            files = _with_scales_paired(files, at_top[CONFIG], settings)
-    elif INDEX in at_top:
-        config, files = None, _shards(at_top[INDEX])
+    if form.config in at_top and (weights or index):
+        config = read_json(at_top[form.config])
+    if config is not None and weights:
+        files = [safetensors.read(weights)]
+    elif index:
+        files = _shards(index)
     elif CONFIG in at_top and any(name.startswith(("model-", "pytorch_model")) for name in at_top):
         has_pickles = any(name.endswith(PICKLE_SUFFIXES) for name in at_top)
         advice = "Pickled weights are never opened: save" if has_pickles else "Fetch it, or save"
@@ -55,15 +55,29 @@ def open_folder(folder: Path, *, follows_config: bool) -> Source:
             folder,
             f"has neither {WEIGHTS} nor {INDEX}. {advice} the model again with save_pretrained",
         )
-    elif files := [kind.read(path) for path in paths if (kind := kind_of(path))]:
-        config = None
-    else:
+    elif not (files := [kind.read(path) for path in paths if (kind := kind_of(path))]):
         raise bad_file(folder, f"has no file that ends in {', '.join(KINDS)}")
-    has_index = INDEX in at_top and (config is None or WEIGHTS not in at_top)
-    descriptions = [at_top[name] for name in (CONFIG, INDEX) if has_weights and name in at_top]
+    has_index = bool(index) and (config is None or not weights)
+    names = (form.config, form.index) if weights or index else ()
+    descriptions = [at_top[name] for name in names if name in at_top]
     used = {*descriptions, *(file.path for file in files)}
     others = [path for path in paths if path not in used]
-    return Source(folder, files, config, descriptions, others, has_index)
+    return Checkpoint(folder, files, config, descriptions, others, has_index, form=form)
+
+
+def _is_quantized_mistral(at_top: Mapping[str, Path]) -> bool:
+    """Where a folder has transformers' files too, those win."""
+    if INDEX in at_top or (CONFIG in at_top and WEIGHTS in at_top) or MISTRAL.config not in at_top:
+        return False
+    has_weights = MISTRAL.weights in at_top or MISTRAL.index in at_top
+    return has_weights and bool(MISTRAL.key_in(json_or_nothing(at_top[MISTRAL.config])))
+
+
+def json_or_nothing(path: Path) -> dict[str, Any]:
+    """A neighbour that cannot be read is no part of the source, and so no fault."""
+    with suppress(OSError, FileFormatError):
+        return read_json(path)
+    return {}
 
 
 def _shards(index: Path) -> list[TensorFile]:
@@ -88,30 +102,18 @@ def _shards(index: Path) -> list[TensorFile]:
     return list(files.values())
 
 
-def _with_scales_paired(files: list[TensorFile], config: Path, settings: Any) -> list[TensorFile]:
-    """Scales may lie in another shard than their codes."""
-    tensors = {name: tensor for file in files for name, tensor in file.tensors.items()}
-    for file in files:
-        file.check_readable()
-    pair_scales(config, settings, tensors)
-    return [
-        replace(file, tensors={name: tensors[name] for name in file.tensors if name in tensors})
-        for file in files
-    ]
-
-
-def write_index(folder: Path, shards: Mapping[Path, safetensors.Contents]) -> None:
+def write_index(path: Path, shards: Mapping[Path, safetensors.Contents]) -> None:
     size = sum(nbytes(*each) for contents in shards.values() for each in contents.values())
     places = {name: str(place) for place, contents in shards.items() for name in contents}
-    write_json(folder / INDEX, {"metadata": {"total_size": size}, "weight_map": places})
+    write_json(path, {"metadata": {"total_size": size}, "weight_map": places})
 
 
 def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", "ascii")
 
 
-def copy_other_files(source: Source, folder: Path) -> list[Path]:
-    """Returns what it skips: other copies of the weights, and the folders that hold those."""
+def copy_other_files(source: Checkpoint, folder: Path) -> list[Path]:
+    """Returns what it skips: other copies of the weights, their folders, and old descriptions."""
     places = [path.relative_to(source.path) for path in source.other_files]
     weights = {place for place in places if place.name.lower().endswith(WEIGHT_ENDINGS)}
     # sentence-transformers keeps small layers of its own in folders such as 2_Dense.
@@ -121,7 +123,11 @@ def copy_other_files(source: Source, folder: Path) -> list[Path]:
     }
     exports = {place.parts[0] for place in weights - layers}
     skipped = [place for place in places if place in weights or place.parts[0] in exports]
+    skipped += [place for place in places if source.new_files.get(source.path / place, {}) is None]
     for place in {*places} - {*skipped}:
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source.path / place, folder / place)
+        if (path := source.path / place) in source.new_files:
+            write_json(folder / place, source.new_files[path])
+        else:
+            shutil.copyfile(path, folder / place)
     return [source.path / place for place in skipped]

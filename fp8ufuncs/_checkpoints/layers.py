@@ -10,6 +10,7 @@ _LINEAR = re.compile(
     r"|(fc|lin|linear|linear_fc)_?([12]|in|out)|query|key|value|qkv|Wqkv|Wi|Wo|query_key_value"
     r"|dense(_h_to_4h|_4h_to_h)?|c_fc|c_attn|ffn|ffn_output"
 )
+_LOOKUP_TABLE = re.compile(r"embed(_tokens|_positions|_in)?|\w*embeddings?|wte|wpe|shared")
 _HEADS = r"\w*head|cls|\w*predictions|\w*classifier|score|pooler|qa_outputs|vocab_\w+"
 _ROLES = {
     "embedding": r".*embed|(.*\.)?(wte|wpe|shared|relative_attention_bias)$",
@@ -22,8 +23,12 @@ def is_linear(leaf: str) -> bool:
     return bool(_LINEAR.fullmatch(leaf))
 
 
+def is_lookup_table(leaf: str) -> bool:
+    return bool(_LOOKUP_TABLE.fullmatch(leaf))
+
+
 def special_role(layer: str) -> str | None:
-    """Of a layer that is never quantized."""
+    """Of a layer that `quantize` leaves alone."""
     return next((role for role, pattern in _ROLES.items() if re.match(pattern, layer)), None)
 
 
@@ -38,15 +43,31 @@ def patterns_for(unquantized: list[str], quantized: list[str]) -> list[str]:
         for layer in unquantized
         if not special_role(layer)
     }
-    endings = (
-        r"\.(model\.)?".join(map(re.escape, each)) for each in sorted(filter(None, shortest))
-    )
-    return [*_ROLES.values(), *(rf"(.*\.)?{each}$" for each in endings)]
+    patterns = []
+    for pattern in _ROLES.values():
+        # Another library may have quantized a head, a router or the like.
+        exceptions = exact_patterns([layer for layer in quantized if re.match(pattern, layer)])
+        patterns.append(f"(?!{'|'.join(exceptions)})({pattern})" if exceptions else pattern)
+    return patterns + [_pattern_of(each) for each in sorted(filter(None, shortest))]
+
+
+def exact_patterns(layers: list[str]) -> list[str]:
+    """A regular expression for each of these layers alone, under any prefix."""
+    return [_pattern_of(_parts(layer)) for layer in layers]
+
+
+def _pattern_of(ending: tuple[str, ...]) -> str:
+    return r"(.*\.)?" + r"\.(model\.)?".join(map(re.escape, ending)) + "$"
+
+
+def _parts(layer: str) -> tuple[str, ...]:
+    """Loaders move the part "model" about."""
+    return tuple(part for part in layer.split(".") if part != "model")
 
 
 def _endings(layer: str) -> list[tuple[str, ...]]:
-    """Shortest first. Loaders move the part "model" about, and a number could name anything."""
-    parts = tuple(part for part in layer.split(".") if part != "model")
+    """Shortest first. A number alone could name anything."""
+    parts = _parts(layer)
     endings = [parts[-count:] for count in range(1, len(parts) + 1)]
     return [ending for ending in endings if not "".join(ending).isdecimal()]
 
@@ -62,8 +83,11 @@ class Patterns:
     include: Sequence[str]
     exclude: Sequence[str]
 
+    def excludes(self, name: str) -> bool:
+        return any(matches(name, pattern) for pattern in self.exclude)
+
     def reason_to_keep(self, name: str) -> str | None:
-        if any(matches(name, pattern) for pattern in self.exclude):
+        if self.excludes(name):
             return "excluded"
         if self.include and not any(matches(name, pattern) for pattern in self.include):
             return "not included"

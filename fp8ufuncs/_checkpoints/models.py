@@ -1,29 +1,27 @@
 """What loaders expect of a quantized model. They check little, so a mistake gives wrong numbers."""
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .._base.formats import Format
-from .._io.errors import bad_file
+from .._base.known_dtypes import WIDE_FLOATS, Descriptor, dtype_named
 from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
-from .._io.stored import Source, Tensor
-from .._scaled.blocks import Shape
-from .._scaled.scheme import Scheme
-from . import layers, model_types
+from .._io.stored import Source
+from .._scaled.blocks import BY_TENSOR
+from . import layers, model_types, servers
+from .checkpoint import Checkpoint
 from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS
-from .layers import Patterns, matches
 from .layouts import KEY, WRITABLE_LAYOUTS
-from .layouts.record import OTHER_WAY, Layout
+from .layouts.record import OTHER_WAY, Contents, Group, Layout, is_matrix_block
 
 _FORMAT_NOTES = {
     "e4m3fnuz": "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and "
     "SGLang convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
 }
-_EXPERT = re.compile(r"(.*\.experts)\.[0-9]+\.")
 
 
 def check_format(folder: Path, fmt: Format, layout: Layout | None) -> list[str]:
@@ -53,98 +51,161 @@ def refuse_model_parts(source: Source) -> None:
             raise ValueError(f"{path.parent}: is a model, but not transformers'. {OTHER_WAY}")
 
 
+def dtype_of_model(config: dict[str, Any]) -> Descriptor | None:
+    parts = [each for each in (config, config.get("text_config")) if isinstance(each, dict)]
+    name = next(
+        (each[key] for each in parts for key in ("dtype", "torch_dtype") if each.get(key)), ""
+    )
+    dtype = dtype_named(str(name).removeprefix("torch."))
+    return dtype if dtype is not None and dtype in WIDE_FLOATS else None
+
+
+def _types_in(config: Any) -> Iterator[Any]:
+    """The model's type, and that of each part at any depth, such as a backbone."""
+    waiting = [config]
+    while waiting:
+        if isinstance(part := waiting.pop(), dict):
+            yield part.get("model_type")
+            waiting += part.values()
+        elif isinstance(part, list):
+            waiting += part
+
+
 @dataclass(frozen=True)
-class ModelPlan:
-    source: Source
-    config: dict[str, Any]
+class NewModel:
+    """Checks and describes a model that is to be written in `layout`, with the source's names."""
+
+    source: Checkpoint
     layout: Layout
-    scheme: Scheme
-    patterns: Patterns
+    advises_layouts: bool = True  # the command can write any other
 
     def __post_init__(self) -> None:
-        assert self.layout.reason_to_refuse
-        if reason := self.layout.reason_to_refuse(self.scheme.blocking):
-            raise self._refusal(reason)
-        self._check_model_type()
-
-    def _type_among(self, kinds: Sequence[str]) -> str | None:
-        """The model's type, or that of a part such as its vision tower."""
-        parts = [self.config, *(each for each in self.config.values() if isinstance(each, dict))]
-        return next((kind for part in parts if (kind := part.get("model_type")) in kinds), None)
-
-    def _check_model_type(self) -> None:
         if kind := self._type_among(model_types.CONV1D):
-            raise self._refusal(
+            raise self.refusal(
                 f"{kind} has Conv1D layers, which loaders do not dequantize. {OTHER_WAY}"
             )
-        if (kind := self.config.get("model_type")) in self.layout.misread_model_types:
-            other = _layout_that(lambda each: kind not in each.misread_model_types)
-            raise self._refusal(
-                f"transformers loses the scales of {kind} in the {self.layout.name} layout. "
-                + (f"Use --layout {other}" if other else OTHER_WAY)
-            )
+        if kind := self._type_among(self.layout.misread_model_types):
+            other = _layout_that(lambda each: not self._type_among(each.misread_model_types))
+            cause = f"transformers loses the scales of {kind} in the {self.layout.name} layout"
+            if self.advises_layouts:
+                cause += f". Use --layout {other}" if other else f". {OTHER_WAY}"
+            raise self.refusal(cause)
 
-    def _refusal(self, cause: str) -> ValueError:
+    def _type_among(self, kinds: Sequence[str]) -> str | None:
+        return next((kind for kind in _types_in(self.source.config) if kind in kinds), None)
+
+    def refusal(self, cause: str) -> ValueError:
         return ValueError(f"{self.source.path}: {cause}")
 
-    def reason_to_keep(self, name: str, tensor: Tensor) -> str | None:
-        layer, _, kind = name.rpartition(".")
-        if kind != "weight" or len(tensor.data.shape) != 2 or not tensor.nbytes:
-            return "not a linear layer's weight"
-        if role := layers.special_role(layer):
-            return role
-        leaf = layer.rpartition(".")[2]
-        is_named = any(
-            leaf in re.split(r"[.*]", pattern) and matches(name, pattern)
-            for pattern in self.patterns.include
-        )
-        return None if is_named or layers.is_linear(leaf) else "not known to be a linear layer"
+    def check_group(self, group: Group) -> None:
+        assert self.layout.reason_to_refuse
+        if reason := self.layout.reason_to_refuse(group):
+            raise self.refusal(reason)
 
-    def check_shape(self, name: str, shape: Shape, block: Shape) -> None:
-        is_partial = any(size > n and size % n for size, n in zip(shape, block, strict=True))
-        if is_partial and not self.layout.allows_partial_blocks:
-            other = _layout_that(lambda each: each.allows_partial_blocks)
-            raise self._refusal(
-                f"{name!r} has the shape {shape}, and loaders misread partial blocks of {block} "
-                f"in the {self.layout.name} layout: use --layout {other}"
-            )
-
-    def _check_choice(self, unquantized: list[str], quantized: set[str]) -> None:
-        experts = {match[1] for name in quantized if (match := _EXPERT.match(name))}
-        renamed = self._type_among(self.layout.renamed_model_types)
-        for layer in unquantized:
-            if not self.patterns.reason_to_keep(f"{layer}.weight") or layers.special_role(layer):
+    def check_shapes(self, groups: Mapping[str, Group]) -> list[str]:
+        """Returns notes for the summary."""
+        allowed = []
+        for layer, group in groups.items() if not self.layout.allows_partial_blocks else ():
+            shape = self.source.tensors[name := f"{layer}.weight"].data.shape
+            assert group.blocking
+            block = group.blocking.trailing_sizes(shape)
+            has_partial = [size > n and size % n > 0 for size, n in zip(shape, block, strict=True)]
+            if not any(has_partial):
                 continue
-            if (match := _EXPERT.match(layer)) and match[1] in experts:
-                raise self._refusal(
-                    f"loaders join the weights of {match[1]!r}: quantize all of them or none"
+            # transformers infers the block from the shapes if it can, and then says nothing.
+            is_misread = shape[0] % -(-shape[0] // block[0]) == 0
+            is_known = layer.rpartition(".")[2] in servers.WITH_PARTIAL_ROWS
+            if has_partial[1] or is_misread or not is_known:
+                other = _layout_that(lambda each: each.allows_partial_blocks)
+                raise self.refusal(
+                    f"{name!r} has the shape {shape}, and loaders misread partial blocks of "
+                    f"{block} in the {self.layout.name} layout: use --layout {other}"
+                )
+            allowed.append(name)
+        if not allowed:
+            return []
+        return [
+            f"{len(allowed)} weight(s), such as {allowed[0]!r}, end in a partial block of rows, as "
+            "in DeepSeek-V3. vLLM and SGLang read that, but on a CPU transformers raises an error."
+        ]
+
+    def check_left_out(self, left_out: list[str], quantized: Sequence[str]) -> None:
+        """`left_out` has the layers that could have been quantized, but are not."""
+        experts = set(map(servers.experts_module, quantized)) - {None}
+        renamed = self._type_among(self.layout.renamed_model_types)
+        for layer in left_out:
+            if layers.special_role(layer):
+                continue
+            if (module := servers.experts_module(layer)) in experts:
+                raise self.refusal(
+                    f"loaders join the weights of {module!r}: quantize all of them or none"
                 )
             if renamed and layers.is_linear(layer.rpartition(".")[2]):
                 other = _layout_that(lambda each: renamed not in each.renamed_model_types)
-                raise self._refusal(
+                raise self.refusal(
                     f"transformers renames the layers of {renamed}, and would take {layer!r} for "
-                    f"a quantized one: quantize every linear layer, or use --layout {other}"
+                    "a quantized one"
+                    + f": quantize every linear layer, or use --layout {other}"
+                    * self.advises_layouts
                 )
 
-    def new_config(self, quantized: set[str]) -> dict[str, Any]:
-        if not quantized:
-            raise self._refusal(
-                "no linear layer is left to quantize: `fp8ufuncs inspect` lists the tensors, "
-                "and --include '*.NAME' declares that layers called NAME are linear"
-            )
-        unquantized = []
-        for name, tensor in self.source.tensors.items():
-            is_matrix = name.endswith(".weight") and len(tensor.data.shape) == 2
-            if tensor.holds_codes or (is_matrix and tensor.data.dtype.itemsize == 1):
-                raise bad_file(
-                    tensor.data.path,
-                    f"{name!r} is {tensor.data.dtype}, but config.json does not say how it "
-                    "was quantized: start from the original weights",
+    def kept_layers(self, groups: Mapping[str, Group]) -> list[str]:
+        return [
+            layer
+            for name, tensor in self.source.tensors.items()
+            if name.endswith(".weight") and len(tensor.data.shape) == 2
+            if (layer := name.removesuffix(".weight")) not in groups
+        ]
+
+    def described(
+        self, groups: Mapping[str, Group], *, has_cache_scales: bool = False
+    ) -> Checkpoint:
+        """With the config for these quantized layers."""
+        members: dict[Group, list[str]] = defaultdict(list)
+        for layer, group in groups.items():
+            members[group].append(layer)
+        kept = self.kept_layers(groups)
+        if not any(layer.rpartition(".")[2] == "lm_head" for layer in groups):
+            kept = list(dict.fromkeys(["lm_head", *kept]))  # a tied head is not in the file
+        contents = Contents(
+            dict(sorted(members.items(), key=lambda item: -len(item[1]))),
+            kept,
+            servers.kept_experts(self.source.tensors, groups),
+            has_cache_scales,
+        )
+        assert self.layout.write_config and self.source.config is not None
+        return replace(
+            self.source, config=self.source.config | {KEY: self.layout.write_config(contents)}
+        )
+
+    def notes(self, groups: Mapping[str, Group]) -> list[str]:
+        """Of what some loader will refuse."""
+        return [*self._notes_of_fused_sets(groups), *self._notes_of_experts(groups)]
+
+    def _notes_of_fused_sets(self, groups: Mapping[str, Group]) -> Iterator[str]:
+        every = [*groups, *self.kept_layers(groups)]
+        for kinds, verb in ((servers.FUSED, "join"), (servers.FUSED_IN_SOME_MODELS, "may join")):
+            sets = servers.fused_sets(every, kinds)
+            if split := [each for each in sets if len({name in groups for name in each}) > 1]:
+                yield (
+                    f"vLLM and SGLang {verb} {', '.join(split[0])}, and then refuse the model "
+                    f"because only some of them are fp8. {len(split)} such set(s) are split."
                 )
-            if is_matrix and name not in quantized:
-                unquantized.append(name.removesuffix(".weight"))
-        self._check_choice(unquantized, quantized)
-        kept = list(dict.fromkeys(["lm_head", *unquantized]))
-        changed = [name.removesuffix(".weight") for name in quantized]
-        assert self.layout.write_config
-        return self.config | {KEY: self.layout.write_config(self.scheme, kept, changed)}
+
+    def _notes_of_experts(self, groups: Mapping[str, Group]) -> Iterator[str]:
+        found = {group for layer, group in groups.items() if servers.experts_module(layer)}
+        if any(each.activations == "none" for each in found):
+            yield "With --activations none, neither vLLM nor SGLang loads a mixture of experts."
+        if any(each.activations == "static" and each.blocking != BY_TENSOR for each in found):
+            yield (
+                "vLLM and SGLang load experts with static activations only if each weight has "
+                "one scale, and these have more."
+            )
+        if not self.layout.loads_blocks_of_experts and any(
+            is_matrix_block(g.blocking) for g in found
+        ):
+            other = _layout_that(lambda each: each.loads_blocks_of_experts)
+            yield (
+                f"transformers does not load experts with blocks in the {self.layout.name} "
+                f"layout. It needs the {other} layout for those."
+            )

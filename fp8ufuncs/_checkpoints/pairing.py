@@ -1,61 +1,121 @@
-"""Joins a model's codes with their scales, as its layout says."""
+"""Joins a model's codes with their scales, as its description says."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from .._io.errors import bad_file
-from .._io.stored import Tensor, paired, scales_fit
-from .._scaled.blocks import Blocking, full_block
-from .layouts import KEY, LAYOUTS
-from .layouts.record import Layout
+import numpy as np
 
-OTHER_LIBRARY = "Convert it with the library that wrote it, or start from the original weights"
-BARE_CODES = "If the codes themselves are the values, add --bare-codes"
-
-
-def layout_of(path: Path, settings: Any) -> tuple[Layout, list[Blocking]]:
-    """That of the quantization_config in `path`, and the blockings that it allows."""
-    method = settings.get("quant_method") if isinstance(settings, dict) else None
-    layouts = [layout for layout in LAYOUTS.values() if layout.method == method]
-    cause = f"its {KEY} does not describe either fp8 layout"
-    if isinstance(method, str) and not layouts:
-        cause = f"the model is quantized with {method!r}, a quant_method that is not supported"
-    try:
-        for layout in layouts:
-            if blockings := layout.read_config(settings):
-                return layout, blockings
-    except ValueError as error:
-        cause = str(error)
-    raise bad_file(path, f"{cause}. {OTHER_LIBRARY}")
+from .._base.known_dtypes import required_format
+from .._io.errors import FileFormatError, bad_file
+from .._io.stored import Stored, Tensor, paired, scales_fit
+from .._scaled.blocks import Shape, full_block
+from .._scaled.scheme import E8M0
+from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY
+from .checkpoint import Pair
+from .codes import looks_scaled
+from .layouts.record import Description, Layout, Weight
 
 
-def pair_scales(path: Path, settings: Any, tensors: dict[str, Tensor]) -> None:
-    """Joins each fp8 tensor with its scales, as the quantization_config in `path` says."""
-    layout, blockings = layout_of(path, settings)
-    accepted = layout.accepted_suffixes or [layout.scale_suffix]
+def pair_scales(
+    path: Path, layout: Layout, description: Description, tensors: dict[str, Tensor]
+) -> tuple[dict[str, Pair], bool]:
+    """Puts each weight in `tensors` under its plain name, in place of its codes and its scales.
+
+    `path` holds the description. The flag says whether every scale has a usual name and type.
+    """
+    _check_listed(path, description, tensors)
+    pairs, is_usual = {}, True
     for name in list(tensors):
         tensor = tensors.get(name)
-        if not tensor or not tensor.holds_codes:
+        if not tensor or not tensor.holds_codes or name.endswith("_zero_point"):
             continue
-        if tensor.scales and tensor.scaling:
-            scales, suffix = tensor.scales, tensor.scaling.suffix
-        else:
-            suffixes = [each for each in accepted if name + each in tensors]
-            if len(suffixes) != 1:
-                names = [repr(name + each) for each in accepted]
-                fault = f"no scales called {' or '.join(names)}"
-                if suffixes:
-                    fault = f"two sets of scales, {' and '.join(names)}"
-                raise bad_file(
-                    tensor.data.path,
-                    f"fp8 tensor {name!r} has {fault}. {OTHER_LIBRARY}. {BARE_CODES}",
-                )
-            scales, suffix = tensors.pop(name + suffixes[0]).data, suffixes[0]
-        shape = tensor.data.shape
-        blocks = [blocking.trailing_sizes(shape) for blocking in blockings]
-        fitting = [block for block in blocks if scales_fit(tensor.data, scales, block)]
-        if len({tuple(map(min, shape, full_block(shape, block))) for block in fitting}) > 1:
-            raise bad_file(path, f"several of its blocks fit the scales of {name!r}")
-        original = tensor.scaling.original if tensor.scaling else None
-        block, is_ours = (fitting or blocks)[0], tensor.is_ours
-        tensors[name] = paired(name, tensor.data, scales, block, suffix, original, is_ours=is_ours)
+        try:
+            weight = description.weight_of(name, tensor.data.shape)
+        except ValueError as error:
+            raise bad_file(path, f"{error}. {OTHER_LIBRARY}") from None
+        if not weight or not (found := _take_scales(name, tensor, weight, tensors)):
+            continue
+        scale_name, scales = found
+        is_usual &= scale_name not in weight.other_scales and scales.dtype != np.uint8
+        is_usual &= weight.powers != "required"
+        plain_name = weight.name or name
+        del tensors[name]
+        if plain_name in tensors:
+            raise bad_file(tensor.data.path, f"has both {plain_name!r} and its codes, {name!r}")
+        tensors[plain_name], pairs[plain_name] = _joined(path, name, tensor, weight, *found)
+    if not pairs and not layout.is_lenient:
+        raise bad_file(
+            path, f"describes the {layout.name} layout, but no tensor is an fp8 weight with scales"
+        )
+    return pairs, is_usual
+
+
+def _check_listed(path: Path, description: Description, tensors: dict[str, Tensor]) -> None:
+    for name in description.listed:
+        if name not in tensors:
+            raise bad_file(path, f"describes {name!r}, which is missing. {GIVE_FOLDER}")
+        if not tensors[name].holds_codes:
+            raise bad_file(path, f"describes {name!r} as fp8, but it is {tensors[name].data.dtype}")
+
+
+def _take_scales(
+    name: str, tensor: Tensor, weight: Weight, tensors: dict[str, Tensor]
+) -> tuple[str, Stored] | None:
+    if tensor.scales and (scaling := tensor.scaling):
+        # With --bare-codes we may have written scales of our own, which no description concerns.
+        is_described = name + scaling.suffix in (*weight.scales, *weight.other_scales)
+        return (name + scaling.suffix, tensor.scales) if is_described and not weight.name else None
+    found = [each for each in weight.scales if each in tensors]
+    found = found or [each for each in weight.other_scales if each in tensors]
+    if len(found) == 1:
+        return found[0], tensors.pop(found[0]).data
+    if weight.may_be_cast and not looks_scaled(tensor):
+        return None
+    fault = f"no scales called {' or '.join(map(repr, weight.scales))}"
+    if found:
+        fault = f"two sets of scales, {' and '.join(map(repr, found))}"
+    raise bad_file(
+        tensor.data.path, f"fp8 tensor {name!r} has {fault}. {OTHER_LIBRARY}. {BARE_CODES}"
+    )
+
+
+def _disagreement(path: Path, name: str, found: object, expected: str) -> FileFormatError:
+    return bad_file(path, f"says that {name!r} is {expected}, but it is {found}")
+
+
+def _joined(
+    path: Path, name: str, tensor: Tensor, weight: Weight, scale_name: str, stored: Stored
+) -> tuple[Tensor, Pair]:
+    data, old, scales = tensor.data, tensor.scaling, stored
+    suffix = required_format(data.dtype).suffix
+    if weight.formats and suffix not in weight.formats:
+        raise _disagreement(path, name, suffix, weight.formats[0])
+    if is_bytes := stored.dtype == np.uint8 and weight.powers != "unstated":
+        scales = replace(scales, file_dtype=E8M0)
+    if weight.powers == "required" and scales.dtype != E8M0:
+        raise _disagreement(path, scale_name, scales.dtype, "powers of two, in U8 or F8_E8M0")
+    if is_spaced := weight.has_spaced_axes and stored.shape[1::2] == (1,) * len(data.shape):
+        scales = replace(scales, shape=stored.shape[::2])
+
+    blocks = {each: each.trailing_sizes(data.shape) for each in weight.blockings}
+    fitting = {each: block for each, block in blocks.items() if scales_fit(data, scales, block)}
+    if old:  # our own metadata settles a choice
+        ours = _within(data.shape, old.block)
+        fitting = {k: v for k, v in fitting.items() if _within(data.shape, v) == ours} or fitting
+    if len({_within(data.shape, block) for block in fitting.values()}) > 1:
+        raise bad_file(path, f"several of its blocks fit the scales of {name!r}")
+
+    block = next(iter((fitting or blocks).values()))
+    original = old.original if old else weight.original
+    result = paired(name, data, scale_name, scales, block, original, is_ours=tensor.is_ours)
+    assert result.scaling
+    scaling = replace(result.scaling, file_shape=stored.shape, is_bytes=is_bytes)
+    if old:
+        scaling = replace(scaling, file_shape=old.file_shape, is_bytes=old.is_bytes)
+    if weight.name or is_spaced:
+        scaling = replace(scaling, names=(name, scale_name))
+    return replace(result, scaling=scaling), Pair(name, list(fitting), weight.formats)
+
+
+def _within(shape: Shape, block: Shape) -> Shape:
+    return tuple(map(min, shape, full_block(shape, block)))

@@ -14,27 +14,23 @@ from typing import Any, NamedTuple
 from .._base.known_dtypes import WIDE_FLOATS
 from .._io.errors import FileFormatError, bad_file
 from .._io.kinds import SAFETENSORS
-from .._io.stored import Source, TensorFile
-from .._scaled.tiling import tiling_of
-from .._ufuncs.extremes import larger_magnitude
+from .._io.stored import TensorFile
 from . import descriptions
+from .advice import GIVE_FOLDER, OTHER_LIBRARY
+from .checkpoint import FORMS, TRANSFORMERS, Checkpoint, Fault, Reading
 from .codes import (
+    SCALED_MAGNITUDE,
     Companions,
     Member,
-    is_activation_scale,
     is_cache_scale,
     is_named_as_scale,
+    looks_scaled,
     usual_scale_names,
 )
 from .descriptions import Folder, is_named_as_shard
-from .folders import CONFIG
-from .layouts import KEY, SCALE_SUFFIXES
-from .pairing import OTHER_LIBRARY, layout_of
+from .layouts.record import USUAL_SUFFIXES
 
-# Scaling fills a format's range, while weights that were only cast stay far below this.
-_SCALED_MAGNITUDE = 64
 _OF_MEANING = re.compile(r"(method|algo|format|fmt|axis|layout|order)\w*$")
-_GIVE_FOLDER = "For one file of a model, give its folder"
 _PAIR = "Pair them with fp8ufuncs.QuantizedArray or, for a model, give its folder"
 
 
@@ -48,9 +44,9 @@ class _Doubt(NamedTuple):
 class Review:
     """With `is_quick`, a file that does not look like a model costs no listing of its folder."""
 
-    def __init__(self, source: Source, *, is_quick: bool = False) -> None:
+    def __init__(self, source: Checkpoint, *, is_quick: bool = False) -> None:
         self._source, self._is_quick = source, is_quick
-        self._settings: Any = (source.config or {}).get(KEY)  # if any, it is of a known layout
+        self._readings = source.distinct_readings
         self._members = [
             Member(name, tensor, file)
             for file in source.whole.files
@@ -73,36 +69,51 @@ class Review:
 
     def check(self, way_out: str = "", *, judges_magnitudes: bool = True) -> list[str]:
         """Refuses codes that may not be what they seem. Returns notes of any lesser doubts."""
-        doubts = self._doubts
-        if not doubts:
+        if self._fault:
+            raise self._fault.error
+        if not (doubts := self._doubts):
             return []
         is_firm = any(each.is_firm for each in doubts) or self._is_described
-        if is_firm or (judges_magnitudes and any(map(_looks_scaled, self._unscaled))):
+        unscaled = (each.tensor for each in self._unscaled)
+        if is_firm or (judges_magnitudes and any(map(looks_scaled, unscaled))):
             raise _refusal(doubts, way_out)
         if not judges_magnitudes:
             return self.notes()
         return [
-            f"{_sentence(doubts)} No code reaches {_SCALED_MAGNITUDE}, so the codes were taken as "
+            f"{_sentence(doubts)} No code reaches {SCALED_MAGNITUDE}, so the codes were taken as "
             "values that were cast without scales."
         ]
 
     def notes(self) -> list[str]:
         """For those who show codes as they are, and so refuse nothing."""
-        if not self._doubts:
+        if not (self._fault or self._doubts):
             return []
-        return [f"{_sentence(self._doubts)} So the values may not be the real ones."]
+        cause = f"{self._fault.error}." if self._fault else _sentence(self._doubts)
+        return [f"{cause} So the values may not be the real ones."]
 
     def warning(self) -> str | None:
         """For those who give codes as they are where they cannot pair them with their scales."""
-        unpaired = [each.name for each in self._codes if not each.tensor.scaling]
-        if unpaired and self._is_described and self._doubts:
-            return f"{_sentence(self._doubts)} Codes such as {unpaired[0]!r} are given unscaled."
-        if any(_OF_MEANING.search(key) for key, _ in self._unknown_settings()):
+        codes = next((each for each in self._codes if not each.tensor.scaling), None)
+        if codes and self._is_described and self._doubts:
+            return (
+                f"{self._source.path} is described as quantized, but codes such as {codes.name!r} "
+                "are given unscaled. fp8ufuncs.load_model pairs them with their scales, or says "
+                "why it cannot."
+            )
+        if any(_OF_MEANING.search(key) for _, key, _ in self._unknown_settings()):
             return next(iter(self.notes()), None)
         return None
 
     def check_for_quantizing(self) -> list[str]:
         """A described source is copied whole or not at all. Returns notes of other doubts."""
+        if self._fault:
+            raise self._fault.error
+        if self._readings and self._source.config is None and self._picks_quantized:
+            raise bad_file(
+                self._readings[0].path,
+                f"describes weights that are already quantized, in the "
+                f"{self._readings[0].layout.name} layout: use requantize or the original",
+            )
         if not self._doubts:
             return []
         if self._is_described:
@@ -119,6 +130,18 @@ class Review:
             if is_stray or is_cache_scale(each):
                 found.add(each.name)
         return found
+
+    @cached_property
+    def _fault(self) -> Fault | None:
+        faults = (self._source.faults.get(file.path) for file in self._source.files)
+        return next(filter(None, faults), None) if self._picks_quantized else None
+
+    @cached_property
+    def _picks_quantized(self) -> bool:
+        """Whether the tensors that were picked may have to do with a description."""
+        return self._source.picked_from is None or any(
+            each.name in self._picked for each in self._members if self._may_be_quantized(each)
+        )
 
     @cached_property
     def _doubts(self) -> list[_Doubt]:
@@ -146,40 +169,50 @@ class Review:
         """Whatever has scales may be codes. It matters where those would be dropped or widened."""
         for each in self._foreign:
             is_integer, dtype = each.is_integer_matrix, each.tensor.data.dtype
-            if not (is_integer or (self._settings and dtype in WIDE_FLOATS)):
+            is_read = each.file.path in self._source.readings
+            if not (is_integer or (is_read and dtype in WIDE_FLOATS)):
                 continue
             stems = dict.fromkeys([each.name, each.name.removesuffix("_packed")])
-            for scales in (stem + suffix for stem in stems for suffix in SCALE_SUFFIXES):
+            for scales in (stem + suffix for stem in stems for suffix in USUAL_SUFFIXES):
                 if scales not in self._picked:
                     continue
-                matters = self._settings or self._names[scales].tensor.holds_codes
-                if matters and (is_integer or _looks_scaled(each)):
+                matters = is_read or self._names[scales].tensor.holds_codes
+                if matters and (is_integer or looks_scaled(each.tensor)):
                     cause = f"{scales!r} seems to scale {each.name!r}, which is {dtype} and not fp8"
                     yield _Doubt(each.file.path, cause, OTHER_LIBRARY)
 
     def _unread_descriptions(self) -> Iterator[_Doubt]:
         source, files = self._source, self._files_with_codes
-        is_all_ours = not files and len(self._foreign) < len(self._members)
-        if source.config is not None and not is_all_ours:
-            for key, value in self._unknown_settings():
-                cause = f"its {KEY} has the unknown setting {key!r}: {value!r:.80}"
+        key, settings = source.form.key_in(source.config or {}) or (None, None)
+        is_followed = any(each.key for each in self._readings)
+        if files or len(self._foreign) == len(self._members):  # so not all of it is ours
+            for reading, name, value in self._unknown_settings():
+                cause = f"{f'its {key}' if is_followed else 'it'} has the unknown setting {name!r}"
                 advice = f"{OTHER_LIBRARY}. If that does not affect the weights, remove it"
-                yield _Doubt(source.path / CONFIG, cause, advice)
-            for key, value in descriptions.settings_in(source.config):
-                is_weighed = descriptions.is_usual_key(key) or (files and self._settings is None)
-                if is_weighed and value != self._settings:
-                    yield _unread(source.path, f"the key {key!r} of {CONFIG}")
-        if self._settings is not None:  # where a folder has several descriptions, this one wins
-            return
-        if source.whole is not source and not any(
-            each.name in self._picked for each in self._members if self._may_be_quantized(each)
-        ):
-            return
-        for file in files:
-            for each in descriptions.descriptions_in(file, self._companions):
-                yield _unread(file.path, each)
-            if source.is_folder and not file.is_bare:
-                yield from (_unread(file.path, each) for each in self._beside(file).descriptions)
+                yield _Doubt(reading.path, f"{cause}: {value!r:.80}", advice)
+            for name, value in descriptions.settings_in(source.config or {}):
+                is_weighed = descriptions.is_usual_key(name) or (files and not is_followed)
+                if is_weighed and not (is_followed and value == settings):
+                    yield _unread(source.path, f"the key {name!r} of {source.form.config}")
+        # Where a folder has several descriptions, that in config.json wins.
+        if not (is_followed and source.form is TRANSFORMERS) and self._picks_quantized:
+            for file in files:
+                yield from (_unread(file.path, each) for each in self._unread_around(file))
+
+    def _unread_around(self, file: TensorFile) -> Iterator[str]:
+        reading = self._source.readings.get(file.path)
+        for key in descriptions.describing_keys(file, self._companions):
+            if not (reading and key in reading.description.metadata_keys):
+                yield f"the metadata key {key!r}"
+        for name in descriptions.marker_tensors(file):
+            if not (reading and name in reading.description.markers):
+                yield f"the tensor {name!r}"
+        if self._source.is_folder and not file.is_bare:
+            read = [reading.layout.side_file] if reading else []
+            if reading and self._source.config is not None:  # the other is of other files
+                read += [form.config for form in FORMS]
+            found = self._beside(file).descriptions
+            yield from (words for name, words in found if name.lower() not in read)
 
     def _unexplained_companions(self) -> Iterator[_Doubt]:
         for scales, codes in self._usual_pairs():
@@ -190,8 +223,9 @@ class Review:
                 else:
                     yield _Doubt(codes.file.path, f"{cause}, but nothing says how", _PAIR)
         for codes in self._fp8:
+            reading = self._source.readings.get(codes.file.path)
             for other in self._companions.of(codes) if codes.name in self._picked else ():
-                if not (self._settings and is_activation_scale(other, self._names, self._settings)):
+                if not (reading and reading.explains(other)):
                     cause = f"{other!r} may change what the codes in {codes.name!r} mean"
                     yield _Doubt(codes.file.path, cause, OTHER_LIBRARY, is_firm=False)
 
@@ -199,7 +233,7 @@ class Review:
         """A model's scales may be in a file that was not read."""
         source = self._source
         for codes in self._unscaled if source.is_folder else self._codes:
-            if codes.name not in self._picked or codes.file.is_bare:
+            if codes.name not in self._picked or codes.file.is_bare or codes.tensor.scaling:
                 continue
             name, path, folder = codes.name, codes.file.path, self._beside(codes.file)
             is_shard = codes.is_fp8 and self._is_shard(codes.file)
@@ -209,15 +243,15 @@ class Review:
                     yield _Doubt(path, cause, OTHER_LIBRARY, is_firm=False)
             elif is_shard:
                 cause = f"{name!r} is paired with no scales, and this is one shard of a model"
-                yield _Doubt(path, cause, _GIVE_FOLDER, is_firm=False)
+                yield _Doubt(path, cause, GIVE_FOLDER, is_firm=False)
             elif folder.descriptions:
-                cause = f"{name!r} is paired with no scales, despite {folder.descriptions[0]}"
-                yield _Doubt(path, cause, _GIVE_FOLDER)
+                cause = f"{name!r} is paired with no scales, despite {folder.descriptions[0][1]}"
+                yield _Doubt(path, cause, GIVE_FOLDER)
 
-    def _unknown_settings(self) -> Iterator[tuple[str, Any]]:
-        if self._settings is not None:
-            layout, _ = layout_of(self._source.path / CONFIG, self._settings)
-            yield from descriptions.unknown_settings(self._settings, layout)
+    def _unknown_settings(self) -> Iterator[tuple[Reading, str, Any]]:
+        for each in self._readings:
+            found = descriptions.unknown_settings(each.description.settings, each.layout)
+            yield from ((each, key, value) for key, value in found)
 
     def _usual_pairs(self) -> Iterator[tuple[str, Member]]:
         for each in self._members:
@@ -238,7 +272,7 @@ class Review:
 
     @cached_property
     def _is_described(self) -> bool:
-        if self._settings is not None or any(self._unread_descriptions()):
+        if self._readings or any(self._unread_descriptions()):
             return True
         return any(
             self._beside(each.file).descriptions for each in self._codes if not each.file.is_bare
@@ -256,13 +290,6 @@ class Review:
     def _look_into(self, path: Path) -> Folder:
         has_layers = any(each.layer is not None for each in self._codes)
         return Folder(path, is_listed=not self._is_quick or self._source.is_folder or has_layers)
-
-
-def _looks_scaled(member: Member) -> bool:
-    with member.tensor.opened() as flat:
-        pieces = tiling_of(flat.shape, (1,) * len(flat.shape))
-        peaks = (larger_magnitude(False).reduce(flat.read(piece.items)) for piece in pieces)
-        return any(abs(float(peak)) >= _SCALED_MAGNITUDE for peak in peaks)
 
 
 def _unread(path: Path, description: str) -> _Doubt:

@@ -6,7 +6,8 @@ from typing import NoReturn, get_args
 
 from .._base.formats import FORMATS
 from .._base.known_dtypes import WIDE_FLOATS, dtype_named
-from .._checkpoints.layouts import WRITABLE_LAYOUTS
+from .._checkpoints.layouts import TARGET_LAYOUTS, WRITABLE_LAYOUTS
+from .._checkpoints.layouts.record import Activations
 from .._io.kinds import WRITABLE
 from .._pipeline.plans import SCALE_SYNTAX, parse_scale
 from .._scaled.scheme import ScaleRounding
@@ -100,17 +101,28 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         choices=WRITABLE_LAYOUTS,
         help="for a model (default: compressed-tensors); fine-grained implies block:128x128",
     )
+    quantize.add_argument(
+        "--activations",
+        choices=get_args(Activations),
+        help="for a model: whether servers quantize its activations too (default: dynamic)",
+    )
 
     dequantize = writing_command("dequantize", "turn fp8 back into wider floats")
     dequantize.add_argument(
         "--dtype",
         type=_type_name,
-        choices=[*(each.name for each in WIDE_FLOATS), "original"],
+        choices=[*(each.name for each in WIDE_FLOATS), "original", "model"],
         default="float32",
-        help="default: float32, which is also what original means where none was recorded",
+        help="default: float32, which is also what original means where none was recorded; "
+        "model is the dtype in a model's config",
     )
-    requantize = writing_command("requantize", "change the format; e4m3fn to e4m3fnuz is exact")
-    requantize.add_argument("--format", type=_type_name, choices=_FORMATS, required=True)
+    requantize = writing_command("requantize", "change the format, or a model's layout")
+    requantize.add_argument(
+        "--format", type=_type_name, choices=_FORMATS, help="e4m3fn to e4m3fnuz is exact"
+    )
+    requantize.add_argument(
+        "--layout", choices=TARGET_LAYOUTS, help="move a model to this layout; no code changes"
+    )
     requantize.add_argument(
         "--scale-rounding",
         choices=get_args(ScaleRounding),
@@ -132,4 +144,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         "--plot", type=Path, metavar="FILE.png", help="draw each tensor's values and error"
     )
     compare.add_argument("--force", action="store_true", help="replace FILE.png")
-    return parser.parse_args(words)
+    options = parser.parse_args(words)
+    if options.command == "requantize" and not (options.format or options.layout):
+        requantize.error("one of the arguments --format and --layout is required")
+    return options

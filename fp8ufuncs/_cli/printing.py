@@ -87,6 +87,7 @@ def _contents(summary: Summary) -> list[str]:
         "",
         f"{_count(total['tensors'], 'tensor')}, {_count(total['size'], 'value')}, "
         f"{_bytes(total['bytes'])}, {total['nonfinite']:,} non-finite.",
+        *([f"The layout is {summary.layout}."] if summary.layout else []),
     ]
 
 

@@ -31,6 +31,9 @@ class Entry:
     chunks: Iterable[Chunk]
     scaling: Scaling | None = None
 
+    def name_in_file(self, name: str) -> str:
+        return self.scaling.names_in_file(name)[0] if self.scaling else name
+
 
 def chunks_of(flat: FlatData) -> Iterator[Chunk]:
     if isinstance(flat, FlatScaled):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, nbytes
+from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, nbytes, required_format
 from .._scaled.blocks import Shape, scales_shape
 from .entries import Entry, little_endian
 from .errors import are_counts, bad_file, check_length, open_data, size_of
@@ -124,8 +124,11 @@ def _apply_metadata(path: Path, tensors: dict[str, Tensor], text: str) -> None:
             suffix = str(record.get("scale_suffix", "_scale"))
             if not suffix or name + suffix not in tensors:
                 raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
-            scales = tensors.pop(name + suffix).data
-            tensors[name] = paired(name, data, scales, block, suffix, original, is_ours=True)
+            scales = tensors.pop(name + suffix)
+            tensor = paired(name, data, name + suffix, scales.data, block, original, is_ours=True)
+            assert tensor.scaling
+            is_bytes = scales.is_ours  # an earlier record gave its U8 a format
+            tensors[name] = replace(tensor, scaling=replace(tensor.scaling, is_bytes=is_bytes))
 
 
 def contents_of(entries: Mapping[str, Entry]) -> Contents:
@@ -140,28 +143,31 @@ def contents_of(entries: Mapping[str, Entry]) -> Contents:
             raise TypeError(
                 f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}"
             )
-        found[name] = entry.dtype, entry.shape
+        found[entry.name_in_file(name)] = entry.dtype, entry.shape
         if scaling := entry.scaling:
-            if (scale_name := name + scaling.suffix) in entries:
+            if (scale_name := scaling.names_in_file(name)[1]) in entries:
                 raise ValueError(
                     f"the scales of {name!r} need the name {scale_name!r}, which is taken"
                 )
             shape = scaling.file_shape
             if shape is None:
                 shape = scales_shape(entry.shape, scaling.block)
-            found[scale_name] = scaling.dtype, shape
+            found[scale_name] = _BYTE if scaling.is_bytes else scaling.dtype, shape
     return found
 
 
-def _record(entry: Entry) -> dict[str, Any]:
+def _records(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
     record: dict[str, Any] = {}
     if entry.dtype not in _TAGS and (fmt := format_of(entry.dtype)):
         record["format"] = fmt.suffix
-    if scaling := entry.scaling:
+    if (scaling := entry.scaling) and not scaling.names:
+        if scaling.is_bytes:  # a reader takes the records in order, so this one comes first
+            yield name + scaling.suffix, {"format": required_format(scaling.dtype).suffix}
         record |= describe(scaling)
         if scaling.suffix != "_scale":
             record["scale_suffix"] = scaling.suffix
-    return record
+    if record:
+        yield name, record
 
 
 def _json(value: object) -> str:
@@ -175,7 +181,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     for name in sorted(contents, key=lambda name: -contents[name][0].itemsize):
         spans[name] = end, (end := end + nbytes(*contents[name]))
 
-    if records := {name: record for name, entry in entries.items() if (record := _record(entry))}:
+    if records := dict(each for name, entry in entries.items() for each in _records(name, entry)):
         metadata = {
             **metadata,
             KEY: _json({"version": FIRST_VERSION, "tensors": records}),
@@ -192,11 +198,11 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
 
     data_start = file.tell()
     for name, entry in entries.items():
-        position = data_start + spans[name][0]
+        position = data_start + spans[entry.name_in_file(name)][0]
         for data, scales, first_scale in entry.chunks:
             file.seek(position)
             position += file.write(little_endian(data))
             if entry.scaling and scales is not None:
-                scales_start = data_start + spans[name + entry.scaling.suffix][0]
+                scales_start = data_start + spans[entry.scaling.names_in_file(name)[1]][0]
                 file.seek(scales_start + first_scale * scales.itemsize)
                 file.write(little_endian(scales))

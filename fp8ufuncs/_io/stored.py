@@ -94,6 +94,12 @@ class Scaling:
     original: Descriptor | None = None  # of the values that were quantized
     suffix: str = "_scale"
     file_shape: Shape | None = None  # where a layout drops axes of size 1
+    is_bytes: bool = False  # powers of two are stored as U8
+    # Those of the codes and of the scales, where only a layout's description can pair them.
+    names: tuple[str, str] | None = None
+
+    def names_in_file(self, name: str) -> tuple[str, str]:
+        return self.names or (name, name + self.suffix)
 
 
 @dataclass(frozen=True)
@@ -164,9 +170,9 @@ def scales_fit(data: Stored, scales: Stored, block: Shape) -> bool:
 def paired(
     name: str,
     data: Stored,
+    scale_name: str,
     scales: Stored,
     block: Shape,
-    suffix: str,
     original: Descriptor | None,
     *,
     is_ours: bool,
@@ -180,11 +186,13 @@ def paired(
     if not scales_fit(data, scales, block):
         raise bad_file(
             scales.path,
-            f"{name + suffix!r} has the shape {scales.shape}, "
+            f"{scale_name!r} has the shape {scales.shape}, "
             f"which does not fit blocks of {block} in {data.shape}",
         )
     block = full_block(data.shape, block)
-    scaling = Scaling(block, scales.dtype, original, suffix, scales.shape)
+    scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
+    if not scale_name.startswith(name):
+        scaling = replace(scaling, names=(name, scale_name))
     return Tensor(data, replace(scales, shape=scales_shape(data.shape, block)), scaling, is_ours)
 
 

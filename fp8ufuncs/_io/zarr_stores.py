@@ -118,7 +118,7 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
     block, original = block_and_original(path, name, record, codes.shape)
     if scales.shape != scales_shape(codes.shape, block):
         raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
-    return paired(name, codes, scales, block, "_scale", original, is_ours=True)
+    return paired(name, codes, f"{name}_scale", scales, block, original, is_ours=True)
 
 
 def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> ZarrArray:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.known_dtypes import WIDE_FLOATS, format_of
+from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.folders import WEIGHT_ENDINGS
+from .._checkpoints.reading import Follows
 from .._checkpoints.review import Review
 from .._io.kinds import KINDS
 from .._io.stored import Source, Tensor
@@ -38,8 +40,14 @@ def inspect(
     source: Path, *, column: Sequence[str] = (), progress: Progress = no_progress
 ) -> Summary:
     summary, unscanned = Summary("inspected"), []
-    opened = with_columns(open_source(source), column)
-    summary.notes, tensors = Review(opened).notes() + _unread_notes(opened), opened.tensors
+    opened = open_source(source)
+    summary.layout = layout = opened.layout.name if opened.layout else None
+    if layout and column and (opened.config is not None or {*column} - opened.tensors.keys()):
+        opened = with_columns(open_source(source, Follows.USUAL_KEY), column)  # by stored names
+        notes = ["These tensors are listed as they are stored, so codes are without their scales."]
+    else:
+        notes = Review(opened := with_columns(opened, column)).notes()
+    summary.notes, tensors = notes + _unread_notes(opened), opened.tensors
     with progress(sum(tensor.data.nbytes for tensor in tensors.values())) as advance:
         for name, tensor in tensors.items():
             data, absmax, nonfinite = tensor.data, None, 0
@@ -124,7 +132,7 @@ def compare(
     return summary.finished()
 
 
-def _with_same_columns(quantized: Source, original: Source) -> Source:
+def _with_same_columns(quantized: Checkpoint, original: Source) -> Checkpoint:
     """If --column picked from the original, nothing else in the other side may stop the command."""
     wanted = {name for file in original.files for name in file.tensors}
     offered = {name for file in quantized.files for name in file.tensors | file.on_request}

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .._base.known_dtypes import nbytes
 from .._checkpoints import folders
+from .._checkpoints.checkpoint import Checkpoint
+from .._checkpoints.reading import Follows
 from .._io import safetensors
 from .._io.atomic import check_vacant, written_atomically
 from .._io.entries import Chunk, Entry
@@ -69,11 +70,11 @@ class Output:
         column: Sequence[str],
         force: bool,
         scheduler: str | None,
-        follows_config: bool = True,
+        follows: Follows = Follows.EVERYTHING,
     ) -> None:
         if scheduler:  # its workers have other current folders
             path, destination = path.absolute(), destination.absolute()
-        source = open_source(path, follows_config=follows_config)
+        source = open_source(path, follows)
         self.source = source = with_columns(source, column, needs_choice=True)
         self._destination, self._skipped_files = destination, source.other_files
         self._force, self._scheduler, suffix = force, scheduler, destination.suffix.lower()
@@ -85,17 +86,28 @@ class Output:
         if not kind and (suffix in KINDS or not source.is_folder):
             raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
 
+    @property
+    def holds_description(self) -> bool:
+        """Whether all that describes the source's layout can come along."""
+        source = self.source
+        if source.is_model:
+            return not self.kind
+        is_alike = not self.kind or (self.kind is SAFETENSORS and len(source.files) == 1)
+        has_side_file = any(each.layout.side_file for each in source.distinct_readings)
+        return is_alike and not (has_side_file or source.picked_from)
+
     def carry_out(
         self,
         action: str,
         notes: list[str],
         steps: Mapping[str, Step],
-        config: dict[str, Any] | None,
+        source: Checkpoint,
         progress: Progress,
     ) -> Summary:
+        """`source` is the one that was opened, with the names and description that are wanted."""
         summary = Summary(action, notes)
         with progress(sum(step.tensor.data.nbytes for step in steps.values())) as advance:
-            errors = self.write(steps, config, advance)
+            errors = self.write(steps, source, advance)
         if self._skipped_files:
             notes.append(f"Not copied: {skipped_names(self.source, self._skipped_files)}.")
         notes += left_out_notes(self.source)
@@ -111,16 +123,15 @@ class Output:
         return summary.finished()
 
     def write(
-        self, steps: Mapping[str, Step], config: dict[str, Any] | None, advance: Advance
+        self, steps: Mapping[str, Step], source: Checkpoint, advance: Advance
     ) -> dict[str, Errors]:
-        source = self.source
         with (
             written_atomically(self._destination, replaces=self._force) as new,
             workers_at(self._scheduler, advance) as workers,
             naming(source.path),
         ):
             if not self.kind:
-                return self._write_folder(new, steps, config, workers)
+                return self._write_folder(new, steps, source, workers)
             if self.kind.is_store:
                 from .zarr_output import write_store
 
@@ -134,16 +145,16 @@ class Output:
         self,
         folder: Path,
         steps: Mapping[str, Step],
-        config: dict[str, Any] | None,
+        source: Checkpoint,
         workers: Workers,
     ) -> dict[str, Errors]:
-        source, is_checkpoint = self.source, config is not None or self.source.has_index
+        config, form = source.config, source.form
         # Faults show here, before any work. The shards of a checkpoint share one set of names.
-        safetensors.contents_of(_entries(steps if is_checkpoint else {}))
+        safetensors.contents_of(_entries(steps if source.is_model else {}))
         shards, tasks = {}, []
         for file in source.files:
             place = file.path.relative_to(source.path).with_suffix(SAFETENSORS.suffixes[0])
-            place = Path(folders.WEIGHTS) if is_checkpoint and not source.has_index else place
+            place = Path(form.weights) if source.is_model and not source.has_index else place
             if place in shards:
                 raise bad_file(file.path, f"another file would become {place} too: rename one")
             names = {name: source.full_name(file, name) for name in file.tensors}
@@ -159,10 +170,10 @@ class Output:
         for file, found in zip(source.files, workers.run(tasks), strict=True):
             errors |= {source.full_name(file, name): each for name, each in found.items()}
         if source.has_index:
-            folders.write_index(folder, shards)
+            folders.write_index(folder / form.index, shards)
         if config is not None:
-            folders.write_json(folder / folders.CONFIG, config)
-        if is_checkpoint:
+            folders.write_json(folder / form.config, config)
+        if source.is_model:
             self._skipped_files = folders.copy_other_files(source, folder)
         return errors
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.folders import open_folder
+from .._checkpoints.reading import Follows, with_layouts_read
 from .._io.errors import bad_file
 from .._io.kinds import KINDS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES, holds_a_pickle
@@ -13,13 +15,14 @@ from .._io.stored import Source, TensorFile
 _MOST_NAMES = 10
 
 
-def open_source(path: Path, *, follows_config: bool = True) -> Source:
+def open_source(path: Path, follows: Follows = Follows.EVERYTHING) -> Checkpoint:
     """Faults of single tensors are left for `check_readable`, as those may not be wanted."""
     path.stat()
     if is_plain_folder(path):
-        return open_folder(path, follows_config=follows_config)
+        stored = open_folder(path, finds_mistral=follows is Follows.EVERYTHING)
+        return with_layouts_read(stored, follows)
     if kind := kind_of(path):
-        return Source(path, [kind.read(path)])
+        return with_layouts_read(Checkpoint(path, [kind.read(path)]), follows)
     if path.suffix.lower() not in PICKLE_SUFFIXES:
         raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(KINDS)}")
     cause = "is a pickle, and those are never opened"
@@ -28,7 +31,9 @@ def open_source(path: Path, *, follows_config: bool = True) -> Source:
     raise bad_file(path, f"{cause}: save it as .safetensors or .npy")
 
 
-def with_columns(source: Source, columns: Sequence[str], *, needs_choice: bool = False) -> Source:
+def with_columns(
+    source: Checkpoint, columns: Sequence[str], *, needs_choice: bool = False
+) -> Checkpoint:
     """Only the tensors with these names, if any are given. No fault of another tensor counts."""
     if not columns:
         for file in source.files:

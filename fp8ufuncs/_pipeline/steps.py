@@ -80,6 +80,17 @@ def requantizing(
     return quantizing(tensor, scheme, scaling)
 
 
+def rescaling(tensor: Tensor, old: Format, new: Format) -> Step:
+    """For the scale of activations, which must suit the format that the weights get."""
+    return Step(tensor, tensor.data.dtype, None, partial(_rescale, old, new))
+
+
+def _rescale(old: Format, new: Format, source: FlatData) -> _Results:
+    return (
+        (Chunk(rescaled(each.data, old, new)), _no_errors(each.data)) for each in chunks_of(source)
+    )
+
+
 def _copy(source: FlatData) -> _Results:
     return ((chunk, Errors()) for chunk in chunks_of(source))
 

@@ -51,6 +51,7 @@ class Summary:
     tensors: dict[str, TensorSummary] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
     seconds: float = 0
+    layout: str | None = None  # of a source that was inspected
 
     def finished(self) -> Self:
         self.seconds = time.perf_counter() - self.started
@@ -105,4 +106,5 @@ class Summary:
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         tensors = {name: self._fields(tensor) for name, tensor in self.tensors.items()}
-        return {"tensors": tensors, "total": self.total()}
+        layout = {"layout": self.layout} if self.action == "inspected" else {}
+        return {"tensors": tensors, "total": self.total(), **layout}

@@ -45,10 +45,12 @@ def recoder(source: Format, target: Format) -> Converter:
 
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
     factor = np.float32(2.0 ** (target.bias - source.bias))
-    wide = scales.astype(np.float32, copy=False)
+    wide: NDArray[Any] = scales.astype(
+        np.float64 if scales.itemsize > 4 else np.float32, copy=False
+    )
     with np.errstate(all="ignore"), DefaultModes():
         result = np.asarray(wide * factor).astype(scales.dtype, copy=False)
-        is_exact = np.array_equal(result.astype(np.float32) / factor, wide, equal_nan=True)
+        is_exact = np.array_equal(result.astype(wide.dtype) / factor, wide, equal_nan=True)
     if not is_exact:
         raise OverflowError(
             f"{target.name} needs scales {factor:g} times as large, "

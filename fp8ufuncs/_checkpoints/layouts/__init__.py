@@ -1,6 +1,17 @@
-"""The one table of layouts: the ways in which a model's config.json describes fp8 weights."""
+"""The one table of layouts: the ways in which models store and describe fp8 weights."""
 
-from . import compressed_tensors, fine_grained
+from . import (
+    comfyui,
+    compressed_tensors,
+    fbgemm,
+    fine_grained,
+    mistral,
+    modelopt,
+    per_tensor,
+    quanto,
+    quark,
+    torchao,
+)
 
 KEY = "quantization_config"
 LAYOUTS = {
@@ -8,8 +19,16 @@ LAYOUTS = {
     for layout in (
         compressed_tensors.LAYOUT,
         fine_grained.LAYOUT,
+        per_tensor.LAYOUT,
+        fbgemm.LAYOUT,
+        modelopt.LAYOUT,
+        quark.LAYOUT,
+        mistral.LAYOUT,
+        torchao.LAYOUT,
+        quanto.LAYOUT,
+        comfyui.LAYOUT,
     )
 }
 DEFAULT_LAYOUT = compressed_tensors.LAYOUT
 WRITABLE_LAYOUTS = {name: layout for name, layout in LAYOUTS.items() if layout.write_config}
-SCALE_SUFFIXES = list(dict.fromkeys(layout.scale_suffix for layout in LAYOUTS.values()))
+TARGET_LAYOUTS = {name: layout for name, layout in LAYOUTS.items() if layout.takes_other_layouts}

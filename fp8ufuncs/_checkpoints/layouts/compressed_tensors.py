@@ -1,18 +1,37 @@
 """The compressed-tensors library's layout, in which each group of layers has its own blocks."""
 
+import re
 from typing import Any
 
 from ..._io.errors import are_counts
-from ..._scaled.blocks import BY_CHANNEL, BY_ROW, BY_TENSOR, Blocking
-from ..._scaled.scheme import Scheme
-from ..layers import patterns_for
+from ..._scaled.blocks import BY_CHANNEL, BY_ROW, BY_TENSOR, Blocking, Shape
+from ..layers import exact_patterns, patterns_for, special_role
 from ..model_types import LOST_IN_COMPRESSED_TENSORS, RENAMED_LAYERS
-from .record import OTHER_WAY, USUAL_SUFFIXES, Layout, Settings, is_matrix_block
+from .record import (
+    CACHE_SCALES,
+    OTHER_WAY,
+    USUAL_SUFFIXES,
+    Clues,
+    Contents,
+    Description,
+    Group,
+    Layout,
+    Settings,
+    Use,
+    Weight,
+    is_matrix_block,
+)
 
-_STRATEGIES = {BY_ROW: "channel", BY_TENSOR: "tensor"}  # a matrix's rows are its channels
+_FP8 = {"num_bits": 8, "type": "float", "symmetric": True}
+_STATIC_BY_TENSOR = _FP8 | {"dynamic": False, "strategy": "tensor"}
+_MX = {"strategy": "group", "group_size": 32, "scale_dtype": "torch.uint8"}
+_MX_FORMAT = "mxfp8-quantized"
+# The strategy of the weights, and the one that servers need the activations to have beside it.
+_STRATEGIES = {BY_ROW: ("channel", "token"), BY_TENSOR: ("tensor", "tensor")}
 
 
-def _read_config(settings: Settings) -> list[Blocking] | None:
+def _read(clues: Clues) -> Description | None:
+    settings = clues.settings
     if not (groups := settings.get("config_groups")) or not isinstance(groups, dict):
         return None
     sparsity = settings.get("sparsity_config") or {"format": "dense"}
@@ -22,7 +41,29 @@ def _read_config(settings: Settings) -> list[Blocking] | None:
         raise ValueError(
             f"it has a {key}, and weights that are rotated or stored sparse are not supported"
         )
-    return [_blocking_of(name, group) for name, group in groups.items()]
+    # A group for attention has activations alone.
+    groups = {name: each for name, each in groups.items() if not _has_no_weights(each)} or groups
+    blockings = [_blocking_of(name, group) for name, group in groups.items()]
+    has_mx = any(
+        each["weights"].get("scale_dtype") == _MX["scale_dtype"]
+        or (each.get("format") or settings.get("format")) == _MX_FORMAT
+        for each in groups.values()
+    )
+    uses = {_use_of(each.get("input_activations")) for each in groups.values()}
+    inputs = uses.pop() if len(uses) == 1 else Use.UNSTATED
+    if Use.NOT_E4M3 in uses:  # we do not resolve targets, so no layer's scale can be trusted
+        inputs = Use.NOT_E4M3
+
+    def weight_of(name: str, shape: Shape) -> Weight:
+        scales = [name + suffix for suffix in USUAL_SUFFIXES]
+        return Weight(scales, blockings, None, powers="allowed" if has_mx else "unstated")
+
+    cache = _use_of(settings.get("kv_cache_scheme"))
+    return Description(weight_of, lambda layer: inputs, cache, settings)
+
+
+def _has_no_weights(group: Any) -> bool:
+    return isinstance(group, dict) and group.get("weights") is None
 
 
 def _blocking_of(name: str, group: Any) -> Blocking:
@@ -44,36 +85,86 @@ def _blocking_of(name: str, group: Any) -> Blocking:
     )
 
 
-def _write_config(scheme: Scheme, kept: list[str], quantized: list[str]) -> Settings:
-    assert scheme.blocking
-    weights: Settings = {"num_bits": 8, "type": "float", "symmetric": True, "dynamic": False}
-    weights["strategy"] = _STRATEGIES.get(scheme.blocking, "block")
-    if scheme.blocking.sizes:
-        weights["block_structure"] = scheme.blocking.sizes
+def _use_of(activations: Any) -> Use:
+    if not isinstance(activations, dict):
+        return Use.UNSTATED
+    if any(activations.get(key, value) != value for key, value in _FP8.items()):
+        return Use.NOT_E4M3
+    return Use.DYNAMIC if activations.get("dynamic") else Use.STATIC
+
+
+def _strategies(group: Group) -> tuple[Settings, Settings]:
+    """Those of the weights and of dynamic activations."""
+    if group.is_mx:
+        return _MX, _MX
+    assert group.blocking
+    if names := _STRATEGIES.get(group.blocking):
+        return {"strategy": names[0]}, {"strategy": names[1]}
+    block = group.blocking.sizes
+    assert isinstance(block, tuple)
+    weights = {"strategy": "block", "block_structure": block}
+    return weights, {"strategy": "group", "group_size": block[1]}
+
+
+def _group_config(group: Group, targets: list[str]) -> Settings:
+    weights, dynamic = _strategies(group)
+    config: Settings = {"targets": targets, "weights": _FP8 | {"dynamic": False} | weights}
+    activations = {"dynamic": _FP8 | {"dynamic": True} | dynamic, "static": _STATIC_BY_TENSOR}
+    if group.activations in activations:
+        config["input_activations"] = activations[group.activations]
+    return config
+
+
+def _experts_patterns(kept_experts: list[str], quantized: list[str]) -> list[str]:
+    """Servers ask about each expert's layers, even where the file holds them as one stack."""
+    if not kept_experts:
+        return []
+    if not any(re.match(every := r"(.*\.)?experts\.", layer) for layer in quantized):
+        return [every]
+    return [pattern.removesuffix("$") + r"\." for pattern in exact_patterns(kept_experts)]
+
+
+def _write_config(contents: Contents) -> Settings:
+    (first, usual), *others = contents.groups.items()
+    quantized = [layer for layers in contents.groups.values() for layer in layers]
+    # Servers do not count a head as a Linear, so one that is quantized must be named.
+    heads = [layer for layer in usual if special_role(layer) == "head"]
+    groups = [_group_config(first, ["Linear", *_as_targets(exact_patterns(heads))])]
+    groups += [_group_config(each, _as_targets(exact_patterns(layers))) for each, layers in others]
+    ignored = patterns_for(contents.kept, quantized)
+    ignored += _experts_patterns(contents.kept_experts, quantized)
     return {
         "quant_method": "compressed-tensors",
-        "format": "float-quantized",
+        "format": _MX_FORMAT if first.is_mx else "float-quantized",
         "quantization_status": "compressed",
-        "ignore": kept + [f"re:{each}" for each in patterns_for(kept, quantized)],
-        "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights}},
-    }
+        # Without this, transformers expands the weights on the first call of the whole model,
+        # which sentence-transformers and an encoder-decoder's `generate` never make.
+        "dequantize": True,
+        "ignore": contents.kept + _as_targets(ignored),
+        "config_groups": {f"group_{index}": each for index, each in enumerate(groups)},
+    } | ({"kv_cache_scheme": _STATIC_BY_TENSOR} if contents.has_cache_scales else {})
 
 
-def _reason_to_refuse(blocking: Blocking | None) -> str | None:
-    is_fit = blocking in _STRATEGIES or is_matrix_block(blocking)
-    return (
-        None if is_fit else f"loaders need --scale row, tensor or block:ROWSxCOLUMNS. {OTHER_WAY}"
-    )
+def _as_targets(patterns: list[str]) -> list[str]:
+    return [f"re:{each}" for each in patterns]
+
+
+def _reason_to_refuse(group: Group) -> str | None:
+    if group.blocking in _STRATEGIES or is_matrix_block(group.blocking):
+        return None
+    return f"loaders need --scale row, tensor or block:ROWSxCOLUMNS. {OTHER_WAY}"
 
 
 LAYOUT = Layout(
     "compressed-tensors",
-    "compressed-tensors",
-    "_scale",
-    _read_config,
-    accepted_suffixes=USUAL_SUFFIXES,
+    _read,
+    methods=("compressed-tensors",),
+    cache_scales=CACHE_SCALES,
+    is_lenient=True,
     write_config=_write_config,
     reason_to_refuse=_reason_to_refuse,
+    takes_other_layouts=True,
+    loads_blocks_of_experts=False,
     misread_model_types=LOST_IN_COMPRESSED_TENSORS,
     renamed_model_types=RENAMED_LAYERS,
 )

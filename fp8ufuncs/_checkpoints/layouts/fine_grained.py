@@ -1,42 +1,71 @@
-"""DeepSeek-V3's layout. It is written with a scale for each block, and read without blocks too."""
+"""DeepSeek-V3's layout and its variants, with a scale for each block."""
 
 from ..._io.errors import are_counts
-from ..._scaled.blocks import BY_CHANNEL, BY_TENSOR, Blocking
-from ..._scaled.scheme import Scheme
+from ..._scaled.blocks import Blocking, Shape
 from ..model_types import LOST_IN_FINE_GRAINED
-from .record import USUAL_SUFFIXES, Layout, Settings, is_matrix_block
+from . import per_tensor
+from .record import (
+    E4M3,
+    Clues,
+    Contents,
+    Description,
+    Group,
+    Layout,
+    Settings,
+    Weight,
+    is_matrix_block,
+    layer_of,
+    name_in,
+)
 
 
-def _read_config(settings: Settings) -> list[Blocking] | None:
-    if (block := settings.get("weight_block_size")) is None:
-        return [BY_TENSOR, BY_CHANNEL]
-    return [Blocking(sizes=tuple(block))] if are_counts(block, least=1) else None
+def _read(clues: Clues) -> Description | None:
+    settings = clues.settings
+    if not are_counts(block := settings.get("weight_block_size"), least=1):
+        return None
+    blockings = [Blocking(sizes=tuple(block or ()))]
+
+    def weight_of(name: str, shape: Shape) -> Weight:
+        weight = per_tensor.weight_in(settings, name, blockings)
+        if settings["quant_method"] == "mxfp8":
+            weight = weight._replace(powers="required")
+        if (layer := layer_of(name)) is not None:
+            weight = weight._replace(other_scales=[name_in(layer, "scale")])  # as in DeepSeek-V4
+        return weight
+
+    return Description(weight_of, lambda layer: per_tensor.inputs_in(settings), settings=settings)
 
 
-def _write_config(scheme: Scheme, kept: list[str], quantized: list[str]) -> Settings:
+def _write_config(contents: Contents) -> Settings:
+    [group] = contents.groups
+    assert group.blocking
     return {
         "quant_method": "fp8",
         "fmt": "e4m3",
-        "activation_scheme": "dynamic",
-        "weight_block_size": scheme.blocking and scheme.blocking.sizes,
-        "modules_to_not_convert": kept,
+        "activation_scheme": group.activations,
+        "weight_block_size": group.blocking.sizes,
+        "modules_to_not_convert": contents.kept + contents.kept_experts,
     }
 
 
-def _reason_to_refuse(blocking: Blocking | None) -> str | None:
-    is_fit = is_matrix_block(blocking)
+def _reason_to_refuse(group: Group) -> str | None:
+    if group.activations != "dynamic":
+        return "the fine-grained layout always has dynamic activations: leave out --activations"
+    is_fit = is_matrix_block(group.blocking)
     return None if is_fit else "the fine-grained layout needs blocks: leave out --scale"
 
 
 LAYOUT = Layout(
     "fine-grained",
-    "fp8",
-    "_scale_inv",
-    _read_config,
-    accepted_suffixes=USUAL_SUFFIXES,
+    _read,
+    methods=("fp8", "mxfp8"),
+    input_scales=per_tensor.LAYOUT.input_scales,
+    cache_scales=per_tensor.LAYOUT.cache_scales,
+    is_lenient=True,
     write_config=_write_config,
     reason_to_refuse=_reason_to_refuse,
-    formats=("e4m3fn", "e4m3fnuz"),
+    scale_suffix="_scale_inv",
+    formats=E4M3,
     default_blocking=Blocking(sizes=(128, 128)),
     allows_partial_blocks=False,
     misread_model_types=LOST_IN_FINE_GRAINED,

@@ -1,37 +1,151 @@
-"""What each layout says of itself."""
+"""What each layout says of itself, and what it finds in a model's description."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from ..._scaled.blocks import BY_ROW, Blocking
-from ..._scaled.scheme import Scheme
+from ..._base.known_dtypes import Descriptor
+from ..._io.stored import Tensor
+from ..._scaled.blocks import BY_ROW, BY_TENSOR, Blocking, Shape
 from ..model_types import LOST_IN_EVERY_LAYOUT
 
 Settings: TypeAlias = dict[str, Any]  # a quantization_config
+Activations: TypeAlias = Literal["dynamic", "none"]
+
 USUAL_SUFFIXES = ("_scale", "_scale_inv")
 OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
+MX_BLOCKING = Blocking(sizes=(1, 32))
+# The formats of the codes that a description may call e4m3fn. `requantize` makes the second.
+E4M3 = ("e4m3fn", "e4m3fnuz")
+# The last parts of the name of each scale in an attention module, and what it scales.
+CACHE_SCALES = {f"{part}_proj.{part}_scale": part for part in "qkv"}
+CACHE_SCALES_OF_OUTPUTS = {f"{part}_proj.output_scale": part for part in "qkv"}
+CACHE_SCALES_OF_OUTPUTS["prob_output_scale"] = "prob"
+
+
+class Clues(NamedTuple):
+    """All that may describe some tensors."""
+
+    settings: Settings  # from the model's config; empty if that says nothing of quantizing
+    side_file: Settings  # empty if the layout's own side file is absent
+    tensors: Mapping[str, Tensor]
+    metadata: Mapping[str, str]
+    path: Path  # for messages
+
+
+class Weight(NamedTuple):
+    """How one tensor of codes is scaled."""
+
+    scales: Sequence[str]  # exactly one of these names must exist
+    blockings: Sequence[Blocking]
+    formats: Sequence[str] | None = E4M3  # None allows any
+    name: str | None = None  # in a plain model, if the codes have another
+    other_scales: Sequence[str] = ()  # the names to try if none of `scales` exists
+    powers: Literal["unstated", "allowed", "required"] = "unstated"  # if stated, uint8 is e8m0
+    original: Descriptor | None = None  # the type of the values that were quantized
+    has_spaced_axes: bool = False  # each axis of the scales may be followed by one of size 1
+    may_be_cast: bool = False  # small codes with no scales are values
+
+
+class Use(Enum):
+    """What a description says of the scales of activations."""
+
+    UNSTATED = auto()  # they are static e4m3 if they are there
+    STATIC = auto()
+    DYNAMIC = auto()  # stored ones are left over
+    NOT_E4M3 = auto()  # the activations have another type, or are not quantized
+
+
+@dataclass(frozen=True)
+class Description:
+    weight_of: Callable[[str, Shape], Weight | None]  # None for codes that it does not cover
+    inputs_of: Callable[[str], Use] = lambda layer: Use.UNSTATED
+    cache: Use = Use.UNSTATED
+    settings: Settings = field(default_factory=dict)  # to be searched for unknown keys
+    listed: Collection[str] = ()  # the codes that must exist
+    layers: Collection[str] = ()  # those that may have scales of activations but no weight
+    markers: Collection[str] = ()  # the tensors that are part of it
+    metadata_keys: Collection[str] = ()
+
+
+class Group(NamedTuple):
+    """Layers that are quantized alike."""
+
+    blocking: Blocking | None  # every layout refuses None, which means no scales
+    activations: Activations | Literal["static"]
+    is_mx: bool = False
+
+
+class Contents(NamedTuple):
+    """What the config of a model that we write must tell its loaders."""
+
+    groups: Mapping[Group, list[str]]  # with their layers, the largest first
+    kept: list[str]  # the layers that are not quantized
+    kept_experts: list[str]  # the modules of experts that are not quantized
+    has_cache_scales: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
     name: str
-    method: str  # its `quant_method`
-    scale_suffix: str  # after the name of a weight
-    # The blockings that the settings allow, or None if they are not this layout's.
-    # A ValueError gives the reason to refuse them.
-    read_config: Callable[[Settings], list[Blocking] | None]
-    accepted_suffixes: Sequence[str] = ()  # where files have others than `scale_suffix` too
+    # Gives None if the clues are not of this layout. A ValueError gives the reason to refuse them.
+    read: Callable[[Clues], Description | None]
+    methods: Sequence[str | None] = ()  # the values of `quant_method` that it may have
+    needs_config: bool = True  # if not, a side file or the tensors' own file can describe it
+    side_file: str | None = None
     own_settings: Sequence[str] = ()  # the keys that it takes into account, besides the usual ones
+    # The last parts of the names of a layer's scales.
+    weight_scales: Sequence[str] = ("weight_scale",)
+    input_scales: Sequence[str] = ("input_scale",)
+    cache_scales: Mapping[str, str] | None = None  # None if it has none, not even `k_scale`
+    # Programs rely on being given such a model even if it has unused scales or unknown settings.
+    is_lenient: bool = False
 
-    # The rest is for a layout that we write. This takes the layers that are kept, and the others.
-    write_config: Callable[[Scheme, list[str], list[str]], Settings] | None = None
-    reason_to_refuse: Callable[[Blocking | None], str | None] | None = None
+    # The rest is for a layout that we write.
+    write_config: Callable[[Contents], Settings] | None = None
+    reason_to_refuse: Callable[[Group], str | None] | None = None
+    scale_suffix: str = "_scale"  # after the name of a weight
     formats: Sequence[str] = ("e4m3fn",)
     default_blocking: Blocking = BY_ROW
     allows_partial_blocks: bool = True
+    takes_other_layouts: bool = False  # `requantize` can move a model into it
+    loads_blocks_of_experts: bool = True  # in transformers
     misread_model_types: Sequence[str] = LOST_IN_EVERY_LAYOUT  # transformers loses their scales
     renamed_model_types: Sequence[str] = ()  # it would take their kept layers for quantized ones
+
+
+def layer_of(name: str, leaf: str = "weight") -> str | None:
+    """The layer whose tensor `leaf` this is. A model that is one layer has the empty name."""
+    return name.removesuffix(leaf)[:-1] if f".{name}".endswith(f".{leaf}") else None
+
+
+def name_in(layer: str, leaf: str) -> str:
+    return f"{layer}.{leaf}" if layer else leaf
+
+
+def by_layer(rule: Callable[[str], Weight | None]) -> Callable[[str, Shape], Weight | None]:
+    """For layouts in which codes are always a layer's `weight`."""
+    return lambda name, shape: None if (layer := layer_of(name)) is None else rule(layer)
+
+
+def blockings_giving(block: Shape, shape: Shape) -> list[Blocking]:
+    """Each way to say that this shape has this block, the plainest first."""
+    clipped = tuple(map(min, shape, block))
+    plain = [each for each in (BY_TENSOR, BY_ROW) if each.trailing_sizes(shape) == clipped]
+    return [*plain, Blocking(sizes=block)]
+
+
+def check_keys(found: Settings, harmless: Collection[str], where: str) -> None:
+    """Refuses any other key that is turned on."""
+    for key, value in found.items():
+        if key not in harmless and is_turned_on(value):
+            raise ValueError(f"{where} has the unknown setting {key!r}: {value!r:.80}")
+
+
+def is_turned_on(value: Any) -> bool:
+    return bool(value) or type(value) is int  # 0 may be an axis
 
 
 def is_matrix_block(blocking: Blocking | None) -> bool:

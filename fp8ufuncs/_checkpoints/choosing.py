@@ -1,0 +1,67 @@
+"""Chooses the weights of a model that `quantize` changes."""
+
+import re
+from collections.abc import Mapping
+
+from .._io.errors import bad_file
+from .._io.stored import Tensor
+from . import layers, servers
+from .layers import Patterns, matches
+from .layouts.record import Group
+from .models import NewModel
+
+JOINED = "joined with an excluded layer"
+
+
+def reason_to_keep(name: str, tensor: Tensor, patterns: Patterns) -> str | None:
+    layer, _, kind = name.rpartition(".")
+    if kind != "weight" or len(tensor.data.shape) != 2 or not tensor.nbytes:
+        return "not a linear layer's weight"
+    if role := layers.special_role(layer):
+        return role
+    leaf = layer.rpartition(".")[2]
+    is_named = any(
+        leaf in re.split(r"[.*]", pattern) and matches(name, pattern)
+        for pattern in patterns.include
+    )
+    return None if is_named or layers.is_linear(leaf) else "not known to be a linear layer"
+
+
+def joined_with_excluded(reasons: Mapping[str, str | None], patterns: Patterns) -> list[str]:
+    """The weights that must stay wide because servers join them with one that was excluded."""
+    weights = {name.removesuffix(".weight"): name for name in reasons if name.endswith(".weight")}
+    chosen, wanted = {name for name in reasons if not reasons[name]}, Patterns(patterns.include, ())
+    found = []
+    for members in servers.fused_sets(weights, servers.FUSED):
+        names = [weights[layer] for layer in members]
+        if any(reasons[name] == "excluded" and not wanted.reason_to_keep(name) for name in names):
+            found += [name for name in names if name in chosen]
+    # If nothing else is left, these are what the user asked for. The summary then warns.
+    return found if len(found) < len(chosen) else []
+
+
+def checked_groups(
+    model: NewModel, reasons: Mapping[str, str | None], patterns: Patterns, group: Group
+) -> dict[str, Group]:
+    """Each layer to be quantized. Refuses a choice that loaders would misread."""
+    groups = {name.removesuffix(".weight"): group for name in reasons if not reasons[name]}
+    if not groups:
+        raise model.refusal(
+            "no linear layer is left to quantize: `fp8ufuncs inspect` lists the tensors, "
+            "and --include '*.NAME' declares that layers called NAME are linear"
+        )
+    for name, tensor in model.source.tensors.items():
+        is_matrix = name.endswith(".weight") and len(tensor.data.shape) == 2
+        if tensor.holds_codes or (is_matrix and tensor.data.dtype.itemsize == 1):
+            raise bad_file(
+                tensor.data.path,
+                f"{name!r} is {tensor.data.dtype}, but config.json does not say how it "
+                "was quantized: start from the original weights",
+            )
+    left_out = [
+        layer
+        for layer in model.kept_layers(groups)
+        if patterns.reason_to_keep(name := f"{layer}.weight") or reasons[name] == JOINED
+    ]
+    model.check_left_out(left_out, list(groups))
+    return groups

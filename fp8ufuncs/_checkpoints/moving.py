@@ -1,0 +1,206 @@
+"""Moves a quantized model to another layout. No code and no scale changes its value."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._base.known_dtypes import WIDE_FLOATS, required_format
+from .._io.stored import Scaling, Stored, Tensor, TensorFile
+from .._io.widened import as_float32
+from .._scaled.blocks import BY_CHANNEL, BY_ROW, BY_TENSOR, Blocking, full_block
+from .._scaled.scheme import E8M0
+from . import layers, servers
+from .checkpoint import TRANSFORMERS, Checkpoint, Extra, Reading
+from .layouts.record import MX_BLOCKING, Group, Layout, Use, is_matrix_block
+from .models import NewModel
+from .rewriting import undescribed
+
+_STATIC = (Use.STATIC, Use.UNSTATED)
+_CACHE_PARTS = ("k", "v", "kv")  # each letter is a cache that the scale serves
+
+
+class Moved(NamedTuple):
+    model: Checkpoint
+    dropped: list[str]  # the tensors that the new layout has no place for
+    notes: list[str]
+
+
+def moved(source: Checkpoint, layout: Layout) -> Moved:
+    if source.config is None or source.form is not TRANSFORMERS:
+        raise ValueError(
+            f"{source.path}: --layout is for a model folder with a config.json, and with "
+            "weights under the names that transformers uses"
+        )
+    if not source.readings:
+        raise ValueError(
+            f"{source.path}: nothing says how it was quantized: start from the original weights"
+        )
+    return _Move(source, layout).result()
+
+
+class _Move:
+    def __init__(self, source: Checkpoint, layout: Layout) -> None:
+        self._reading: Reading = source.distinct_readings[0]
+        self._source = undescribed(source)
+        self._model = NewModel(self._source, layout, advises_layouts=False)
+        self._tensors, self._layout = self._source.tensors, layout
+        self._weights = {
+            self._checked_layer(name, tensor): tensor
+            for name, tensor in self._tensors.items()
+            if tensor.holds_codes and name not in self._reading.extras
+        }
+
+    def result(self) -> Moved:
+        carried = self._carried_scales()
+        extras = {new: extra for each in carried.values() for new, extra in each.items()}
+        groups = self._groups({each.owner for each in extras.values() if not each.is_of_attention})
+        self._model.check_left_out(self._model.kept_layers(groups), list(groups))
+        has_cache_scales = any(each.is_of_attention for each in extras.values())
+        model = self._model.described(groups, has_cache_scales=has_cache_scales)
+
+        def rewritten(file: TensorFile) -> TensorFile:
+            tensors = {}
+            for name, tensor in file.tensors.items():
+                if name in self._reading.extras:
+                    for new in carried.get(name, ()):
+                        tensors[new] = Tensor(replace(_as_float(tensor.data), shape=(1,)))
+                elif group := groups.get(name.removesuffix(".weight")) if tensor.scaling else None:
+                    tensors[name] = self._weight(tensor, group)
+                else:
+                    tensors[name] = tensor
+            return replace(file, tensors=tensors)
+
+        reading = replace(self._reading, extras=extras, weights={})
+        files, readings = list(map(rewritten, model.files)), dict.fromkeys(model.readings, reading)
+        dropped = [name for name in self._reading.extras if name not in carried]
+        return Moved(
+            replace(model, files=files, readings=readings), dropped, self._model.notes(groups)
+        )
+
+    def _checked_layer(self, name: str, tensor: Tensor) -> str:
+        layer, _, leaf = name.rpartition(".")
+        suffix, place = required_format(tensor.data.dtype).suffix, f"the {self._layout.name} layout"
+        if name not in self._reading.weights:
+            cause = f"is fp8 with no scales that the description knows of, and {place} needs them"
+        elif leaf != "weight" or not layer or len(tensor.data.shape) != 2:
+            cause = f"is not one layer's matrix, and {place} has no others, such as stacked experts"
+        elif suffix not in self._layout.formats:
+            cause = f"is {suffix}, and loaders of {place} need {self._layout.formats[0]}"
+        elif layers.is_lookup_table(layer.rpartition(".")[2]):
+            cause = f"is an fp8 embedding, which loaders of {place} would take for plain values"
+        else:
+            return layer
+        raise self._model.refusal(f"{name!r} {cause}: dequantize the model, and quantize that")
+
+    def _carried_scales(self) -> dict[str, dict[str, Extra]]:
+        """The static scales of inputs and of the KV cache, each with its new names."""
+        carried: dict[str, dict[str, Extra]] = {}
+        origins: dict[str, str] = {}
+        for name, extra in self._reading.extras.items():
+            if not (new := self._new_names(extra)):
+                continue
+            data = self._tensors[name].data
+            if math.prod(data.shape) != 1 or data.dtype not in (*WIDE_FLOATS, E8M0):
+                raise self._model.refusal(
+                    f"{name!r} is {data.dtype} of the shape {data.shape}, and a static scale of "
+                    "activations must be one float"
+                )
+            for each in new:
+                is_taken = each in self._tensors and each not in self._reading.extras
+                if origins.setdefault(each, name) != name or is_taken:
+                    other = each if is_taken else origins[each]
+                    raise self._model.refusal(f"{name!r} and {other!r} would both become {each!r}")
+            carried[name] = new
+        for extra in (extra for each in carried.values() for extra in each.values()):
+            for name in _cache_names(extra.owner, "kv") if extra.is_of_attention else ():
+                if name not in origins:
+                    raise self._model.refusal(f"has no scale to become {name!r}, but has its twin")
+        return carried
+
+    def _new_names(self, extra: Extra) -> dict[str, Extra]:
+        if extra.use not in _STATIC:
+            return {}
+        if extra.is_of_attention:
+            parts = extra.part if extra.part in _CACHE_PARTS else None
+            return dict.fromkeys(_cache_names(extra.owner, parts or ""), extra)
+        is_input = extra.part == "input" and extra.owner in self._weights
+        return {f"{extra.owner}.{self._layout.input_scales[0]}": extra} if is_input else {}
+
+    def _groups(self, static: set[str]) -> dict[str, Group]:
+        """Takes the layers that have a static scale for their inputs."""
+        choices = {
+            layer: list(map(_of_matrix, self._reading.weights[f"{layer}.weight"].blockings))
+            for layer in self._weights
+        }
+        # A small weight's scales may fit several blockings, and loaders want as few as can be.
+        counts = Counter(each for found in choices.values() for each in dict.fromkeys(found))
+        groups = {}
+        for layer, tensor in self._weights.items():
+            assert tensor.scaling
+            blocking = max(choices[layer], key=counts.__getitem__)
+            is_mx = blocking == MX_BLOCKING and tensor.scaling.dtype == E8M0
+            if is_mx and tensor.data.shape[1] % 32:
+                raise self._model.refusal(
+                    f"{layer!r} has {tensor.data.shape[1]} columns, and MXFP8 needs "
+                    "a multiple of 32"
+                )
+            is_declared = self._reading.description.inputs_of(layer) is Use.STATIC
+            if static and is_declared and layer not in static:
+                raise self._model.refusal(
+                    f"its activations are described as static, but {layer!r} has no scale for them"
+                )
+            groups[layer] = Group(blocking, "static" if layer in static else "dynamic", is_mx)
+        self._check_groups(groups)
+        return groups
+
+    def _check_groups(self, groups: Mapping[str, Group]) -> None:
+        for group in set(groups.values()):
+            self._model.check_group(group)
+        kinds = {(group.blocking, group.is_mx): layer for layer, group in groups.items()}
+        if len(kinds) > 1 and any(is_matrix_block(blocking) for blocking, _ in kinds):
+            first, second, *_ = kinds.values()
+            raise self._model.refusal(
+                f"{first!r} and {second!r} have different blocks, and a model with blocks must "
+                "have one kind: dequantize it, and quantize that"
+            )
+        experts = defaultdict(list)
+        for layer in groups:
+            if module := servers.experts_module(layer):
+                experts[module].append(layer)
+        for first, *others in (*servers.fused_sets(groups, servers.FUSED), *experts.values()):
+            if other := next((each for each in others if groups[each] != groups[first]), None):
+                raise self._model.refusal(
+                    f"loaders join {first!r} and {other!r}, but their scales are of different "
+                    "kinds: dequantize the model, and quantize that"
+                )
+
+    def _weight(self, tensor: Tensor, group: Group) -> Tensor:
+        assert tensor.scales and tensor.scaling and group.blocking
+        shape = tensor.data.shape
+        scales = tensor.scales if group.is_mx else _as_float(tensor.scales)
+        scaling = Scaling(
+            full_block(shape, group.blocking.trailing_sizes(shape)),
+            scales.dtype,
+            tensor.scaling.original,
+            self._layout.scale_suffix,
+            (1,) if group.blocking == BY_TENSOR else None,
+            is_bytes=group.is_mx,
+        )
+        return replace(tensor, scales=scales, scaling=scaling)
+
+
+def _cache_names(module: str, parts: str) -> list[str]:
+    return [f"{module}.{part}_scale" for part in parts]
+
+
+def _of_matrix(blocking: Blocking) -> Blocking:
+    """One spelling for each."""
+    if isinstance(blocking.sizes, tuple) and len(blocking.sizes) == 1:
+        return Blocking(sizes=(1, *blocking.sizes))
+    return BY_ROW if blocking == BY_CHANNEL else blocking
+
+
+def _as_float(scales: Stored) -> Stored:
+    return as_float32(scales) if scales.dtype == E8M0 else scales

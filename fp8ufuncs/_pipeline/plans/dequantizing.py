@@ -1,0 +1,69 @@
+"""The plan of `dequantize`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..._checkpoints.advice import BARE_CODES
+from ..._checkpoints.models import dtype_of_model
+from ..._checkpoints.reading import Follows
+from ..._checkpoints.review import Review
+from ..._checkpoints.rewriting import undescribed, without_extras
+from ..._io.stored import Tensor
+from ..._scaled.flat import FLOAT32
+from .. import steps
+from ..output import Output
+from ..sources import some_of
+from ..steps import Step
+from ..summary import Summary
+from ..workers import Progress, no_progress
+from .notes import dropped_notes
+
+
+def dequantize(
+    source: Path,
+    destination: Path,
+    *,
+    dtype: str = "float32",
+    bare_codes: bool = False,
+    column: Sequence[str] = (),
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Summary:
+    follows = Follows.NOTHING if bare_codes else Follows.EVERYTHING
+    output = Output(source, destination, column, force, scheduler, follows)
+    notes = [] if bare_codes else Review(output.source).check(BARE_CODES)
+    plain, dropped = without_extras(undescribed(output.source))
+    model_dtype = dtype_of_model(plain.config or {})
+    if dtype == "model" and model_dtype is None:
+        raise ValueError(
+            f"{plain.path}: --dtype model needs a model folder whose config.json has a float "
+            "dtype: name the type, as in --dtype bfloat16"
+        )
+    wanted = model_dtype if dtype == "model" else None if dtype == "original" else np.dtype(dtype)
+
+    def step(tensor: Tensor) -> Step:
+        if not tensor.holds_codes:
+            return steps.keeping(tensor, "not quantized")
+        original = tensor.scaling.original if tensor.scaling else None
+        return steps.dequantizing(
+            tensor, next(each for each in (wanted, original, FLOAT32) if each is not None)
+        )
+
+    plan = {name: step(tensor) for name, tensor in plain.tensors.items()}
+    changed = {name: each for name, each in plan.items() if not each.reason}
+    notes += dropped_notes(dropped, "a plain model has none")
+    if unscaled := [name for name, each in changed.items() if not each.tensor.scaling]:
+        verb = "Used" if bare_codes else "Found"
+        notes.append(
+            f"{verb} no scales for {len(unscaled)} tensor(s), so took their codes as values: "
+            f"{some_of(unscaled)}."
+        )
+    if changed and dtype == "float32" and model_dtype is not None and model_dtype != FLOAT32:
+        notes.append(
+            f"These weights are now float32, but the config says {model_dtype}: "
+            "add --dtype model to get a model of one type."
+        )
+    return output.carry_out("dequantized", notes, plan, plain, progress)
