@@ -15,7 +15,8 @@ make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 library = $(shell gcc -print-file-name=$(1).so)
 
 .PHONY: compile demo test test-model test-peers test-emulated test-installs test-clang exhaustive \
-	sanitize fuzz lint format bench bench-quick bench-command bench-cluster compare clean
+	sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
+	bench-cluster compare clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -85,6 +86,9 @@ bench-quick: $(BUILT)
 bench-command: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.sources
+
+bench-layouts: $(BUILT)
+	$(BIN)/python -m benchmarks.layouts $(ARGS)
 
 bench-cluster: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.cluster

@@ -1,16 +1,15 @@
 """Times `fp8ufuncs quantize` beside `cp`, and finds its peak memory. Needs Linux and 10 GB."""
 
-import os
 import statistics
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from .processes import COMMAND, timed
+
 COLUMNS, ROWS, ROUNDS = 4096, 2**17, 5  # 2.1 GB of float32
-QUANTIZE = [sys.executable, "-m", "fp8ufuncs", "quantize"]
+QUANTIZE = [*COMMAND, "quantize"]
 
 
 def write(path: Path, rows: int, columns: int = COLUMNS, *, fortran_order: bool = False) -> Path:
@@ -27,17 +26,10 @@ def write(path: Path, rows: int, columns: int = COLUMNS, *, fortran_order: bool 
 
 
 def run(command: list[str], source: Path, *flags: str) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
     destination = source.with_name("out.safetensors")
-    words = [*command, str(source), str(destination), *flags]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    os.sync()
-    start = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawnp(words[0], words, os.environ, file_actions=quiet), 0)
-    seconds = time.perf_counter() - start
-    assert status == 0, words
+    found = timed(*command, source, destination, *flags)
     destination.unlink()
-    return seconds, usage.ru_maxrss * 1024 / 1e6
+    return found
 
 
 def measure(name: str, source: Path, large: Path | None, tiny: Path, scale: str) -> None:

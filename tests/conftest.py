@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fp8ufuncs as f8
-from fp8ufuncs._io import boxes
+from fp8ufuncs._io import boxes, entries
 from fp8ufuncs._scaled import tiling
 from reference import SPECS
 
@@ -80,6 +80,7 @@ def small_boxes(monkeypatch):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Small arrays take the paths of huge ones: many pieces, threads, and two passes."""
+    monkeypatch.setattr(entries, "COPIED_AT_ONCE", 100)
     monkeypatch.setattr(tiling, "USUAL_PIECE", 48)
     monkeypatch.setattr(tiling, "LARGEST_PIECE", 150)
     monkeypatch.setattr(tiling, "_FEWEST_FOR_THREADS", 400)

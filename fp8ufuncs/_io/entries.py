@@ -1,5 +1,6 @@
 """A tensor on its way to a file: its description first, then its data a chunk at a time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._base.known_dtypes import Descriptor, as_array
+from .._base.known_dtypes import Descriptor, as_array, nbytes
 from .._scaled.array import QuantizedArray, flat_scaled
 from .._scaled.blocks import Shape
 from .._scaled.decoding import FlatScaled
 from .._scaled.flat import FlatArray, FlatData
-from .._scaled.tiling import Piece, tiling_of
 from .stored import Scaling
+
+COPIED_AT_ONCE = 1 << 20  # bytes, which stay in the cache between reading and writing
 
 
 class Chunk(NamedTuple):
@@ -30,21 +32,28 @@ class Entry:
     shape: Shape
     chunks: Iterable[Chunk]
     scaling: Scaling | None = None
+    is_copy: bool = False  # its chunks are read straight from a file, and are worth a thread
 
     def name_in_file(self, name: str) -> str:
         return self.scaling.names_in_file(name)[0] if self.scaling else name
 
 
 def chunks_of(flat: FlatData) -> Iterator[Chunk]:
-    if isinstance(flat, FlatScaled):
+    """As they are stored. Nothing is computed, so they need not follow the blocks."""
+    data, scales = (flat.codes, flat.scales) if isinstance(flat, FlatScaled) else (flat, None)
+    size = sum(nbytes(each.dtype, each.shape) for each in (data, scales) if each)
+    count = min(-(-size // COPIED_AT_ONCE), math.prod(data.shape))
 
-        def read(piece: Piece) -> Chunk:
-            scales = flat.scales.read(piece.scales)
-            return Chunk(flat.codes.read(piece.items), scales, piece.scales.start)
+    def part(whole: FlatData, index: int) -> slice:
+        items = math.prod(whole.shape)
+        return slice(items * index // count, items * (index + 1) // count)
 
-        return map(read, flat.tiling)
-    tiling = tiling_of(flat.shape, (1,) * len(flat.shape))
-    return (Chunk(flat.read(piece.items)) for piece in tiling)
+    for index in range(count):
+        if scales is None:
+            yield Chunk(data.read(part(data, index)))
+        else:
+            places = part(scales, index)
+            yield Chunk(data.read(part(data, index)), scales.read(places), places.start)
 
 
 def entry_of(tensor: ArrayLike | QuantizedArray) -> Entry:

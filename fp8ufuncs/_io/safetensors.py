@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -12,13 +13,14 @@ import numpy as np
 from .._base.formats import FORMATS
 from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, nbytes, required_format
 from .._scaled.blocks import Shape, scales_shape
-from .entries import Entry, little_endian
+from .entries import Entry
 from .errors import are_counts, bad_file, check_length, open_data, size_of
 from .json_text import LARGEST, json_object
 from .metadata import FIRST_VERSION, KEY, WHAT, block_and_original, check_version, describe
 from .raw import Raw
 from .stamps import Stamp, stamp_of
 from .stored import Tensor, TensorFile, checked_shape, paired, unreadable
+from .writing import Parts, run_in_pairs
 
 Contents: TypeAlias = dict[str, tuple[Descriptor, Shape]]
 
@@ -196,13 +198,19 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
         raise ValueError(f"the header would pass safetensors' limit of {LARGEST:,} bytes")
     file.write(len(text).to_bytes(8, "little") + text)
 
-    data_start = file.tell()
-    for name, entry in entries.items():
-        position = data_start + spans[entry.name_in_file(name)][0]
+    parts = Parts(file, end)
+
+    def write_entry(name: str, entry: Entry) -> None:
+        position = spans[entry.name_in_file(name)][0]
         for data, scales, first_scale in entry.chunks:
-            file.seek(position)
-            position += file.write(little_endian(data))
-            if entry.scaling and scales is not None:
-                scales_start = data_start + spans[entry.scaling.names_in_file(name)[1]][0]
-                file.seek(scales_start + first_scale * scales.itemsize)
-                file.write(little_endian(scales))
+            parts.write(position, data)
+            position += data.nbytes
+            if entry.scaling and scales is not None and scales.size:
+                scales_start = spans[entry.scaling.names_in_file(name)[1]][0]
+                parts.write(scales_start + first_scale * scales.itemsize, scales)
+
+    for name, entry in entries.items():
+        if not entry.is_copy:
+            write_entry(name, entry)
+    if copies := [partial(write_entry, *each) for each in entries.items() if each[1].is_copy]:
+        run_in_pairs(copies)

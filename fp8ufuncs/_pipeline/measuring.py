@@ -1,6 +1,7 @@
 """inspect and compare."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -142,13 +143,17 @@ def _with_same_columns(quantized: Checkpoint, original: Source) -> Checkpoint:
 
 
 def _pairs(
-    original: Source, quantized: Source, notes: list[str]
+    original: Source, quantized: Checkpoint, notes: list[str]
 ) -> dict[str, tuple[Tensor, Tensor]]:
     befores, afters = original.tensors, quantized.tensors
     is_bare = original.files[0].is_bare or quantized.files[0].is_bare
     if is_bare and len(befores) == len(afters) == 1:  # such a tensor is named after its file
         afters = dict(zip(befores, afters.values(), strict=True))
     pairs = {name: (before, afters[name]) for name, before in befores.items() if name in afters}
+    for name in {name for each in quantized.distinct_readings for name in each.extras} & {*pairs}:
+        before, after = (each.data for each in pairs[name])
+        if {before.shape, after.shape} <= {(), (1,), (1, 1)}:  # layouts differ in this
+            pairs[name] = pairs[name][0], Tensor(replace(after, shape=before.shape))
     if not pairs:
         raise ValueError(f"{quantized.path}: has no tensor's name in common with {original.path}")
     for source, names in ((original, befores), (quantized, afters)):

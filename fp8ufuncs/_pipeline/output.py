@@ -212,7 +212,7 @@ def _write_file(
                 advance(chunk.data.size * data.dtype.itemsize)
 
     entries = {
-        name: replace(entry, chunks=chunks(name, steps[name]))
+        name: replace(entry, chunks=chunks(name, steps[name]), is_copy=steps[name].is_long_copy)
         for name, entry in _entries(steps).items()
     }
     draft = scratch / uuid.uuid4().hex  # a repeat of this task must not cut short a finished file

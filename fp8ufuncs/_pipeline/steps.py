@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from .._base.formats import Format
 from .._base.known_dtypes import DTYPES, Descriptor, required_format
 from .._dtypes.conversions import converter_for
+from .._io import entries
 from .._io.entries import Chunk, chunks_of
 from .._io.errors import FileFormatError, bad_file
+from .._io.raw import Raw
 from .._io.stored import Scaling, Tensor
 from .._scaled.accuracy import Errors, errors_of_codes
 from .._scaled.blocks import Shape, block_keeping
@@ -36,6 +38,12 @@ class Step:
     work: Callable[..., _Results]  # takes the items, and with a scheme may take their scales too
     reason: str | None = None  # for which the tensor is kept as it is
     scheme: Scheme | None = None  # by which scales are chosen
+
+    @property
+    def is_long_copy(self) -> bool:
+        data = self.tensor.data
+        is_in_order = isinstance(data, Raw) and not (data.member or data.fortran_order)
+        return bool(self.reason) and is_in_order and data.nbytes >= entries.COPIED_AT_ONCE
 
 
 @contextmanager

@@ -31,31 +31,30 @@ def _blocking_of(name: str, entry: Any) -> Blocking | None:
     if not isinstance(entry, dict):
         raise ValueError(f"Quark's entry {name!r} is not a JSON object")
     check_keys(entry, _ENTRY_KEYS, f"Quark's entry {name!r}")
-    weight: Any = entry.get("weight")
-    match weight:
-        case None:
-            return None
+    if (weight := entry.get("weight")) is None:
+        return None
+    given: Settings = weight if isinstance(weight, dict) else {}
+    match found := {key: given.get(key) for key in ("dtype", "qscheme", "ch_axis")}:
         case {"dtype": "fp8_e4m3", "qscheme": "per_tensor"}:
             blocking = BY_TENSOR
         # With the axis 1, a square weight's scales would look like those of its rows.
         case {"dtype": "fp8_e4m3", "qscheme": "per_channel", "ch_axis": 0}:
             blocking = BY_ROW
         case _:
-            keys = ("dtype", "qscheme", "ch_axis")
-            found = {key: weight.get(key) for key in keys} if isinstance(weight, dict) else weight
             raise ValueError(
                 f"the weights of Quark's entry {name!r} are {found!r:.120}, and only fp8_e4m3 "
                 "that is per_tensor, or per_channel with ch_axis 0, is supported"
             )
-    check_keys(weight, _WEIGHT_KEYS, f"the weight of Quark's entry {name!r}")
+    check_keys(given, _WEIGHT_KEYS, f"the weight of Quark's entry {name!r}")
     return blocking
 
 
 def _use_of(entry: Settings, key: str) -> Use:
-    match entry.get(key):
-        case {"dtype": "fp8_e4m3"} as found:
-            return Use.DYNAMIC if found.get("is_dynamic") else Use.STATIC
-    return Use.NOT_E4M3 if entry.get(key) else Use.UNSTATED
+    if not (found := entry.get(key)):
+        return Use.UNSTATED
+    if not isinstance(found, dict) or found.get("dtype") != "fp8_e4m3":
+        return Use.NOT_E4M3
+    return Use.DYNAMIC if found.get("is_dynamic") else Use.STATIC
 
 
 def _read(clues: Clues) -> Description:
