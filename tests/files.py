@@ -7,7 +7,7 @@ import numpy as np
 
 TAGS = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "int64": "I64", "uint8": "U8"}
 TAGS |= {"fp8_e4m3fn": "F8_E4M3", "fp8_e5m2": "F8_E5M2", "fp8_e8m0fnu": "F8_E8M0"}
-TAGS |= {"int8": "I8", "int32": "I32"}
+TAGS |= {"fp8_e4m3fnuz": "F8_E4M3FNUZ", "int8": "I8", "int32": "I32"}
 LINEAR = [
     f"model.layers.{layer}.{name}.weight"
     for layer in (0, 1)
@@ -51,19 +51,22 @@ def model_weights(shape=(128, 256), dtype=np.float32):
     return weights | {"model.norm.weight": np.ones(9, dtype), "positions": np.arange(5)}
 
 
-def write_model(folder, tensors, config=None, shards=1):
+def write_model(folder, tensors, config=None, shards=1, metadata=None):
     """Tensors are dealt out to the shards in turn, which parts scales from their codes."""
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps({"model_type": "llama"} | (config or {})))
     if shards == 1:
-        write_safetensors(folder / "model.safetensors", tensors, {"format": "pt"})
+        write_safetensors(
+            folder / "model.safetensors", tensors, {"format": "pt", **(metadata or {})}
+        )
         return folder
     places = {
         name: f"model-{index % shards + 1:05}-of-{shards:05}.safetensors"
         for index, name in enumerate(tensors)
     }
     for shard in set(places.values()):
-        write_safetensors(folder / shard, {n: tensors[n] for n in tensors if places[n] == shard})
+        own = {name: tensors[name] for name in tensors if places[name] == shard}
+        write_safetensors(folder / shard, own, metadata)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     return folder
 

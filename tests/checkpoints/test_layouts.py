@@ -27,7 +27,7 @@ def test_others_files_in_a_layout_are_read_as_our_own_are(tmp_path, layout):
         layout.name,
     )
     ours, config = f8.load(tmp_path / "q"), json.loads((tmp_path / "q/config.json").read_text())
-    assert config["quantization_config"]["quant_method"] == layout.method
+    assert config["quantization_config"]["quant_method"] == layout.methods[0]
     header = header_of(tmp_path / "q/model.safetensors")
     tensors = {name: ours[name] for name in weights} | {name: ours[name].codes for name in LINEAR}
     for name in LINEAR:

@@ -67,6 +67,8 @@ def test_there_and_back(tmp_path, out, shards, flags, settings, scales, block):
     assert {name: rows[name]["kept"] for name in OTHERS} == OTHERS
     written = config_of(out)["quantization_config"]
     left_alone = written.pop("ignore", None) or written.pop("modules_to_not_convert")
+    if groups := written.get("config_groups"):  # test_servers.py checks the activations
+        assert written.pop("dequantize") is True and groups["group_0"].pop("input_activations")
     assert written == settings
     assert {name.removesuffix(".weight") for name in OTHERS} <= {*left_alone}
 
@@ -243,8 +245,8 @@ def test_models_that_others_quantized(
         (compressed(blocks(4, 4) | {"symmetric": False}), ["_scale"], "not symmetric fp8"),
         (compressed(blocks(4, 4) | {"type": "int"}), ["_scale"], "not symmetric fp8"),
         (compressed(blocks(4, 4), transform_config={"a": 1}), ["_scale"], "rotated"),
-        (FINE | {"weight_block_size": [0, 4]}, ["_scale_inv"], "either fp8 layout"),
-        ("fp8", ["_scale"], "either fp8 layout"),
+        (FINE | {"weight_block_size": [0, 4]}, ["_scale_inv"], "does not describe an fp8 layout"),
+        ("fp8", ["_scale"], "does not describe an fp8 layout"),
     ],
 )
 def test_scales_are_never_guessed(tmp_path, settings, suffixes, cause):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from stand_ins import text_tensor
 
 import fp8ufuncs as f8
 from command import refusal, run
@@ -20,6 +21,7 @@ CAST = np.array([[0.5, -60, 1, np.nan]] * 4, E4M3)
 ONE, ROWS = np.float32([0.002]), np.full((4, 1), 0.002, np.float32)
 PACKED = np.ones((4, 2), np.uint8)
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+NEW = {"quant_method": "new_fp8"}
 PAIR = {"a.weight": SCALED, "a.weight_scale": ONE}
 WEIGHTS = {"type": "float", "num_bits": 8, "strategy": "tensor"}
 SHARD = "model-00001-of-00002.safetensors"
@@ -61,10 +63,6 @@ def compressed(weights=(), **settings):
     return known(quant_method="compressed-tensors", config_groups=groups, **settings)
 
 
-def text_tensor(value):
-    return np.frombuffer(json.dumps(value).encode(), np.uint8)
-
-
 def refusals(source, *flags):
     before = contents(Path())
     out = "new" if source == "in" else "new.safetensors"
@@ -84,9 +82,9 @@ DESCRIBED = {
         lambda q: folder(
             {"a.weight": q, "a.qscale_weight": ONE},
             name="consolidated.safetensors",
-            params={"dim": 4, "quantization": {"qformat_weight": "fp8_e4m3"}},
+            params={"dim": 4, "quantization": {"qformat_weight": "fp4"}},
         ),
-        "'quantization' of params.json",
+        "params.json",
     ),
     "torchao": (
         lambda q: file(
@@ -98,18 +96,18 @@ DESCRIBED = {
     "quanto": (
         lambda q: model(
             {"a.weight._data": q, "a.weight._scale": ROWS, "a.input_scale": ONE},
-            quanto_qmap={"a": {"weights": "qfloat8_e4m3fn"}},
+            quanto_qmap={"a": {"weights": "qfloat6"}},
         ),
         "quanto_qmap.json",
     ),
     "modelopt": (
         lambda q: model(
             {"a.weight": q, "a.weight_scale": ONE},
-            hf_quant_config={"quantization": {"quant_algo": "FP8"}},
+            hf_quant_config={"quantization": {"quant_algo": "FP6"}},
         ),
         "hf_quant_config.json",
     ),
-    "old comfyui": (lambda q: file({"m.scaled_fp8": q[0, :0], "m.a.weight": q}), "'m.scaled_fp8'"),
+    "old comfyui": (lambda q: file({"m.scaled_fp8": q[0, :0], "n.a.weight": q}), "comfyui layout"),
     "new comfyui": (
         lambda q: file({"a.weight": q, "a.comfy_quant": text_tensor({"format": "mxfp8"})}),
         "'a.comfy_quant'",
@@ -119,12 +117,12 @@ DESCRIBED = {
         "'_quantization_metadata'",
     ),
     "a nested config": (
-        lambda q: model({"a.weight": q}, {"text_config": {"quantization_config": FP8}}),
-        "'text_config.quantization_config'",
+        lambda q: model({"a.weight": q}, {"text_config": {"quantization_config": NEW}}),
+        "'new_fp8'",
     ),
     "the old key": (
-        lambda q: model({"a.weight": q}, {"compression_config": FP8}),
-        "'compression_config'",
+        lambda q: model({"a.weight": q}, {"compression_config": NEW}),
+        "'new_fp8'",
     ),
     "a new key": (lambda q: model({"a.weight": q}, {"weightQuant": {"a": 2}}), "'weightQuant'"),
     "a scale in metadata": (lambda q: file({"a.weight": q}, {"a.gain": "0.1"}), "'a.gain'"),
@@ -252,7 +250,7 @@ def test_any_layout_that_keeps_scales_in_the_layer_is_refused(layer, codes, othe
         (lambda: known(hadamard=True), "'hadamard'"),
         (lambda: compressed(format="pack-quantized"), "'format'"),
         (lambda: compressed({"axis": 0}), "'config_groups.g.weights.axis'"),
-        (lambda: known(quant_method="quark"), "quant_method"),
+        (lambda: known(quant_method="new_fp8"), "quant_method"),
         (lambda: known({"a.weight": SCALED, "a.scale": ONE}), "'a.weight_scale'"),
     ],
 )
