@@ -14,8 +14,8 @@ make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
 library = $(shell gcc -print-file-name=$(1).so)
 
-.PHONY: compile demo test test-model test-peers test-emulated test-installs test-clang exhaustive \
-	sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
+.PHONY: compile demo test test-model test-peers test-vendors test-emulated test-installs test-clang \
+	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
 	bench-cluster compare clean
 
 demo: $(BUILT)
@@ -30,7 +30,11 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network tests/dtypes/test_real_model.py
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -q --peers -m peers tests/checkpoints/test_peers.py tests/test_neighbours.py $(ARGS)
+	$(BIN)/pytest -q --peers -m peers tests/checkpoints tests/test_neighbours.py $(ARGS)
+
+# Quark compiles an extension with the ninja that it installs.
+test-vendors: $(BUILT) $(VENV)/has-test $(VENV)/has-vendors
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -q --vendors -m vendors tests/checkpoints $(ARGS)
 
 test-emulated: $(BUILT) $(VENV)/has-test
 	$(BIN)/pytest -q --emulated tests/kernels/test_other_architecture.py $(ARGS)

@@ -19,7 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPTIONAL = ("network", "peers", "emulated", "installs", "exhaustive")
+OPTIONAL = ("network", "peers", "vendors", "emulated", "installs", "exhaustive")
 
 
 def pytest_addoption(parser):

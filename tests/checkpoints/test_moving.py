@@ -6,6 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import fp8ufuncs as f8
+from command import outcome, refusal, run
+from files import contents, header_of, model_weights, write_model
 from serving import scheme_for
 from stand_ins import (
     ATTENTION,
@@ -23,10 +27,6 @@ from stand_ins import (
     keyed,
     stored,
 )
-
-import fp8ufuncs as f8
-from command import outcome, refusal, run
-from files import contents, header_of, model_weights, write_model
 from support import assert_codes, assert_values
 
 IN, OUT, MOVE = Path("in"), Path("out"), ["--layout", "compressed-tensors"]

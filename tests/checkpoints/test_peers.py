@@ -9,6 +9,7 @@ import pytest
 import fp8ufuncs as f8
 from command import run
 from fp8ufuncs._checkpoints.model_types import RENAMED_LAYERS
+from producers import as_numpy
 from renamed_types import renamed_types
 from support import assert_codes
 
@@ -27,12 +28,6 @@ def torch():
 @pytest.fixture
 def transformers():
     return importlib.import_module("transformers")
-
-
-def as_numpy(tensor):
-    name = str(tensor.dtype).removeprefix("torch.").replace("float8", "fp8")
-    data = tensor.detach().contiguous().flatten().view(importlib.import_module("torch").uint8)
-    return data.numpy().view(name).reshape(tensor.shape)
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -69,14 +64,18 @@ def test_safetensors_reads_our_files_and_we_read_its(tmp_path, rng):
 
 
 def assert_loads_as_we_dequantize(loader, original, flags, tmp_path):
+    """Expanding the weights at once would hide a wrong `ignore`, so they are kept as codes too."""
     import torch
+    from transformers import CompressedTensorsConfig
 
     assert run("quantize", original, tmp_path / "fp8", *flags)["total"]["size"] > 0
     run("dequantize", tmp_path / "fp8", tmp_path / "plain")
-    weights, keys = [], []
-    for folder in ("fp8", "plain"):
+    weights, keys, ways = [], [], [("plain", {}), ("fp8", {})]
+    if FINE[1] not in flags:
+        ways.append(("fp8", {"quantization_config": CompressedTensorsConfig(dequantize=False)}))
+    for folder, options in ways:
         model, info = loader.from_pretrained(
-            tmp_path / folder, dtype=torch.float32, output_loading_info=True
+            tmp_path / folder, dtype=torch.float32, output_loading_info=True, **options
         )
         tokens = {"input_ids": torch.tensor([[3, 4]])}
         if model.config.is_encoder_decoder:
@@ -84,10 +83,10 @@ def assert_loads_as_we_dequantize(loader, original, flags, tmp_path):
         model(**tokens)  # expands the weights
         weights.append(model.state_dict())
         keys.append((info["missing_keys"], info["unexpected_keys"]))
-    assert keys[0] == keys[1]
-    for name, expected in weights[1].items():
-        assert torch.equal(weights[0][name], expected), name
-    return keys[0], weights[0]
+        assert keys[-1] == keys[0]
+        for name, expected in weights[0].items():
+            assert torch.equal(weights[-1][name], expected), name
+    return keys[1], weights[1]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +140,44 @@ def test_transformers_loads_small_sharded_models(
     )
     model.save_pretrained(original := tmp_path / "original", max_shard_size="100KB")
     assert_loads_as_we_dequantize(getattr(transformers, loader), original, flags, tmp_path)
+
+
+@pytest.mark.parametrize("flags", [[], FINE])
+def test_sentence_transformers_embeds_with_the_manuals_model(tmp_path, flags):
+    from huggingface_hub import snapshot_download
+    from sentence_transformers import SentenceTransformer
+
+    original = snapshot_download(MINILM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    run("quantize", original, tmp_path / "fp8", *flags)
+    run("dequantize", tmp_path / "fp8", tmp_path / "plain")
+    sentences = ["A cat sleeps on the sofa.", "The kitten naps on a couch.", "Prices rose in May."]
+    before, after, plain = (
+        SentenceTransformer(str(folder), device="cpu").encode(sentences, normalize_embeddings=True)
+        for folder in (original, tmp_path / "fp8", tmp_path / "plain")
+    )
+    assert_codes(after, plain)
+    assert not np.array_equal(before, after) and np.vecdot(before, after).min() > 0.99
+    assert np.allclose(before @ before.T, after @ after.T, atol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["t5", "whisper"])
+def test_generate_may_call_the_encoder_first(tmp_path, torch, transformers, kind):
+    sizes = {"d_model": 48, "d_ff": 64, "num_layers": 1, "encoder_layers": 1, "decoder_layers": 1}
+    sizes |= {"max_source_positions": 8, "decoder_start_token_id": 0}
+    loader, inputs = transformers.AutoModelForSeq2SeqLM, torch.tensor([[3, 4]])
+    torch.manual_seed(0)
+    if kind == "whisper":
+        loader, inputs = transformers.AutoModelForSpeechSeq2Seq, torch.randn(1, 80, 16)
+    config = transformers.AutoConfig.for_model(kind, **sizes)
+    loader.from_config(config).save_pretrained(tmp_path / "original")
+    run("quantize", tmp_path / "original", tmp_path / "fp8")
+    run("dequantize", tmp_path / "fp8", tmp_path / "plain")
+    options = {"max_new_tokens": 2, "return_dict_in_generate": True, "output_logits": True}
+    found, expected = (
+        loader.from_pretrained(tmp_path / each).generate(inputs, **options).logits
+        for each in ("fp8", "plain")
+    )
+    assert torch.allclose(torch.stack(found), torch.stack(expected), atol=1e-4)
 
 
 def test_the_list_of_renamed_types_is_up_to_date():

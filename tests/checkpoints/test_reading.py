@@ -10,6 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import fp8ufuncs as f8
+from command import refusal, run, text
+from files import contents, header_of, write_model, write_safetensors
+from fp8ufuncs._checkpoints.layouts import LAYOUTS
 from stand_ins import (
     ATTENTION,
     BLOCKS,
@@ -26,11 +31,6 @@ from stand_ins import (
     text_tensor,
     torchao_records,
 )
-
-import fp8ufuncs as f8
-from command import refusal, run, text
-from files import contents, header_of, write_model, write_safetensors
-from fp8ufuncs._checkpoints.layouts import LAYOUTS
 from support import assert_codes, assert_values
 
 IN, LAYER, ONE = Path("in"), f"{ATTENTION}.o_proj", np.ones(1, "f4")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins import text_tensor
 
 import fp8ufuncs as f8
 from command import refusal, run
 from files import contents, header_of, write_model, write_safetensors
+from stand_ins import text_tensor
 from support import assert_codes, assert_values
 
 E4M3 = f8.fp8_e4m3fn

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serving import scheme_for
-from stand_ins import stored
 
 import fp8ufuncs as f8
 from command import refusal, run
 from files import write_model
+from serving import scheme_for
+from stand_ins import stored
 
 IN, OUT, FINE = Path("in"), Path("out"), ["--layout", "fine-grained"]
 SETS = [
