@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from command import text
+from command import run, text
 from files import model_weights, write_model
 
 ROOT = Path(__file__).parents[1]
@@ -37,7 +37,8 @@ def test_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("embeddings.npy", np.ones((4, 8)))
     for name in ("MiniLM", "SmolLM2-135M-Instruct"):
-        write_model(tmp_path / name, model_weights())
+        write_model(tmp_path / name, model_weights(), {"dtype": "float32"})
+    run("quantize", "MiniLM", "Llama-FP8", "--layout", "fine-grained")
     scripts = re.findall(r"(?s)```sh\n(.*?)```", "".join(PAGES.values()))
     commands = re.findall(r"(?m)^fp8ufuncs (.*)", "".join(scripts))
     assert len(commands) >= 5

@@ -180,7 +180,10 @@ class NewModel:
 
     def notes(self, groups: Mapping[str, Group]) -> list[str]:
         """Of what some loader will refuse."""
-        return [*self._notes_of_fused_sets(groups), *self._notes_of_experts(groups)]
+        notes = [*self._notes_of_fused_sets(groups), *self._notes_of_experts(groups)]
+        if any(g.activations == "static" and is_matrix_block(g.blocking) for g in groups.values()):
+            notes.append("vLLM does not load weights in blocks if their activations are static.")
+        return notes
 
     def _notes_of_fused_sets(self, groups: Mapping[str, Group]) -> Iterator[str]:
         every = [*groups, *self.kept_layers(groups)]

@@ -1,6 +1,6 @@
 """Right or refused: the one place that decides whether a source's codes can be taken as read.
 
-docs/models.md gives the rules. They see the whole source, and spare what our own metadata
+docs/checkpoints.md gives the rules. They see the whole source, and spare what our own metadata
 describes. They object only on behalf of tensors that were picked.
 """
 

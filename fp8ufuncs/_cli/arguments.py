@@ -144,7 +144,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         "--plot", type=Path, metavar="FILE.png", help="draw each tensor's values and error"
     )
     compare.add_argument("--force", action="store_true", help="replace FILE.png")
-    options = parser.parse_args(words)
-    if options.command == "requantize" and not (options.format or options.layout):
+    given = vars(options := parser.parse_args(words))
+    if given.get("command") == "requantize" and not (given["format"] or given["layout"]):
         requantize.error("one of the arguments --format and --layout is required")
     return options

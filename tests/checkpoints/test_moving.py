@@ -150,6 +150,20 @@ def test_layers_that_differ_get_groups_of_their_own():
     assert run("compare", IN, OUT)["total"]["max_error"] == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "scales", "warning"),
+    [
+        ("modelopt, by row", np.ones(4, "f4"), "only if each weight has one scale"),
+        ("modelopt, by block", np.ones((1, 1, 1, 1), "f4"), "vLLM does not load weights in blocks"),
+    ],
+)
+def test_static_activations_that_servers_refuse_are_carried_with_a_warning(name, scales, warning):
+    expert = "model.layers.0.mlp.experts.0.down_proj"
+    source = MODELS[name].write(IN, fp8_layer(expert, scales) | {f"{expert}.input_scale": ONE})
+    assert warning in " ".join(run("requantize", source, OUT, *MOVE)["total"]["notes"])
+    assert f"{expert}.input_scale" in stored(OUT)
+
+
 def fp8_layer(name, scales=ONE, codes=CODES):
     return {f"{name}.weight": codes, f"{name}.weight_scale": scales}
 
