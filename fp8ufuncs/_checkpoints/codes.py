@@ -19,7 +19,7 @@ from .layouts.record import USUAL_SUFFIXES
 
 # Scaling fills a format's range, while weights that were only cast stay far below this.
 SCALED_MAGNITUDE = 64
-CACHE_SCALE = re.compile(r"(q|k|v|kv)_(scale|zero_point)")
+CACHE_SCALE = re.compile(r"(q|k|v|kv|prob)_(scale|zero_point)")
 _LOOSE_SCALES = ("scale", "scale_weight", "input_scale", "scale_input", "activation_scale")
 # What the known layouts call a scale. Such a tensor is a companion whatever its type.
 _SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act|_2)?|zero_point)", re.DOTALL)

@@ -36,7 +36,8 @@ def extras_in(
         if extra := _of_attention(layout, description, name, tensor):
             found[name] = extra
         elif leaf in parts and is_in_layer:
-            if leaf == "weight_zero_point" and not (layout.is_lenient or is_all(tensor, 0)):
+            is_trusted = layout.is_lenient and not tensor.holds_codes
+            if leaf == "weight_zero_point" and not (is_trusted or is_all(tensor, 0)):
                 raise bad_file(tensor.data.path, f"{name!r} is not zero. {OTHER_LIBRARY}")
             found[name] = Extra(layer, parts[leaf], description.inputs_of(layer))
         elif stacked and stacked[1] in tensors and tensors[stacked[1]].scaling:
@@ -51,7 +52,7 @@ def _of_attention(
 ) -> Extra | None:
     if layout.cache_scales is None:
         return None
-    for ending, part in layout.cache_scales.items():
+    for ending, part in {**layout.cache_scales, **description.cache_scales}.items():
         if (module := layer_of(name, ending)) is not None:
             return Extra(module, part, description.cache, is_of_attention=True)
     module, _, leaf = name.rpartition(".")

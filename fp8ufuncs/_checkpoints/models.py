@@ -183,7 +183,19 @@ class NewModel:
         notes = [*self._notes_of_fused_sets(groups), *self._notes_of_experts(groups)]
         if any(g.activations == "static" and is_matrix_block(g.blocking) for g in groups.values()):
             notes.append("vLLM does not load weights in blocks if their activations are static.")
-        return notes
+        return notes + list(self._notes_of_columns(groups))
+
+    def _notes_of_columns(self, groups: Mapping[str, Group]) -> Iterator[str]:
+        for layer, group in groups.items() if self.layout.allows_partial_blocks else ():
+            sizes = group.blocking.sizes if group.blocking else None
+            columns = self.source.tensors[f"{layer}.weight"].data.shape[1]
+            if group.activations == "dynamic" and isinstance(sizes, tuple) and columns % sizes[-1]:
+                yield (
+                    f"Activations are quantized in groups of {sizes[-1]}, which do not divide the "
+                    f"{columns} columns of {layer!r}. A loader that quantizes them may fail, "
+                    "unless the model has scales by row, or quantize was given --activations none."
+                )
+                return
 
     def _notes_of_fused_sets(self, groups: Mapping[str, Group]) -> Iterator[str]:
         every = [*groups, *self.kept_layers(groups)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -75,9 +75,21 @@ class _Move:
         reading = replace(self._reading, extras=extras, weights={})
         files, readings = list(map(rewritten, model.files)), dict.fromkeys(model.readings, reading)
         dropped = [name for name in self._reading.extras if name not in carried]
-        return Moved(
-            replace(model, files=files, readings=readings), dropped, self._model.notes(groups)
-        )
+        notes = [
+            *self._notes_of_absent_scales(groups, has_cache_scales),
+            *self._model.notes(groups),
+        ]
+        return Moved(replace(model, files=files, readings=readings), dropped, notes)
+
+    def _notes_of_absent_scales(
+        self, groups: Mapping[str, Group], has_cache_scales: bool
+    ) -> Iterator[str]:
+        description = self._reading.description
+        dynamic = (layer for layer, group in groups.items() if group.activations == "dynamic")
+        if any(description.inputs_of(layer) is Use.STATIC for layer in dynamic):
+            yield "The activations were described as static but had no scales, so are now dynamic."
+        if description.cache is Use.STATIC and not has_cache_scales:
+            yield "The KV cache was described as fp8 but had no scales, so is no longer described."
 
     def _checked_layer(self, name: str, tensor: Tensor) -> str:
         layer, _, leaf = name.rpartition(".")
@@ -116,7 +128,10 @@ class _Move:
         for extra in (extra for each in carried.values() for extra in each.values()):
             for name in _cache_names(extra.owner, "kv") if extra.is_of_attention else ():
                 if name not in origins:
-                    raise self._model.refusal(f"has no scale to become {name!r}, but has its twin")
+                    raise self._model.refusal(
+                        f"the KV cache needs scales for both keys and values, "
+                        f"but {name!r} is missing"
+                    )
         return carried
 
     def _new_names(self, extra: Extra) -> dict[str, Extra]:

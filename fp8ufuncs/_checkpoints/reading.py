@@ -92,6 +92,7 @@ class _Reader:
         layout, description, path = found
         weights, is_usual = pair_scales(path, layout, description, tensors)
         extras = extras_in(layout, description, tensors)
+        is_usual &= not any(tensors[name].holds_codes for name in extras)
         is_lenient = layout.is_lenient and is_usual
         reading = Reading(layout, description, path, self._key, weights, extras, is_lenient)
         new_names = {pair.stored_name: name for name, pair in weights.items()}

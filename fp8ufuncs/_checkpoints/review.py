@@ -55,7 +55,11 @@ class Review:
         self._names = {each.name: each for each in self._members}
         self._picked = {name for file in source.files for name in file.tensors}
         self._foreign = [each for each in self._members if not each.tensor.is_ours]
-        self._fp8 = [each for each in self._foreign if each.is_fp8]
+        self._fp8 = [
+            each
+            for each in self._foreign
+            if each.is_fp8 and each.name not in source.extras_of(each.file)
+        ]
         self._unscaled = [each for each in self._fp8 if not each.tensor.scaling]
         self._packed = [each for each in self._foreign if each.is_packed]
         # Wider integers can be packed codes too, but outside a layer they are likely to be data.
@@ -150,7 +154,7 @@ class Review:
             itertools.chain(self._packed_codes(), self._codes_of_other_types()),
             self._unread_descriptions(),
             self._unexplained_companions(),
-            self._parts_of_models(),
+            itertools.chain(self._parts_of_models(), self._undescribed_codes()),
         ]
         return [doubt for rule in rules if (doubt := next(rule, None))]
 
@@ -247,6 +251,13 @@ class Review:
             elif folder.descriptions:
                 cause = f"{name!r} is paired with no scales, despite {folder.descriptions[0][1]}"
                 yield _Doubt(path, cause, GIVE_FOLDER)
+
+    def _undescribed_codes(self) -> Iterator[_Doubt]:
+        """A file that describes itself may also have layers that were only cast."""
+        for name, tensor, file in self._unscaled:
+            if file.path in self._source.readings and name in self._picked and looks_scaled(tensor):
+                cause = f"{name!r} fills fp8's range, but the description gives it no scales"
+                yield _Doubt(file.path, cause, OTHER_LIBRARY)
 
     def _unknown_settings(self) -> Iterator[tuple[Reading, str, Any]]:
         for each in self._readings:

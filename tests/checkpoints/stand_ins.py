@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+import fp8ufuncs  # noqa: F401  (it gives NumPy the names of the dtypes)
 from files import header_of, write_model, write_safetensors
 
 ATTENTION = "model.layers.0.self_attn"

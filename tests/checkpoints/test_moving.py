@@ -24,6 +24,7 @@ from stand_ins import (
     SHAPES,
     STAND_INS,
     TENSOR,
+    cache,
     keyed,
     stored,
 )
@@ -124,8 +125,24 @@ def test_one_scale_for_both_caches_becomes_two():
     assert [f8.load(OUT)[f"{ATTENTION}.{part}_scale"] for part in "kv"] == [3, 3]
 
 
+def test_the_older_names_of_cache_scales_in_compressed_tensors():
+    stand_in = replace(MODELS["compressed-tensors, static"], cache=cache("{}_proj.output_scale"))
+    run("requantize", stand_in.write(IN), OUT, *MOVE)
+    assert {part: f8.load(OUT)[f"{ATTENTION}.{part}_scale"] for part in "kv"} == CACHE_SCALES
+
+
+def test_static_scales_that_are_all_absent_get_a_note():
+    stand_in = replace(MODELS["compressed-tensors, static"], inputs=None, cache={})
+    notes = " ".join(run("requantize", stand_in.write(IN), OUT, *MOVE)["total"]["notes"])
+    assert "now dynamic" in notes and "no longer described" in notes
+
+
 def test_scales_that_nothing_reads_are_dropped_and_named():
-    left_over = {f"{LAYER}.input_scale": ONE, f"{ATTENTION}.q_scale": ONE}
+    left_over = {
+        f"{LAYER}.input_scale": ONE,
+        f"{ATTENTION}.q_scale": ONE,
+        f"{ATTENTION}.prob_scale": ONE,
+    }
     notes = run("requantize", MODELS["fine-grained"].write(IN, left_over), OUT, *MOVE)["total"][
         "notes"
     ]

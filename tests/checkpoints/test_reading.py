@@ -1,4 +1,4 @@
-"""Other people's layouts are read right, or refused with one line."""
+"""Other people's layouts are read right."""
 
 import json
 import re
@@ -12,30 +12,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fp8ufuncs as f8
+from checks import assert_has_weights, assert_refused, like
 from command import refusal, run, text
-from files import contents, header_of, write_model, write_safetensors
+from files import header_of, write_model, write_safetensors
 from fp8ufuncs._checkpoints.layouts import LAYOUTS
 from stand_ins import (
     ATTENTION,
     BLOCKS,
     MODELS,
     PLAIN,
-    QMAP,
-    ROW,
     SHAPES,
     STAND_INS,
     keyed,
     quark,
     sizes_of,
     stored,
-    text_tensor,
-    torchao_records,
 )
 from support import assert_codes, assert_values
 
 IN, LAYER, ONE = Path("in"), f"{ATTENTION}.o_proj", np.ones(1, "f4")
 FNUZ = ["--format", "e4m3fnuz"]
-COMMANDS = [["dequantize"], ["requantize", *FNUZ], ["quantize"]]
 
 
 @pytest.fixture(autouse=True)
@@ -46,29 +42,6 @@ def in_a_new_folder(tmp_path, monkeypatch):
 @pytest.fixture(params=STAND_INS)
 def stand_in(request):
     return STAND_INS[request.param]
-
-
-def like(source, name="out"):
-    return Path(name + source.suffix)
-
-
-def assert_has_weights(tensors, stand_in):
-    for name, expected in stand_in.weights().items():
-        found = tensors[name]
-        if isinstance(found, f8.QuantizedArray):
-            expected = expected + 0 if "fnuz" in found.codes.dtype.name else expected  # no -0
-            found = found.dequantize()
-        assert_values(found, expected)
-
-
-def assert_refused(source, named):
-    before = contents(Path())
-    for command, *flags in COMMANDS:
-        error = refusal(command, source, like(source), *flags)
-        assert named in error or (command == "quantize" and "already quantized" in error)
-    with pytest.raises(f8.FileFormatError, match=re.escape(named)):
-        f8.load_model(source)
-    assert contents(Path()) == before
 
 
 def test_every_layout_has_a_stand_in():
@@ -205,97 +178,6 @@ def test_bare_codes_leaves_nothing_that_would_scale_them_again(name):
     assert_values(found, stand_in.parts(LAYER)[0].astype("f4") + 0)
 
 
-@pytest.mark.parametrize("fault", ["wrong shape", "no scales", "integer scales", "one more tensor"])
-def test_tensors_that_disagree_with_the_description(stand_in, fault):
-    name = f"{LAYER}.{stand_in.scales}"
-    scales = stand_in.tensors()[name]
-    changes, named = {
-        "wrong shape": ({name: np.resize(scales, (3, 5))}, f"{name!r} has the shape (3, 5)"),
-        "no scales": ({name: None}, LAYER),
-        "integer scales": ({name: np.ones(scales.shape, "i4")}, "int32"),
-        "one more tensor": ({f"{LAYER}.pre_quant_scale": ONE}, "pre_quant_scale"),
-    }[fault]
-    assert_refused(stand_in.write(IN, changes), named)
-
-
-def test_scales_of_a_weight_that_is_not_fp8(stand_in):
-    name = f"{LAYER}.{stand_in.codes}"
-    source = stand_in.write(IN, {name: stand_in.tensors()[name].astype("f4")})
-    if stand_in.scales == "scale":  # beside no codes, that is a parameter
-        assert f"{LAYER}.scale" in run("dequantize", source, "out")["tensors"]
-    else:
-        assert_refused(source, LAYER)
-
-
-def changed(name, **changes):
-    return replace(STAND_INS[name], **changes)
-
-
-def with_record(**record):
-    records = torchao_records(ROW) | {f"{LAYER}.weight": json.dumps(record)}
-    return changed("torchao, file", block=ROW, metadata=records)
-
-
-def with_marker(marker):
-    stand_in = STAND_INS["comfyui, markers"]
-    return replace(stand_in, markers=stand_in.markers | {f"{LAYER}.comfy_quant": marker})
-
-
-def with_qmap(**entry):
-    return changed("quanto", side_files={"quanto_qmap.json": QMAP | {LAYER: entry}})
-
-
-BY_COLUMN = {"dtype": "fp8_e4m3", "qscheme": "per_channel", "ch_axis": 1}
-BY_ROW = {"qscheme": "per_channel", "ch_axis": 0}
-UNKNOWN = {
-    "NVFP4": changed("modelopt, by row", config=keyed("modelopt", quant_algo="NVFP4")),
-    "W4A8": changed(
-        "modelopt, side file",
-        side_files={"hf_quant_config.json": {"quantization": {"quant_algo": "W4A8"}}},
-    ),
-    "'rotation'": changed(
-        "modelopt, side file",
-        side_files={"hf_quant_config.json": {"quantization": {"quant_algo": "FP8", "rotation": 1}}},
-    ),
-    "'ch_axis': 1": changed(
-        "quark, by row", config=quark(BY_ROW, layer_quant_config={"*o_proj": {"weight": BY_COLUMN}})
-    ),
-    "'fake_quantized'": changed(
-        "quark, by row", config=quark(BY_ROW, export={"weight_format": "fake_quantized"})
-    ),
-    "'algo_config'": changed("quark, by row", config=quark(BY_ROW, algo_config=[{"name": "awq"}])),
-    "'fp8_e5m2'": changed(
-        "mistral", side_files={"params.json": {"quantization": {"qformat_weight": "fp8_e5m2"}}}
-    ),
-    "'Int4Tensor'": with_record(_type="Int4Tensor"),
-    "'transposed'": with_record(
-        _type="Float8Tensor", _data={"block_size": [1, 64], "transposed": True}
-    ),
-    "'qint4'": with_qmap(weights="qint4"),
-    "is e5m2, but it is e4m3fn": with_qmap(weights="qfloat8_e5m2"),
-    "'mxfp8'": with_marker(text_tensor({"format": "mxfp8"})),
-    "not valid JSON": with_marker(np.zeros(3, "u1")),
-    "uint8": changed("fine-grained", scale_type="uint8"),
-    "powers of two": changed("modelopt, MXFP8", scale_type="float32"),
-    "does not fit": changed("fbgemm", block=(None, 1)),
-    "new_quant_map.json": changed(
-        "quanto", side_files={"quanto_qmap.json": QMAP, "new_quant_map.json": {"a": 1}}
-    ),
-    "'quant_extra'": changed("comfyui, old", metadata={"quant_extra": "rotated"}),
-}
-
-
-@pytest.mark.parametrize("named", UNKNOWN)
-def test_what_is_not_known_in_full_is_refused(named):
-    assert_refused(UNKNOWN[named].write(IN), named)
-
-
-def test_load_refuses_in_a_new_layout_what_load_model_does():
-    source = STAND_INS["modelopt, by row"].write(IN, {f"{LAYER}.pre_quant_scale": ONE})
-    with pytest.raises(f8.FileFormatError, match="pre_quant_scale"):
-        f8.load(source)
-
-
 def test_load_model_warns_of_weights_that_were_only_cast():
     source = write_model(IN, {"a.weight": np.ones((2, 2), "fp8_e4m3fn")})
     with pytest.warns(UserWarning, match="No code reaches 64") as caught:
@@ -305,7 +187,8 @@ def test_load_model_warns_of_weights_that_were_only_cast():
 
 def test_quark_overrides_its_global_entry_by_glob():
     override = {"*o_proj": {"weight": {"dtype": "fp8_e4m3", "qscheme": "per_tensor"}}}
-    stand_in = changed("quark, by row", config=quark(BY_ROW, layer_quant_config=override))
+    config = quark({"qscheme": "per_channel", "ch_axis": 0}, layer_quant_config=override)
+    stand_in = replace(STAND_INS["quark, by row"], config=config)
     tensors = f8.load_model(stand_in.write(IN, {f"{LAYER}.weight_scale": ONE}))
     assert [tensors[f"{each}.weight"].block[0] for each in SHAPES] == [1, 1, 64, 1]
 
@@ -331,6 +214,12 @@ def test_the_old_comfyui_marker_covers_its_prefix_and_spares_cast_layers():
     stand_in, small = STAND_INS["comfyui, old"], np.full((2, 2, 3), 0.5, "fp8_e4m3fn")
     run("dequantize", stand_in.write(IN, {"model.conv.weight": small}), "a.safetensors")
     assert_values(f8.load("a.safetensors")["model.conv.weight"], small)
+    run("requantize", "in.safetensors", "b.safetensors", *FNUZ)
+    assert stored("b.safetensors").keys() == stored("in.safetensors").keys()
+    assert_values(f8.load_model("b.safetensors")["model.conv.weight"], small)
+    assert "as e4m3fn" in refusal(
+        "requantize", "in.safetensors", "c.safetensors", "--format", "e5m2"
+    )
     outside = {"text.fc.weight": small[0], "text.fc.scale_weight": ONE}
     assert_refused(stand_in.write(IN, outside), "text.fc.scale_weight")
 

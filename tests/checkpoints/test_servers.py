@@ -61,6 +61,7 @@ def test_activations_are_dynamic_unless_none_are_wanted(scale, strategy):
     fp8 = {"num_bits": 8, "type": "float", "symmetric": True, "dynamic": True}
     assert group.pop("input_activations") == fp8 | strategy
     assert ("transformers does not load experts" in notes) == scale.startswith("block")
+    assert ("do not divide the 4 columns" in notes) == scale.startswith("block")
     _, without, notes = quantized("--scale", scale, "--activations", "none")
     assert (without, stored(OUT)) == (settings, tensors)
     assert "neither vLLM nor SGLang" in notes

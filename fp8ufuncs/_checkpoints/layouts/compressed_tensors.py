@@ -9,6 +9,7 @@ from ..layers import exact_patterns, patterns_for, special_role
 from ..model_types import LOST_IN_COMPRESSED_TENSORS, RENAMED_LAYERS
 from .record import (
     CACHE_SCALES,
+    CACHE_SCALES_OF_OUTPUTS,
     OTHER_WAY,
     USUAL_SUFFIXES,
     Clues,
@@ -59,7 +60,8 @@ def _read(clues: Clues) -> Description | None:
         return Weight(scales, blockings, None, powers="allowed" if has_mx else "unstated")
 
     cache = _use_of(settings.get("kv_cache_scheme"))
-    return Description(weight_of, lambda layer: inputs, cache, settings)
+    older = {} if cache is Use.UNSTATED else CACHE_SCALES_OF_OUTPUTS  # as early versions name them
+    return Description(weight_of, lambda layer: inputs, cache, settings, cache_scales=older)
 
 
 def _has_no_weights(group: Any) -> bool:

@@ -28,11 +28,30 @@ def _settings_in(clues: Clues) -> Settings:
     return beside | clues.settings if is_same else clues.settings
 
 
+def _size_of_blocks(settings: Settings) -> int | None:
+    """config_groups repeats the algorithm in the words of compressed-tensors, and must agree."""
+    sizes, groups = [settings.get("group_size")], settings.get("config_groups")
+    for name, group in groups.items() if isinstance(groups, dict) else ():
+        if isinstance(group, dict) and isinstance(weights := group.get("weights"), dict):
+            if (weights.get("num_bits", 8), weights.get("type", "float")) != (8, "float"):
+                raise ValueError(f"in config_groups, the weights of {name!r} are not fp8")
+            block = weights.get("block_structure")
+            sizes += [weights.get("group_size"), *(block if isinstance(block, list) else [block])]
+    sizes = [size for size in sizes if size is not None]
+    if not are_counts(sizes, least=1) or len(set(sizes)) > 1:
+        raise ValueError(f"it must give its blocks one size, not {sizes!r:.80}")
+    return sizes[0] if sizes else None
+
+
 def _weight_for(settings: Settings) -> Weight:
-    algorithm, size = settings.get("quant_algo"), settings.get("group_size")
-    if size is not None and not are_counts([size], least=1):
-        raise ValueError(f"its group_size is {size!r:.80}, which is not a size")
-    weights = {
+    algorithm = settings.get("quant_algo")
+    if str(algorithm).upper() not in _weights_with(None):
+        raise ValueError(f"ModelOpt's quant_algo {algorithm!r:.80} is not supported")
+    return _weights_with(_size_of_blocks(settings))[str(algorithm).upper()]
+
+
+def _weights_with(size: int | None) -> dict[str, Weight]:
+    return {
         "FP8": Weight((), [BY_TENSOR]),
         "FP8_PER_CHANNEL_PER_TOKEN": Weight((), [BY_ROW]),
         "FP8_PB_WO": Weight((), [Blocking(sizes=(size or 128,) * 2)], has_spaced_axes=True),
@@ -40,9 +59,6 @@ def _weight_for(settings: Settings) -> Weight:
             (), [Blocking(sizes=(1, size)) if size else MX_BLOCKING], powers="required"
         ),
     }
-    if (weight := weights.get(str(algorithm).upper())) is None:
-        raise ValueError(f"ModelOpt's quant_algo {algorithm!r:.80} is not supported")
-    return weight
 
 
 def _read(clues: Clues) -> Description | None:

@@ -68,6 +68,7 @@ class Description:
     layers: Collection[str] = ()  # those that may have scales of activations but no weight
     markers: Collection[str] = ()  # the tensors that are part of it
     metadata_keys: Collection[str] = ()
+    cache_scales: Mapping[str, str] = field(default_factory=dict)  # besides its layout's
 
 
 class Group(NamedTuple):

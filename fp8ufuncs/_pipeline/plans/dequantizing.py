@@ -39,7 +39,7 @@ def dequantize(
     model_dtype = dtype_of_model(plain.config or {})
     if dtype == "model" and model_dtype is None:
         raise ValueError(
-            f"{plain.path}: --dtype model needs a model folder whose config.json has a float "
+            f"{plain.path}: --dtype model needs a model whose own config gives a float "
             "dtype: name the type, as in --dtype bfloat16"
         )
     wanted = model_dtype if dtype == "model" else None if dtype == "original" else np.dtype(dtype)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..._base.formats import FORMATS, Format
-from ..._base.known_dtypes import DTYPES, WIDE_FLOATS
+from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, required_format
 from ..._checkpoints import models
 from ..._checkpoints.advice import BARE_CODES
 from ..._checkpoints.checkpoint import Checkpoint, Extra
@@ -79,11 +79,16 @@ def requantize(
 
 
 def _check_described_formats(source: Checkpoint, target: Format) -> None:
-    for reading in source.distinct_readings:
-        for name, weight in reading.weights.items():
-            if weight.formats and target.suffix not in weight.formats:
+    for file in source.files:
+        if not (reading := source.readings.get(file.path)):
+            continue
+        for name in filter(reading.weights.__contains__, file.tensors):
+            suffix = required_format(file.tensors[name].data.dtype).suffix
+            # Where no format is stated, a file's own loader still expects the one that it had.
+            unstated = E4M3 if suffix in E4M3 or source.config is not None else [suffix]
+            if target.suffix not in (allowed := reading.weights[name].formats or unstated):
                 raise ValueError(
-                    f"{reading.path}: describes {name!r} as {weight.formats[0]}, so it cannot "
+                    f"{reading.path}: describes {name!r} as {allowed[0]}, so it cannot "
                     f"become {target.suffix}: dequantize the source, and quantize that"
                 )
 
@@ -102,7 +107,7 @@ def _plan(
         # With --bare-codes, a scale that was passed over may have the usual name.
         suffixes = ("_scale" + "_" * count for count in itertools.count())
         suffix = next(each for each in suffixes if name + each not in names)
-        adds_scale = may_add_scale and name not in source.extras_of(file)
+        adds_scale = may_add_scale and not reading  # a layout has no name for it
         return steps.requantizing(tensor, target, scale_rounding, suffix if adds_scale else None)
 
     return {
