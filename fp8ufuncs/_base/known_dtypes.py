@@ -55,6 +55,12 @@ def dtype_named(name: str) -> Descriptor | None:
     return next((dtype for dtype in WIDE_FLOATS if dtype.name == name), None)
 
 
+def wide_float_named(name: object) -> Descriptor | None:
+    """For a name from a file, which may be of any type."""
+    dtype = dtype_named(str(name))
+    return dtype if dtype is not None and dtype in WIDE_FLOATS else None
+
+
 def as_dtype(given: DTypeLike) -> Descriptor:
     """Takes all that `np.dtype` and `dtype_named` do, and torch's dtypes by their names."""
     try:

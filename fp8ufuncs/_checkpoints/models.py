@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.formats import Format
-from .._base.known_dtypes import WIDE_FLOATS, Descriptor, dtype_named
+from .._base.known_dtypes import Descriptor, wide_float_named
 from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
 from .._io.stored import Source
@@ -53,11 +53,8 @@ def refuse_model_parts(source: Source) -> None:
 
 def dtype_of_model(config: dict[str, Any]) -> Descriptor | None:
     parts = [each for each in (config, config.get("text_config")) if isinstance(each, dict)]
-    name = next(
-        (each[key] for each in parts for key in ("dtype", "torch_dtype") if each.get(key)), ""
-    )
-    dtype = dtype_named(str(name).removeprefix("torch."))
-    return dtype if dtype is not None and dtype in WIDE_FLOATS else None
+    names = (each.get(key) for each in parts for key in ("dtype", "torch_dtype"))
+    return wide_float_named(next(filter(None, names), None))
 
 
 def _types_in(config: Any) -> Iterator[Any]:
@@ -142,12 +139,13 @@ class NewModel:
                 )
             if renamed and layers.is_linear(layer.rpartition(".")[2]):
                 other = _layout_that(lambda each: renamed not in each.renamed_model_types)
-                raise self.refusal(
+                cause = (
                     f"transformers renames the layers of {renamed}, and would take {layer!r} for "
                     "a quantized one"
-                    + f": quantize every linear layer, or use --layout {other}"
-                    * self.advises_layouts
                 )
+                if self.advises_layouts:
+                    cause += f": quantize every linear layer, or use --layout {other}"
+                raise self.refusal(cause)
 
     def kept_layers(self, groups: Mapping[str, Group]) -> list[str]:
         return [
@@ -180,12 +178,12 @@ class NewModel:
 
     def notes(self, groups: Mapping[str, Group]) -> list[str]:
         """Of what some loader will refuse."""
-        notes = [*self._notes_of_fused_sets(groups), *self._notes_of_experts(groups)]
-        if any(g.activations == "static" and is_matrix_block(g.blocking) for g in groups.values()):
-            notes.append("vLLM does not load weights in blocks if their activations are static.")
-        return notes + list(self._notes_of_columns(groups))
+        finders = self._notes_of_fused_sets, self._notes_of_experts, self._notes_of_blocks
+        return [note for find in finders for note in find(groups)]
 
-    def _notes_of_columns(self, groups: Mapping[str, Group]) -> Iterator[str]:
+    def _notes_of_blocks(self, groups: Mapping[str, Group]) -> Iterator[str]:
+        if any(g.activations == "static" and is_matrix_block(g.blocking) for g in groups.values()):
+            yield "vLLM does not load weights in blocks if their activations are static."
         for layer, group in groups.items() if self.layout.allows_partial_blocks else ():
             sizes = group.blocking.sizes if group.blocking else None
             columns = self.source.tensors[f"{layer}.weight"].data.shape[1]

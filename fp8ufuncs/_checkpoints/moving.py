@@ -66,8 +66,8 @@ class _Move:
                 if name in self._reading.extras:
                     for new in carried.get(name, ()):
                         tensors[new] = Tensor(replace(_as_float(tensor.data), shape=(1,)))
-                elif group := groups.get(name.removesuffix(".weight")) if tensor.scaling else None:
-                    tensors[name] = self._weight(tensor, group)
+                elif tensor.scaling:
+                    tensors[name] = self._weight(tensor, groups[name.removesuffix(".weight")])
                 else:
                     tensors[name] = tensor
             return replace(file, tensors=tensors)

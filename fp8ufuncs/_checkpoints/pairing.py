@@ -112,7 +112,7 @@ def _joined(
     scaling = replace(result.scaling, file_shape=stored.shape, is_bytes=is_bytes)
     if old:
         scaling = replace(scaling, file_shape=old.file_shape, is_bytes=old.is_bytes)
-    if weight.name or is_spaced:
+    if weight.name or is_spaced or not scale_name.startswith(name):
         scaling = replace(scaling, names=(name, scale_name))
     return replace(result, scaling=scaling), Pair(name, list(fitting), weight.formats)
 

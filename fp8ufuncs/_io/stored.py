@@ -191,8 +191,6 @@ def paired(
         )
     block = full_block(data.shape, block)
     scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
-    if not scale_name.startswith(name):
-        scaling = replace(scaling, names=(name, scale_name))
     return Tensor(data, replace(scales, shape=scales_shape(data.shape, block)), scaling, is_ours)
 
 

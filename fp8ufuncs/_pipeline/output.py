@@ -86,6 +86,10 @@ class Output:
         if not kind and (suffix in KINDS or not source.is_folder):
             raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
 
+    def check_holds_model(self) -> None:
+        if self.kind:
+            raise ValueError(f"{self._destination}: a model needs a folder, for its config.json")
+
     @property
     def holds_description(self) -> bool:
         """Whether all that describes the source's layout can come along."""

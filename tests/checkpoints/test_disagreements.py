@@ -24,10 +24,7 @@ from stand_ins import (
 
 IN, LAYER, ONE = Path("in"), f"{ATTENTION}.o_proj", np.ones(1, "f4")
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @pytest.fixture(params=STAND_INS)

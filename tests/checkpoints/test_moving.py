@@ -35,10 +35,7 @@ LAYER, ONE, CODES = f"{ATTENTION}.o_proj", np.ones(1, "f4"), np.full((4, 32), 44
 SYMMETRIC = FP8 | {"symmetric": True}
 STATIC = SYMMETRIC | {"dynamic": False, "strategy": "tensor"}
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def settings_of(folder):

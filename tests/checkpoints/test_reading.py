@@ -33,10 +33,7 @@ from support import assert_codes, assert_values
 IN, LAYER, ONE = Path("in"), f"{ATTENTION}.o_proj", np.ones(1, "f4")
 FNUZ = ["--format", "e4m3fnuz"]
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @pytest.fixture(params=STAND_INS)

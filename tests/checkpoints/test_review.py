@@ -28,10 +28,7 @@ SHARD = "model-00001-of-00002.safetensors"
 WORDS = st.text("cdqs_0", min_size=1, max_size=4)
 COMMANDS = [["dequantize"], ["requantize", "--format", "e4m3fnuz"]]
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def model(tensors, config=None, shards=1, **side_files):

@@ -24,10 +24,7 @@ LEAVES = [*(leaf for each in SETS for leaf in each), "o_proj"]
 EXPERTS = "model.layers.0.mlp.experts"
 both_layouts = pytest.mark.parametrize("layout", [[], FINE], ids=["compressed", "fine-grained"])
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def model(others=None, config=None):

@@ -22,10 +22,7 @@ from fp8ufuncs._pipeline import output
 
 OLD, OUT = np.arange(6, dtype=np.float32).reshape(2, 3), "out.safetensors"
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def write_hdf5(path, x, name="x"):

@@ -10,10 +10,7 @@ import fp8ufuncs as f8
 from command import run
 from fp8ufuncs._io import fortran
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def assert_copied(shape, dtype):

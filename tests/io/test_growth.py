@@ -16,10 +16,7 @@ from files import write_virtual
 from fp8ufuncs._io import boxes, loaded
 from support import posix
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @contextmanager

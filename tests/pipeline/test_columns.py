@@ -19,10 +19,7 @@ from files import raw_safetensors
 
 X, OUT = np.float32([[1, 2], [3.5, 7]]), "out.safetensors"
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 class Trap:

@@ -22,10 +22,7 @@ from support import cast
 
 E4M3, OUT = f8.fp8_e4m3fn, "out.safetensors"
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def notes(*words):

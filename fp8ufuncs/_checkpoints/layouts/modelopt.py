@@ -1,10 +1,11 @@
 """NVIDIA ModelOpt's layout, which config.json or hf_quant_config.json describes, or both."""
 
+from collections.abc import Callable
+
 from ..._io.errors import are_counts
 from ..._scaled.blocks import BY_ROW, BY_TENSOR, Blocking
 from .record import (
     CACHE_SCALES,
-    MX_BLOCKING,
     Clues,
     Description,
     Layout,
@@ -15,6 +16,16 @@ from .record import (
     check_keys,
     name_in,
 )
+
+# Each takes the size of the blocks, if the description gives one.
+_ALGORITHMS: dict[str, Callable[[int | None], Weight]] = {
+    "FP8": lambda size: Weight((), [BY_TENSOR]),
+    "FP8_PER_CHANNEL_PER_TOKEN": lambda size: Weight((), [BY_ROW]),
+    "FP8_PB_WO": lambda size: Weight(
+        (), [Blocking(sizes=(size or 128,) * 2)], has_spaced_axes=True
+    ),
+    "MXFP8": lambda size: Weight((), [Blocking(sizes=(1, size or 32))], powers="required"),
+}
 
 
 def _settings_in(clues: Clues) -> Settings:
@@ -45,20 +56,9 @@ def _size_of_blocks(settings: Settings) -> int | None:
 
 def _weight_for(settings: Settings) -> Weight:
     algorithm = settings.get("quant_algo")
-    if str(algorithm).upper() not in _weights_with(None):
+    if not (weight_with := _ALGORITHMS.get(str(algorithm).upper())):
         raise ValueError(f"ModelOpt's quant_algo {algorithm!r:.80} is not supported")
-    return _weights_with(_size_of_blocks(settings))[str(algorithm).upper()]
-
-
-def _weights_with(size: int | None) -> dict[str, Weight]:
-    return {
-        "FP8": Weight((), [BY_TENSOR]),
-        "FP8_PER_CHANNEL_PER_TOKEN": Weight((), [BY_ROW]),
-        "FP8_PB_WO": Weight((), [Blocking(sizes=(size or 128,) * 2)], has_spaced_axes=True),
-        "MXFP8": Weight(
-            (), [Blocking(sizes=(1, size)) if size else MX_BLOCKING], powers="required"
-        ),
-    }
+    return weight_with(_size_of_blocks(settings))
 
 
 def _read(clues: Clues) -> Description | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._base.known_dtypes import WIDE_FLOATS, dtype_named
+from ..._base.known_dtypes import wide_float_named
 from ..._io.errors import are_counts
 from ..._io.json_text import json_object
 from ..._scaled.blocks import Shape
@@ -26,13 +26,12 @@ def _weight(name: str, record: dict[str, Any], shape: Shape) -> Weight:
     if len(block := tuple(data["block_size"])) != len(shape):
         raise ValueError(f"the block_size of {name!r} is {block}, but its shape is {shape}")
     original = data.get("dtype")
-    dtype = dtype_named(str(original.get("_data"))) if isinstance(original, dict) else None
     return Weight(
         [_stored_name(name, "scale")],
         blockings_giving(block, shape),
         None,
         name,
-        original=dtype if dtype is not None and dtype in WIDE_FLOATS else None,
+        original=wide_float_named(original.get("_data")) if isinstance(original, dict) else None,
     )
 
 

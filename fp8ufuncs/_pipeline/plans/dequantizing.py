@@ -37,20 +37,21 @@ def dequantize(
     notes = [] if bare_codes else Review(output.source).check(BARE_CODES)
     plain, dropped = without_extras(undescribed(output.source))
     model_dtype = dtype_of_model(plain.config or {})
-    if dtype == "model" and model_dtype is None:
-        raise ValueError(
-            f"{plain.path}: --dtype model needs a model whose own config gives a float "
-            "dtype: name the type, as in --dtype bfloat16"
-        )
-    wanted = model_dtype if dtype == "model" else None if dtype == "original" else np.dtype(dtype)
+    if dtype == "model":
+        if model_dtype is None:
+            raise ValueError(
+                f"{plain.path}: --dtype model needs a model whose own config gives a float "
+                "dtype: name the type, as in --dtype bfloat16"
+            )
+        dtype = model_dtype.name
 
     def step(tensor: Tensor) -> Step:
         if not tensor.holds_codes:
             return steps.keeping(tensor, "not quantized")
+        if dtype != "original":
+            return steps.dequantizing(tensor, np.dtype(dtype))
         original = tensor.scaling.original if tensor.scaling else None
-        return steps.dequantizing(
-            tensor, next(each for each in (wanted, original, FLOAT32) if each is not None)
-        )
+        return steps.dequantizing(tensor, FLOAT32 if original is None else original)
 
     plan = {name: step(tensor) for name, tensor in plain.tensors.items()}
     changed = {name: each for name, each in plan.items() if not each.reason}

@@ -61,9 +61,9 @@ def quantize(
 ) -> Summary:
     output = Output(source, destination, column, force, scheduler)
     opened, patterns = output.source, Patterns(include, exclude)
-    if opened.config is not None and output.kind:
-        raise ValueError(f"{destination}: a model needs a folder, for its config.json")
-    if opened.config is None and (layout or activations):
+    if opened.config is not None:
+        output.check_holds_model()
+    elif layout or activations:
         flag = "--layout" if layout else "--activations"
         raise ValueError(f"{opened.path}: {flag} is for a model folder, with a config.json")
     models.refuse_model_parts(opened)

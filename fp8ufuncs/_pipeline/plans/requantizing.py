@@ -58,8 +58,7 @@ def requantize(
 
     if layout:
         opened, dropped, more = moved(opened, TARGET_LAYOUTS[layout])
-        if output.kind:
-            raise ValueError(f"{destination}: a model needs a folder, for its config.json")
+        output.check_holds_model()
         origin = output.source.distinct_readings[0].layout.name
         notes.append(f"Moved the model from the {origin} layout to {layout}.")
         notes += dropped_notes(dropped, "the new layout does not use them") + more
