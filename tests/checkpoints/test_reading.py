@@ -87,10 +87,13 @@ def test_scales_may_lie_in_other_shards(name):
     assert_refused(IN, f"{shard}: is missing")
 
 
-@pytest.mark.parametrize("key", ["dtype", "torch_dtype"])
-def test_dtype_model_gives_one_type(key):
+@pytest.mark.parametrize(
+    "typed",
+    [{"dtype": "bfloat16"}, {"torch_dtype": "bfloat16"}, {"text_config": {"dtype": "bfloat16"}}],
+)
+def test_dtype_model_gives_one_type(typed):
     stand_in = replace(MODELS["fbgemm"], config=MODELS["fbgemm"].config | {"dtype": None})
-    source = replace(stand_in, config=stand_in.config | {key: "bfloat16"}).write(IN)
+    source = replace(stand_in, config=stand_in.config | typed).write(IN)
     assert "add --dtype model" in text("dequantize", source, "wide")
     assert "--dtype model" not in text("dequantize", source, "out", "--dtype", "model")
     assert {each.dtype.name for each in f8.load("out").values()} == {"bfloat16"}
