@@ -1,4 +1,4 @@
-"""Exact, fast 8-bit floats for NumPy."""
+"""Exact, fast floats of 8, 6 and 4 bits for NumPy."""
 
 from . import _ufuncs, gfx12, gfx940, ptx, runtime  # noqa: F401  (`_ufuncs` must come first)
 from ._config import show_config
@@ -22,6 +22,9 @@ fp8_e4m3 = _SCALAR_TYPES["e4m3"]
 fp8_e3m4 = _SCALAR_TYPES["e3m4"]
 fp8_e4m3b11fnuz = _SCALAR_TYPES["e4m3b11fnuz"]
 fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
+fp6_e2m3fn = _SCALAR_TYPES["e2m3fn"]
+fp6_e3m2fn = _SCALAR_TYPES["e3m2fn"]
+fp4_e2m1fn = _SCALAR_TYPES["e2m1fn"]
 
 __all__ = [
     "ErrorReport",
@@ -41,6 +44,9 @@ __all__ = [
     "fminimum",
     "fminnum",
     "fminnum_ieee",
+    "fp4_e2m1fn",
+    "fp6_e2m3fn",
+    "fp6_e3m2fn",
     "fp8_e3m4",
     "fp8_e4m3",
     "fp8_e4m3b11fnuz",

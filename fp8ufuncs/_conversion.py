@@ -21,7 +21,7 @@ def convert(
     rng: Any = None,
     out: NDArray[Any] | None = None,
 ) -> Any:
-    """Convert between the fp8 formats, float16, bfloat16, float32, float64 and integers.
+    """Convert between fp8, fp6, fp4, float16, bfloat16, float32, float64 and integers.
 
     Each value is rounded once. `rounding` is "nearest_even" (the default for a float `dtype`),
     "nearest_away", "toward_zero" (the default for an integer), "toward_positive",
@@ -33,6 +33,9 @@ def convert(
     - "saturate": the largest finite value, as Inf does too;
     - "saturate_finite": the same, but Inf stays Inf or becomes NaN;
     - "raise": nothing, as the first such value is an OverflowError.
+
+    fp6 and fp4 have no Inf or NaN, so every mode gives the largest value and differs only in what
+    it reports. A NaN becomes a zero with NumPy's warning, or with "raise" an OverflowError.
 
     Integers are clamped to their range and NaN gives 0, unless `overflow` is "raise".
     If `x` has `dtype` already, its bits are kept, and without `out` it is itself returned.

@@ -23,7 +23,6 @@ _Out: TypeAlias = NDArray[Any] | None
 _POLICIES = get_args(NanPolicy)
 # What the values that are not finite add to a sum: by any NaN, any +Inf and any -Inf.
 _NONFINITE_SUMS = np.array([0, -np.inf, np.inf, *[np.nan] * 5])
-_COUNTER = Tally(list(range(256)), [1] * 256, 256)
 _ranking = cache(Ranking)
 
 
@@ -139,10 +138,14 @@ def absmax(
 
 
 def code_counts(q: ArrayLike) -> NDArray[np.int64]:
-    """How often each of the 256 codes occurs."""
+    """How often each code occurs. There are 256 counts, even if the format has fewer codes."""
     array = as_array(q)
-    required_format(array.dtype)
-    return _COUNTER.totals(array, ())
+    return _counter(required_format(array.dtype).code_mask).totals(array, ())
+
+
+@cache
+def _counter(code_mask: int) -> Tally:
+    return Tally([byte & code_mask for byte in range(256)], [1] * 256, 256)
 
 
 def histogram(

@@ -15,6 +15,7 @@ class Specials(enum.Enum):
     TOP_EXPONENT = "Inf with a zero mantissa, else NaN, as in IEEE 754"
     ALL_ONES = "only the highest magnitude, which is NaN"
     NEGATIVE_ZERO = "only the code of -0, which is NaN"
+    NONE = "every code is finite"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,23 @@ class Format:
         return self.signed + self.exponent_bits + self.mantissa_bits
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether a code leaves the high bits of its byte unused."""
+        return self.bits < 8
+
+    @property
+    def code_mask(self) -> int:
+        return (1 << self.bits) - 1
+
+    @property
+    def sign_bit(self) -> int:
+        return self.signed << self.bits - 1
+
+    @property
+    def has_nan(self) -> bool:
+        return self.specials is not Specials.NONE
+
+    @property
     def signed_zero(self) -> bool:
         return self.signed and self.specials is not Specials.NEGATIVE_ZERO
 
@@ -58,7 +76,7 @@ class Format:
 
     @cached_property
     def largest_code(self) -> int:
-        """Of a finite value. The next code is what overflow gives: Inf if it exists, else NaN."""
+        """Of a finite value. The next code is Inf if that exists, else NaN if that does."""
         highest = (1 << self.bits - self.signed) - 1
         if self.has_inf:
             return highest - (1 << self.mantissa_bits)
@@ -70,13 +88,13 @@ class Format:
 
     @property
     def nan_code(self) -> int:
-        """The quiet NaN that conversions write, before its sign."""
+        """The quiet NaN that conversions write, before its sign. With no NaN, this is -0."""
         return self.largest_code + 1 + (1 << self.mantissa_bits - 1 if self.has_inf else 0)
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
-        """The value of each code. A NaN has its code's sign."""
-        return np.array([self._value(code) for code in range(1 << self.bits)])
+        """The value of each of the 256 bytes. A NaN has its code's sign."""
+        return np.array([self._value(byte & self.code_mask) for byte in range(256)])
 
     @property
     def unit_exponent(self) -> int:
@@ -92,7 +110,7 @@ class Format:
 
     def _value(self, code: int) -> float:
         negative, magnitude = divmod(code, 1 << self.bits - self.signed)
-        if magnitude > self.largest_code or code == self.nan_code:
+        if magnitude > self.largest_code or (code == self.nan_code and self.has_nan):
             value = math.inf if self.has_inf and magnitude == self.largest_code + 1 else math.nan
         else:
             value = math.ldexp(self.units(magnitude), self.unit_exponent)
@@ -111,6 +129,9 @@ FORMATS = {
         Format("e3m4", 3, 4, 3, _IEEE, "v", "float8_e3m4", 7),
         Format("e4m3b11fnuz", 4, 3, 11, _FNUZ, "w", "float8_e4m3b11fnuz", 9),
         Format("e8m0fnu", 8, 0, 127, _FN, "y", "float8_e8m0fnu", 14, "F8_E8M0", signed=False),
+        Format("e2m1fn", 2, 1, 1, Specials.NONE, "x", "float4_e2m1fn"),
+        Format("e2m3fn", 2, 3, 1, Specials.NONE, "z", "float6_e2m3fn"),
+        Format("e3m2fn", 3, 2, 3, Specials.NONE, "o", "float6_e3m2fn"),
     )
 }
 

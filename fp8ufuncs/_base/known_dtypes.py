@@ -1,4 +1,4 @@
-"""The dtypes that we know, and which of them hold an fp8 format."""
+"""The dtypes that we know, and which of them hold one of our formats."""
 
 import math
 import sys
@@ -19,6 +19,7 @@ WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
 
 _BY_FOREIGN_NAME = {fmt.foreign_name: fmt for fmt in FORMATS.values() if fmt.foreign_name}
+_BY_ANY_NAME = FORMATS | _BY_FOREIGN_NAME | {fmt.name: fmt for fmt in FORMATS.values()}
 ML_DTYPES = {fmt: np.dtype(getattr(ml_dtypes, name)) for name, fmt in _BY_FOREIGN_NAME.items()}
 DTYPES: dict[Format, Descriptor] = {}
 
@@ -38,8 +39,14 @@ def format_of(dtype: Descriptor | DType) -> Format | None:
 def required_format(dtype: Descriptor | DType) -> Format:
     fmt = format_of(dtype)
     if fmt is None:
-        raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, not {dtype}")
+        raise TypeError(f"expected an fp8 dtype, such as fp8_e4m3fn, or fp6 or fp4, not {dtype}")
     return fmt
+
+
+def narrow_format(dtype: Descriptor) -> Format | None:
+    """That of a dtype whose codes have fewer than 8 bits."""
+    fmt = format_of(dtype)
+    return fmt if fmt and fmt.is_narrow else None
 
 
 def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
@@ -48,9 +55,9 @@ def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
 
 
 def dtype_named(name: str) -> Descriptor | None:
-    """An fp8 format or a wider float, in any case, with or without a library's prefix."""
+    """One of our formats or a wider float, in any case, with or without a library's prefix."""
     name = name.lower().removeprefix("torch.")
-    if fmt := (FORMATS | _BY_FOREIGN_NAME).get(name.removeprefix("fp8_")):
+    if fmt := _BY_ANY_NAME.get(name):
         return DTYPES[fmt]
     return next((dtype for dtype in WIDE_FLOATS if dtype.name == name), None)
 

@@ -61,8 +61,11 @@ def _safety_out_of(fmt: Format, result: Descriptor) -> _Casting:
 def plan_cast(source: Descriptor, result: Descriptor) -> Loop:
     source_format, result_format = format_of(source), format_of(result)
     if source_format is result_format:
-        identity = Table(np.arange(256, dtype=np.uint8))
-        return CopyLoop(identity.kernel, identity, [1], [1])
+        assert source_format
+        # ml_dtypes takes the spare bits of a narrow code for a sign, so it must be given none.
+        mask = 0xFF if source == result else source_format.code_mask
+        table = Table(np.arange(256, dtype=np.uint8) & mask)
+        return (CopyLoop if mask == 0xFF else KernelLoop)(table.kernel, table, [1], [1])
     if result_format:
         return _plan_encoding(source, Encoding(result_format))
     assert source_format

@@ -51,8 +51,8 @@ cdef object scalar_to_float(object scalar):
 cdef type new_scalar_type(format):
     cdef bytes name = f"fp8ufuncs.{format.name}".encode()
     cdef bytes doc = (
-        f"An 8-bit float with {format.exponent_bits} exponent bits and {format.mantissa_bits} "
-        f"mantissa bits, whose largest value is {format.values[format.largest_code]:g}."
+        f"A float of {format.bits} bits, {format.exponent_bits} for the exponent and "
+        f"{format.mantissa_bits} for the mantissa, whose largest value is {format.largest_value:g}."
     ).encode()
     cdef PyType_Slot slots[3]
     slots[0] = PyType_Slot(Py_nb_float, <void *>scalar_to_float)

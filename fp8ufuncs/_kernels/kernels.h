@@ -8,6 +8,8 @@
 
 // Kernels return these in place of the CPU's floating-point flags, which stay with their thread.
 enum { F8_OVERFLOW = 1, F8_INVALID = 2, F8_DIVIDE = 4 };
+// A kernel for usual data alone returns this to leave the work to another.
+enum { F8_UNUSUAL = 8 };
 
 // Indexes into f8_encoding's tables.
 enum { F8_TOO_LARGE, F8_INFINITE, F8_NAN };
@@ -32,6 +34,8 @@ typedef struct {
     uint8_t coarse[64], fine[64], subnormals[256];
 } f8_rounding_tables;
 
+// A narrow format has fewer than 8 bits, and no Inf or NaN. The rest of a code's byte is spare: it
+// is written as zeros, and ignored on reading.
 typedef struct {
     bool powers_of_two; // no sign, mantissa or zero: only `largest` and the tables apply
     bool signed_zero;
@@ -44,6 +48,7 @@ typedef struct {
     uint8_t special_status[16];       // and the status that it reports
     uint16_t *remembered;             // for the scalar target: 2^16 zeros at first; see encode.h
     const f8_rounding_tables *tables; // of a signed format
+    uint8_t narrow_sign;              // the sign bit of a narrow format, or else 0
 } f8_encoding;
 
 // A float laid out as in IEEE 754, or an integer if `infinity` is 0.
@@ -61,6 +66,7 @@ typedef struct {
     int mantissa_bits, unit_exponent;
     uint64_t largest[2], too_large[2], infinite[2], nan;
     uint8_t too_large_status[2], infinite_status, nan_status;
+    uint8_t narrow_sign; // as in f8_encoding
 } f8_result;
 
 typedef struct {
@@ -83,6 +89,7 @@ typedef struct {
     uint8_t special_mask, first_special, special_count; // of the codes that `special` has
     uint8_t magnitudes[2][128], special[2][16];
     const uint16_t *values; // all 256, for the scalar target
+    uint8_t spare_bits;
 } f8_decoding;
 
 // Any function of one byte.
@@ -106,10 +113,12 @@ static inline void f8_set_status(f8_table *table, const uint8_t *status) {
 //     rank = ((code > pivot ? pivot - code : code) + offset) ^ flip
 // Reflecting the negative codes gives the values in order on a circle, with the NaNs in one arc.
 // `offset` turns the circle so that the NaNs come first or last, and `flip`, 0 or 255, reverses it.
-// By `magnitudes`, a code above the pivot counts as code - 128 instead.
+// By `magnitudes`, a code above the pivot counts as code - 128 instead. A narrow code is first
+// moved to the top of its byte.
 typedef struct {
     uint8_t pivot, flip, offset;
     bool magnitudes;
+    uint8_t spare_bits;
 } f8_ranking;
 
 // The same for floats that are laid out as in IEEE 754:
@@ -123,7 +132,7 @@ typedef struct {
 typedef struct {
     f8_ranking ranking;    // of a maximum that NaN wins
     uint8_t last_number;   // the highest rank that is no NaN
-    uint8_t negative_zero; // its code, or 0
+    uint8_t negative_zero; // 0x80, or 0 if there is none
     uint8_t if_less, if_equal, if_greater, if_nan;
 } f8_comparison;
 
@@ -142,6 +151,7 @@ typedef struct {
     uint8_t largest;
     uint8_t nan_sign; // without Inf: 0x80 if NaN has either sign
     uint8_t significands[16], powers[4][16];
+    uint8_t spare_bits;
 } f8_summation;
 
 // Rows of contiguous codes. Their length may be any that fills a vector.
@@ -165,7 +175,7 @@ typedef struct {
 typedef struct {
     size_t length, block_step, lines, line_step;
     uint64_t offset;
-    uint8_t pivot; // as in f8_ranking, for items of one byte
+    uint8_t pivot, ignored; // for items of one byte: as in f8_ranking, and bits that do not count
 } f8_blocks;
 
 typedef struct {
@@ -178,7 +188,57 @@ typedef struct {
     uint32_t least, largest; // normal values of the scales' type, likewise
     int dropped_bits;        // of float32's 23 fraction bits, by that type
     bool upward;             // for powers of two
+    uint32_t half_step;      // for the same: added to the bits of the magnitude before it is cut
+    uint32_t tensor_scale;   // the bits of a second level that multiplies e4m3fn scales, or 0
+    bool spoils;             // whether Inf or NaN, measured as a peak, makes the scale NaN
 } f8_scale_rule;
+
+// The magnitudes of a format up to `limit`. Values are the bits of a float32.
+typedef struct {
+    int mantissa_bits;
+    uint32_t least_normal, limit;
+} f8_grid;
+
+// Blocks of 16 or 32 values are short, and have kernels that pack and unpack narrow codes. Those
+// that quantize take a tile at a time: blocks of 32 with powers of two, or of 16 as in NVFP4.
+enum { F8_SHORT_TILE = 4096 };
+static inline bool f8_is_short(size_t length) { return length == 16 || length == 32; }
+
+typedef struct {
+    size_t length;
+    int bits;
+    const f8_decoding *decoding; // if the kernel reads codes; the rest is for one that writes them
+    f8_grid grid;
+    f8_scale_rule rule;
+} f8_short_blocks;
+
+typedef struct {
+    float values[16]; // of the codes
+    size_t count, length;
+    float tensor_scale;
+} f8_nibble_rows;
+
+// A candidate wins if its error is below the best so far times the margin.
+#define F8_SEARCH_MARGIN (1 - 0x1p-16)
+enum { F8_MOST_CANDIDATES = 24, F8_SEARCH_BATCH = 64 }; // the second counts blocks
+
+typedef struct {
+    f8_scale_rule rule;
+    f8_grid grid;
+    uint8_t rounding;
+    // How far each candidate is from the plain scale, which comes first. With a tensor scale these
+    // count codes, and otherwise sixteenths of the plain scale.
+    int count, steps[F8_MOST_CANDIDATES];
+    size_t length; // of a block, for `search_short`
+} f8_search;
+
+// One candidate for one block. An estimate uses only the grid and the scale.
+typedef struct {
+    f8_grid grid;
+    uint8_t rounding;
+    bool divides_in_float32;
+    double scale, unit; // errors are multiplied by the second
+} f8_trial;
 
 // The fractions of the quotients by one scale.
 typedef struct {
@@ -289,6 +349,21 @@ typedef struct {
     X(AUDIT_BFLOAT16, audit_bfloat16)     /* the same */                                           \
     X(AUDIT_FLOAT32, audit_float32)       /* the same */                                           \
     X(AUDIT_FLOAT64, audit_float64)       /* the same */                                           \
+    X(PACK_CODES, pack_codes) /* int, the bits of a code: codes, stream */ \
+    X(UNPACK_CODES, unpack_codes) /* the same: stream, codes */ \
+    X(MEASURE_SHORT16, measure_short16) /* f8_short_blocks: values, a peak for each block */ \
+    X(MEASURE_SHORT32, measure_short32) /* the same */ \
+    X(QUANTIZE_SHORT_FLOAT16, quantize_short_float16) /* the same: tile, scales, stream, bytes */ \
+    X(QUANTIZE_SHORT_BFLOAT16, quantize_short_bfloat16) /* the same */ \
+    X(QUANTIZE_SHORT_FLOAT32, quantize_short_float32) /* the same */ \
+    X(MULTIPLY_SHORT_FLOAT16, multiply_short_float16) /* f8_short_blocks: stream, scales, values */ \
+    X(MULTIPLY_SHORT_BFLOAT16, multiply_short_bfloat16) /* the same */ \
+    X(MULTIPLY_SHORT_FLOAT32, multiply_short_float32) /* the same */ \
+    X(DOT_NIBBLES, dot_nibbles) /* f8_nibble_rows: stream, scales, vector, results */ \
+    X(LIST_CANDIDATES, list_candidates) /* f8_search: plain scales, a batch for each candidate */ \
+    X(SEARCH_SHORT, search_short) /* f8_search: values, candidates, a scale for each block */ \
+    X(ESTIMATE_ERROR, estimate_error) /* f8_trial: float32 magnitude => float64 */ \
+    X(SUM_ERRORS, sum_errors) /* f8_trial: float64 values, two whole numbers */ \
     X(UNPACK_BYTE, unpack_byte)           /* f8_decoding: word, shift -> float32 */                \
     X(UNPACK_PAIR, unpack_pair)           /* f8_decoding: word, shift -> float32, float32 */       \
     X(UNPACK_HALVES, unpack_halves)       /* f8_table: two codes -> two results of 16 bits */      \

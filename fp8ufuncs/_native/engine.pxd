@@ -4,11 +4,18 @@ from .kernels cimport (
     f8_audit,
     f8_blocked_array,
     f8_decoding,
+    f8_error_sums,
     f8_errors,
     f8_job,
     f8_kernel_id,
     f8_matrix,
+    f8_nibble_matrix,
+    f8_packed_rows,
+    f8_packed_run,
     f8_quantizer,
+    f8_search,
+    f8_short_blocks,
+    f8_short_quantizer,
     f8_stream,
 )
 
@@ -40,3 +47,18 @@ cdef void (*quantize)(Blocked, const f8_quantizer *, int, f8_stream) noexcept no
 cdef unsigned (*dequantize)(Blocked, f8_kernel_id, const f8_decoding *) noexcept nogil
 cdef void (*audit)(Blocked, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
 cdef unsigned (*dot_scaled)(Blocked, const f8_decoding *, float *) noexcept nogil
+
+# See search.h.
+ctypedef const f8_search *Search
+cdef void (*search_scales)(Blocked, Search, const float *) noexcept nogil
+cdef void (*add_errors)(Blocked, Search, const float *, f8_error_sums) noexcept nogil
+cdef int (*pick_scales)(Search, f8_error_sums, float *, size_t) noexcept nogil
+
+# See packed_codes.h.
+ctypedef const f8_packed_run *Run
+ctypedef const f8_short_blocks *Short
+cdef void (*pack_rows)(const f8_packed_rows *) noexcept nogil
+cdef void (*unpack_rows)(const f8_packed_rows *) noexcept nogil
+cdef unsigned (*quantize_short)(Run, const f8_short_quantizer *, char *) noexcept nogil
+cdef unsigned (*dequantize_short)(Run, const float *, f8_kernel_id, Short) noexcept nogil
+cdef int (*dot_nibbles)(const f8_nibble_matrix *, const float *, float *) noexcept nogil

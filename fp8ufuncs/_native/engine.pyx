@@ -50,6 +50,18 @@ cdef extern from "scaling.h" nogil:
     void f8_audit_codes(const f8_blocked_array *, f8_kernel_id, const f8_audit *, f8_errors *)
     unsigned f8_dot_scaled(const f8_blocked_array *, const f8_decoding *, float *)
 
+cdef extern from "search.h" nogil:
+    void f8_search_scales(Blocked, Search, const float *)
+    void f8_add_errors(Blocked, Search, const float *, f8_error_sums)
+    int f8_pick_scales(Search, f8_error_sums, float *, size_t)
+
+cdef extern from "packed_codes.h" nogil:
+    void f8_pack_rows(const f8_packed_rows *)
+    void f8_unpack_rows(const f8_packed_rows *)
+    unsigned f8_quantize_short(Run, const f8_short_quantizer *, char *)
+    unsigned f8_dequantize_short(Run, const float *, f8_kernel_id, Short)
+    int f8_dot_nibbles(const f8_nibble_matrix *, const float *, float *)
+
 cdef extern from "runtime.h" nogil:
     """
     // threadpoolctl knows a library by a symbol.
@@ -82,6 +94,9 @@ INVALID = F8_INVALID
 measure, choose_scales, quantize = f8_measure, f8_choose_scales, f8_quantize
 dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
 add_product = f8_add_product
+search_scales, add_errors, pick_scales = f8_search_scales, f8_add_errors, f8_pick_scales
+pack_rows, unpack_rows, dot_nibbles = f8_pack_rows, f8_unpack_rows, f8_dot_nibbles
+quantize_short, dequantize_short = f8_quantize_short, f8_dequantize_short
 
 
 cdef bint has_vectors() noexcept nogil:

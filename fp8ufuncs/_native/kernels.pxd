@@ -1,5 +1,5 @@
 # The C layer's types. Its functions are linked into `engine` alone: call them through that.
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "flags.h" nogil:
@@ -14,7 +14,7 @@ cdef extern from "flags.h" nogil:
 
 cdef extern from "job.h" nogil:
     enum:
-        F8_OVERFLOW, F8_INVALID, F8_DIVIDE, F8_NAN, F8_OUT_OF_MEMORY, F8_MAX_OPERANDS
+        F8_OVERFLOW, F8_INVALID, F8_DIVIDE, F8_UNUSUAL, F8_NAN, F8_OUT_OF_MEMORY, F8_MAX_OPERANDS
         F8_NAN_COUNT, F8_PLUS_INF_COUNT, F8_MINUS_INF_COUNT, F8_FINITE_SUM, F8_SUM_RESULTS
 
     ctypedef enum f8_kernel_id:
@@ -34,6 +34,7 @@ cdef extern from "job.h" nogil:
         uint8_t mantissa_bits, least_exponent, largest, special_codes[16], special_status[16]
         uint16_t *remembered
         const f8_rounding_tables *tables
+        uint8_t narrow_sign
 
     ctypedef struct f8_source:
         size_t width
@@ -46,7 +47,7 @@ cdef extern from "job.h" nogil:
         bint is_float, signed_zero, powers_of_two
         int mantissa_bits, unit_exponent
         uint64_t largest[2], too_large[2], infinite[2], nan
-        uint8_t too_large_status[2], infinite_status, nan_status
+        uint8_t too_large_status[2], infinite_status, nan_status, narrow_sign
 
     ctypedef struct f8_any_conversion:
         f8_source source
@@ -57,7 +58,7 @@ cdef extern from "job.h" nogil:
         uint64_t key, first_index
 
     ctypedef struct f8_decoding:
-        uint8_t mantissa_bits, rebias, special_mask, first_special, special_count
+        uint8_t mantissa_bits, rebias, special_mask, first_special, special_count, spare_bits
         uint8_t magnitudes[2][128], special[2][16]
         const uint16_t *values
 
@@ -72,6 +73,7 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_ranking:
         uint8_t pivot, flip, offset
         bint magnitudes
+        uint8_t spare_bits
 
     ctypedef struct f8_wide_ranking:
         uint64_t reflect, offset, flip, infinity, nan, signalling
@@ -88,7 +90,7 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_summation:
         uint8_t shift
         bint has_inf, four_bytes
-        uint8_t largest, nan_sign, significands[16], powers[4][16]
+        uint8_t largest, nan_sign, significands[16], powers[4][16], spare_bits
 
     ctypedef struct f8_summed_rows:
         const f8_summation *summation
@@ -97,12 +99,34 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_blocks:
         size_t length, block_step, lines, line_step
         uint64_t offset
-        uint8_t pivot
+        uint8_t pivot, ignored
 
     ctypedef struct f8_scale_rule:
-        uint32_t max_value, least, largest
+        uint32_t max_value, least, largest, half_step, tensor_scale
         int dropped_bits
-        bint upward
+        bint upward, spoils
+
+    ctypedef struct f8_grid:
+        int mantissa_bits
+        uint32_t least_normal, limit
+
+    ctypedef struct f8_short_blocks:
+        size_t length
+        int bits
+        const f8_decoding *decoding
+        f8_grid grid
+        f8_scale_rule rule
+
+    ctypedef struct f8_nibble_rows:
+        float values[16]
+        size_t count, length
+        float tensor_scale
+
+    ctypedef struct f8_search:
+        f8_scale_rule rule
+        f8_grid grid
+        uint8_t rounding
+        int count, steps[24]
 
     ctypedef struct f8_scaled:
         f8_decoding decoding
@@ -145,6 +169,39 @@ cdef extern from "scaling.h" nogil:
         uint64_t infinity
         f8_scale_rule rule
         f8_job encode
+
+cdef extern from "search.h" nogil:
+    ctypedef struct f8_error_sums:
+        double *estimates
+        int64_t *tallies
+
+    size_t f8_estimates_size(const f8_search *search)
+    size_t f8_tally_size(const f8_search *search)
+
+cdef extern from "packed_codes.h" nogil:
+    ctypedef struct f8_packed_rows:
+        int bits
+        size_t rows, length
+        char *codes
+        char *streams
+        ptrdiff_t codes_stride, streams_stride
+
+    ctypedef struct f8_packed_run:
+        size_t count, width
+        char *values
+        char *stream
+
+    ctypedef struct f8_short_quantizer:
+        f8_kernel_id choose, quantize
+        f8_short_blocks blocks
+        const f8_search *search
+
+    ctypedef struct f8_nibble_matrix:
+        f8_nibble_rows rows
+        size_t columns
+        const char *stream
+        const char *scale_bytes
+        f8_job decode
 
 cdef extern from "rounding_tables.h" nogil:
     void f8_tabulate_rounding(f8_rounding_tables *tables, int mantissa_bits)

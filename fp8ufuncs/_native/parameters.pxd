@@ -34,6 +34,7 @@ cdef class Table(Parameters):
 
 cdef class Ranking(Parameters):
     cdef f8_ranking fields
+    cdef uint8_t code_mask
     cdef uint8_t ranks[256]  # by code
     cdef uint8_t codes[256]  # by rank
     cdef uint8_t levels[256]  # by code: as ranks, but one for both zeros and one for all NaNs

@@ -41,6 +41,14 @@ cdef void fill(uint8_t *field, size_t size, object values) except *:
     memcpy(field, <const char *>padded, size)
 
 
+def _special_status(format, mode):
+    """What a conversion to `format` reports for a value that is too large, for Inf and for NaN."""
+    too_large = 0 if mode.saturates else F8_OVERFLOW
+    if not format.has_nan:
+        return too_large, 0 if mode.overflow == "saturate" else F8_INVALID, F8_INVALID
+    return too_large, 0 if mode.saturates or format.has_inf else F8_INVALID, 0
+
+
 cdef class Parameters:
     pass
 
@@ -58,15 +66,16 @@ cdef class Encoding(Parameters):
         self.fields.least_exponent = 127 + format.least_exponent
         self.fields.largest, self.fields.tables = format.largest_code, &self.tables
         f8_tabulate_rounding(&self.tables, format.mantissa_bits)
-        too_large = format.largest_code + (not mode.saturates)
-        infinite = format.largest_code + (mode.overflow != "saturate")
+        self.fields.narrow_sign = format.sign_bit * format.is_narrow
+        too_large = format.largest_code + (format.has_nan and not mode.saturates)
+        infinite = format.largest_code + (format.has_nan and mode.overflow != "saturate")
         fill(self.fields.special_codes, 16, [too_large, infinite, nan_code or format.nan_code])
         self.fields.remembered = <uint16_t *>calloc(1 << 16, sizeof(uint16_t))
         if not self.fields.remembered:
             raise MemoryError
-        self.has_status = not mode.saturates
-        if self.has_status:
-            fill(self.fields.special_status, 16, [F8_OVERFLOW, 0 if format.has_inf else F8_INVALID])
+        status = _special_status(format, mode)
+        fill(self.fields.special_status, 16, status)
+        self.has_status = any(status)
 
     def __dealloc__(self):
         free(self.fields.remembered)
@@ -96,7 +105,8 @@ cdef class Decoding(Parameters):
         self.fields.rebias = 127 - format.bias
         mask, first, count = (0x7F, 0x70, 16) if format.signed_zero else (0xFF, 0x80, 1)
         self.fields.special_mask, self.fields.first_special = mask, first
-        self.fields.special_count = count
+        count *= format.has_nan
+        self.fields.special_count, self.fields.spare_bits = count, 8 - format.bits
         top_bytes = format.values.astype("<f4").tobytes()
         self.values = np.frombuffer(top_bytes, "<u2")[1::2].tolist()
         self.fields.values = self.values
@@ -142,7 +152,8 @@ cdef class Arithmetic(Parameters):
         self.pointer, self.has_status = &self.fields, True
         self.decoding, self.encoding = Decoding(format), Encoding(format)
         self.fields.decoding, self.fields.encoding = self.decoding.fields, self.encoding.fields
-        self.tabulate_sums(format)
+        if not format.is_narrow:
+            self.tabulate_sums(format)
 
     cdef void tabulate_sums(self, format) except *:
         bits = format.mantissa_bits
@@ -173,11 +184,11 @@ cdef class Summation(Parameters):
         self.pointer = &self.fields
         shift = self.fields.shift = max(format.mantissa_bits, 3)
         self.fields.has_inf, self.fields.largest = format.has_inf, format.largest_code
-        self.fields.nan_sign = 0x80 * format.signed_zero
+        self.fields.nan_sign, self.fields.spare_bits = 0x80 * format.signed_zero, 8 - format.bits
         fill(self.fields.significands, 16, [format.units(code) for code in range(16)])
         powers = [format.units(max(high, 1) << shift) // format.units(1 << shift)
-                  for high in range(128 >> shift)]
-        self.fields.four_bytes = powers[-1] >= 1 << 16
+                  for high in range(format.sign_bit >> shift)]
+        self.fields.four_bytes = powers[-1] >= 1 << 16 or format.mantissa_bits < shift
         for byte in range(4):
             fill(self.fields.powers[byte], 16, [power >> 8 * byte & 0xFF for power in powers])
 
@@ -228,13 +239,20 @@ cdef class AnyConversion(Parameters):
         self.fields.result.powers_of_two = format and not format.signed
         self.fields.result.mantissa_bits, self.fields.result.unit_exponent = mantissa_bits, unit
         self.fields.result.nan = nan
-        self.fields.result.infinite_status = F8_INVALID if beyond == nan else 0
         for negative in range(2):
             overflows = not mode.stays_finite(negative)
             self.fields.result.largest[negative] = beyond - 1
             self.fields.result.too_large[negative] = beyond - 1 + overflows
             self.fields.result.too_large_status[negative] = F8_OVERFLOW * overflows
             self.fields.result.infinite[negative] = beyond - (mode.overflow == "saturate")
+            if format and not format.has_nan:
+                self.fields.result.too_large[negative] = beyond - 1
+                self.fields.result.infinite[negative] = beyond - 1
+        if format:
+            self.fields.result.narrow_sign = format.sign_bit * format.is_narrow
+            status = _special_status(format, mode)
+            self.fields.result.infinite_status, self.fields.result.nan_status = status[1:]
+            self.has_status = any(status)
 
 
 cdef class Ranking(Parameters):
@@ -245,15 +263,19 @@ cdef class Ranking(Parameters):
         cdef double[256] values = numbers.tolist()
         cdef uint8_t pivot = 0xFF if not format.signed else 0x80 - format.signed_zero
         cdef uint8_t flip = 0xFF if lowest_wins else 0
-        cdef int code, rank
+        cdef int code, rank, spare_bits = 8 - format.bits
+        cdef uint8_t top
         for code in range(256):
-            self.ranks[code] = code if code <= pivot else code - 128 if magnitudes else pivot - code
+            top = (code << spare_bits | code >> 8 - spare_bits) & 0xFF  # spare bits only break ties
+            self.ranks[code] = top if top <= pivot else top - 128 if magnitudes else pivot - top
 
         cdef uint8_t lowest = self.ranks[<int>np.nanargmin(numbers)]
         cdef uint8_t highest = self.ranks[<int>np.nanargmax(numbers)]
         cdef uint8_t offset = -lowest if nan_wins != lowest_wins else 255 - highest
-        self.fields = f8_ranking(pivot, flip, offset, magnitudes)
-        self.pointer = &self.fields
+        if not format.has_nan:
+            offset = 0 if magnitudes else 128
+        self.fields = f8_ranking(pivot, flip, offset, magnitudes, spare_bits)
+        self.pointer, self.code_mask = &self.fields, format.code_mask
         for code in range(256):
             self.ranks[code] = (self.ranks[code] + offset) ^ flip
             self.codes[self.ranks[code]] = code

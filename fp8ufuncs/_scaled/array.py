@@ -1,5 +1,6 @@
 """Quantized arrays in memory."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, reduce
 from numbers import Number
@@ -8,51 +9,100 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._base.known_dtypes import WIDE_FLOATS, Descriptor, as_array, as_dtype, check_out
+from .._base.known_dtypes import (
+    WIDE_FLOATS,
+    Descriptor,
+    as_array,
+    as_dtype,
+    check_out,
+    narrow_format,
+)
 from .._base.modes import Rounding, random_key
 from .._native.engine import DefaultModes
 from .accuracy import Comparison, ErrorReport, Errors
 from .blocks import Shape, check_scales_shape, full_block
+from .choosing import measure_all, spoiled
 from .decoding import FlatScaled
 from .encoding import OnePiece, encode_all
-from .flat import FLOAT32, FLOAT64, FlatArray, native
+from .flat import FLOAT32, FLOAT64, FlatArray, FlatData, native, working_dtype
+from .indexing import pick
+from .packed import PackedCodes
 from .products import product
-from .requantizing import keeps_values, recoder, requantizing_scheme, rescaled
-from .scheme import NanPolicy, ScaleRounding, code_format, scale_type, scheme_of
+from .requantizing import keeps_values, recoded, requantizing_scheme, rescaled
+from .scheme import (
+    NanPolicy,
+    ScaleRounding,
+    checked_tensor_scale,
+    code_format,
+    format_or_scheme,
+    scale_type,
+    scheme_of,
+)
 
 _NOT_AN_ARRAY = "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
 
 
 class QuantizedArray:
-    """fp8 `codes`, each of which stands for its value times the scale of its block.
+    """`codes` of 8, 6 or 4 bits, each of which stands for its value times the scale of its block.
 
     `block` gives the sizes along the trailing axes. `scales` has an axis for each of the codes',
-    and is float32, bfloat16, float16 or fp8_e8m0fnu; float64 is rounded to float32.
-    Neither array is copied.
+    and is float32, bfloat16, float16 or fp8_e8m0fnu; float64 is rounded to float32. With a
+    `tensor_scale`, which multiplies every scale in float32, they may be fp8_e4m3fn, as in NVFP4.
+    Codes of fewer than 8 bits are packed. Otherwise neither array is copied.
     """
 
     __module__ = "fp8ufuncs"
-    __slots__ = ("_block", "_codes", "_scales")
+    __slots__ = ("_block", "_codes", "_scales", "_tensor_scale")
     __array_ufunc__ = None
 
-    def __init__(self, codes: ArrayLike, scales: ArrayLike, block: int | Sequence[int]) -> None:
-        self._codes, self._scales = as_array(codes), as_array(scales)
-        code_format(self._codes.dtype)
+    def __init__(
+        self,
+        codes: ArrayLike,
+        scales: ArrayLike,
+        block: int | Sequence[int],
+        tensor_scale: ArrayLike | None = None,
+    ) -> None:
+        given = codes if isinstance(codes, PackedCodes) else as_array(codes)
+        code_format(given.dtype)
+        self._scales = as_array(scales)
+        self._tensor_scale = None if tensor_scale is None else checked_tensor_scale(tensor_scale)
         dtype = native(self._scales.dtype)
-        dtype = FLOAT32 if dtype == FLOAT64 else scale_type(dtype)
+        dtype = FLOAT32 if dtype == FLOAT64 else dtype
+        dtype = scale_type(dtype, has_tensor_scale=tensor_scale is not None)
         if self._scales.dtype != dtype:
             with DefaultModes():
                 self._scales = self._scales.astype(dtype)
-        self._block = full_block(self._codes.shape, block)
-        check_scales_shape(self._scales.shape, self._codes.shape, self._block)
+        self._block = full_block(given.shape, block)
+        check_scales_shape(self._scales.shape, given.shape, self._block)
+        if isinstance(given, np.ndarray) and narrow_format(given.dtype):
+            given = PackedCodes.of(FlatArray(given))
+        self._codes: NDArray[Any] | PackedCodes = given
 
     @property
     def codes(self) -> NDArray[Any]:
-        return self._codes
+        """One code a byte. Packed ones are unpacked anew each time, into a read-only array."""
+        if not isinstance(self._codes, PackedCodes):
+            return self._codes
+        codes = self._codes.unpacked()
+        codes.flags.writeable = False
+        return codes
+
+    @property
+    def packed(self) -> NDArray[np.uint8]:
+        """The bytes that hold the codes. Each row of the last axis is a stream of bits."""
+        if not isinstance(self._codes, PackedCodes):
+            return self._codes.view(np.uint8)
+        return (PackedCodes.of(self._codes.flat()) if self._is_swapped else self._codes).stream
 
     @property
     def scales(self) -> NDArray[Any]:
         return self._scales
+
+    @property
+    def tensor_scale(self) -> np.float32 | None:
+        """NVFP4's second level, which multiplies every scale."""
+        with DefaultModes():
+            return None if self._tensor_scale is None else np.float32(self._tensor_scale)
 
     @property
     def block(self) -> Shape:
@@ -64,16 +114,34 @@ class QuantizedArray:
 
     @property
     def ndim(self) -> int:
-        return self._codes.ndim
+        return len(self.shape)
 
     @property
     def size(self) -> int:
-        return self._codes.size
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
-        """Of the codes and the scales."""
-        return self._codes.nbytes + self._scales.nbytes
+        """Of the packed codes, the scales and any tensor scale."""
+        return self._storage.nbytes + self._scales.nbytes + 4 * (self._tensor_scale is not None)
+
+    @property
+    def _storage(self) -> NDArray[Any]:
+        return self._codes.stream if isinstance(self._codes, PackedCodes) else self._codes
+
+    @property
+    def _is_swapped(self) -> bool:
+        return isinstance(self._codes, PackedCodes) and self._codes.is_swapped
+
+    @property
+    def _is_in_fortran_order(self) -> bool:
+        return not isinstance(self._codes, PackedCodes) and self._codes.flags.fnc
+
+    def _with(self, codes: Any, scales: NDArray[Any], block: Shape) -> "QuantizedArray":
+        return QuantizedArray(codes, scales, block, self._tensor_scale)
+
+    def _transposed(self) -> "QuantizedArray":
+        return self._with(self.codes.T, self._scales.T, self._block[::-1])
 
     def dequantize(
         self, dtype: DTypeLike = np.float32, out: NDArray[Any] | None = None
@@ -82,37 +150,49 @@ class QuantizedArray:
         dtype = as_dtype(dtype)
         if native(dtype) not in WIDE_FLOATS:
             raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
-        source = self
+        source, codes = self, self._codes
         if out is None:
-            out = np.empty(self.shape, dtype, "F" if self._codes.flags.fnc else "C")
+            out = np.empty(self.shape, dtype, "F" if self._is_in_fortran_order else "C")
         else:
             check_out(out, self.shape, dtype)
-            if np.may_share_memory(out, self._codes) or np.may_share_memory(out, self._scales):
-                source = QuantizedArray(self._codes.copy(), self._scales.copy(), self._block)
-        if out.flags.fnc:
-            flat_scaled(_transposed(source)).write_to(FlatArray(np.asarray(out).T))
+            if np.may_share_memory(out, self._storage) or np.may_share_memory(out, self._scales):
+                copy: Any = self._storage.copy()
+                copy = codes._replace(stream=copy) if isinstance(codes, PackedCodes) else copy
+                source = self._with(copy, self._scales.copy(), self._block)
+        if out.flags.fnc and not isinstance(codes, PackedCodes):
+            flat_scaled(source._transposed()).write_to(FlatArray(np.asarray(out).T))
         else:
             flat_scaled(source).write_to(FlatArray(np.asarray(out)))
         return out
 
     def requantize(
-        self, dtype: DTypeLike, *, scale_rounding: ScaleRounding | None = None
+        self,
+        dtype: DTypeLike,
+        *,
+        scale_rounding: ScaleRounding | None = None,
+        search: bool = False,
     ) -> "QuantizedArray":
-        """In another format, with the same blocks and type of scale.
+        """In another format with the same blocks and type of scale, or in a named scheme.
 
-        Where the new format has the same mantissa and no fewer numbers, as from fp8_e4m3fn to
-        fp8_e4m3fnuz, every finite value is kept exactly. Otherwise values are rounded again.
-        `scale_rounding` is as in `quantize`, but its default here is "ceil", which never clips.
+        Every finite value is kept exactly where the new format has all the old one's values, as
+        from fp4 to fp8, or has them but for the bias, as from fp8_e4m3fn to fp8_e4m3fnuz.
+        Otherwise values are rounded again. `scale_rounding` and `search` are then as in `quantize`,
+        but the default here is "ceil", which never clips.
         """
-        source, target = code_format(self._codes.dtype), code_format(as_dtype(dtype))
-        scheme = requantizing_scheme(target, self._block, self._scales.dtype, scale_rounding)
-        if not keeps_values(source, target):
-            return QuantizedArray(*encode_all(flat_scaled(self), self._block, scheme), self._block)
-        codes, _ = recoder(source, target).convert(self._codes)
-        return QuantizedArray(codes, rescaled(self._scales, source, target), self._block)
+        source, target = code_format(self._codes.dtype), format_or_scheme(dtype)
+        scaling = self._block, self._scales.dtype
+        scheme = requantizing_scheme(target, *scaling, scale_rounding, search)
+        if keeps_values(source, self.shape, *scaling, scheme):
+            scales = rescaled(self._scales, source, scheme.format)
+            return self._with(recoded(self._codes, scheme.format), scales, self._block)
+        block = scheme.block_for(self.shape)
+        codes, scales, tensor_scale = encode_all(flat_scaled(self), block, scheme)
+        return QuantizedArray(codes, scales, block, tensor_scale)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
-        return len(self._codes)
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -132,22 +212,12 @@ class QuantizedArray:
 
     def __getitem__(self, key: Any) -> Any:
         """What `dequantize()[key]` gives, at the cost of those items alone."""
-        codes = np.asarray(self._codes[key])
-        rows = _rows(key, self.shape)
-        if rows is None and 2 * codes.size > self.size:  # cheaper than a scale for each item
-            return self.dequantize()[key]
-        if rows is not None:
-            scales = self._scales[rows // self._block[0]]
-            block = self._block[1:]
-        else:
-            indexes = np.indices(self.shape, sparse=True)
-            places = [np.broadcast_to(axis, self.shape)[key] for axis in indexes]
-            scales = self._scales[tuple(map(np.floor_divide, places, self._block))]
-            scales, block = np.broadcast_to(scales, codes.shape), ()
-        return QuantizedArray(codes, scales, block).dequantize()[()]
+        picked = pick(self._codes, self._scales, self._block, key)
+        return self._with(*picked).dequantize()[()] if picked else self.dequantize()[key]
 
     def __matmul__(self, other: ArrayLike) -> Any:
-        return product(flat_scaled(self), self._codes, as_array(other))
+        codes = None if isinstance(self._codes, PackedCodes) else self._codes
+        return product(flat_scaled(self), codes, as_array(other))
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(_NOT_AN_ARRAY)
@@ -162,32 +232,21 @@ class QuantizedArray:
         return np.empty(0).__array_function__(function, others, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return QuantizedArray, (self._codes, self._scales, self._block)
+        second_level = () if self._tensor_scale is None else (self._tensor_scale,)
+        return QuantizedArray, (self._codes, self._scales, self._block, *second_level)
 
     def __repr__(self) -> str:
+        second_level = "" if self._tensor_scale is None else f", tensor_scale={self._tensor_scale:g}"
         return (
             f"<QuantizedArray of {self._codes.dtype}, shape={self.shape}, block={self._block}, "
-            f"{self._scales.dtype} scales>"
+            f"{self._scales.dtype} scales{second_level}>"
         )
 
 
 def flat_scaled(array: QuantizedArray) -> FlatScaled:
-    return FlatScaled(FlatArray(array.codes), FlatArray(array.scales), array.block)
-
-
-def _transposed(array: QuantizedArray) -> QuantizedArray:
-    return QuantizedArray(array.codes.T, array.scales.T, array.block[::-1])
-
-
-def _rows(key: Any, shape: Shape) -> Any:
-    """The indexes that a valid key picks, if it is for the first axis alone."""
-    if isinstance(key, slice):
-        return np.arange(*key.indices(shape[0]))
-    if isinstance(key, tuple) or (index := np.asarray(key)).dtype.kind not in "iub":
-        return None
-    if index.dtype == bool:
-        return np.flatnonzero(index) if index.ndim == 1 else None
-    return index.astype(np.intp) % max(shape[0], 1)
+    codes = array._codes
+    flat: FlatData = codes.flat() if isinstance(codes, PackedCodes) else FlatArray(codes)
+    return FlatScaled(flat, FlatArray(array.scales), array.block, array._tensor_scale)
 
 
 def quantize(
@@ -196,50 +255,61 @@ def quantize(
     *,
     axis: int | Sequence[int] | None = None,
     block: int | Sequence[int] | None = None,
-    scale_dtype: DTypeLike = np.float32,
+    scale_dtype: DTypeLike | None = None,
     scale_rounding: ScaleRounding | None = None,
     max_value: float | None = None,
     scales: ArrayLike | None = None,
     rounding: Rounding | None = None,
     rng: Any = None,
     nan_policy: NanPolicy = "propagate",
+    search: bool = False,
+    tensor_scale: ArrayLike | None = None,
 ) -> QuantizedArray:
-    """Divide each block of `x` by a scale, and round to the fp8 `dtype`.
+    """Divide each block of `x` by a scale, and round to `dtype`, a format of 8, 6 or 4 bits.
+
+    `dtype` may instead name a scheme, which fixes the block and the type of scale: "mxfp4",
+    "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8", "mxfp8_e5m2" or "nvfp4". The last has a second level, which
+    is found from all of `x` unless `tensor_scale` gives it.
 
     The block is the whole array unless `axis` or `block` says otherwise. `axis` is kept, so
     `axis=0` gives a scale for each row. `block` gives the sizes along the trailing axes.
 
     A scale takes its block's largest finite magnitude to `max_value`, by default the format's
-    largest. With `scale_dtype=fp8_e8m0fnu` it is a power of two: `scale_rounding` is "floor"
-    (the default, as in OCP MX, which may clip) or "ceil" (which never does).
+    largest. `scale_dtype` is float32 by default. With fp8_e8m0fnu a scale is a power of two, and
+    `scale_rounding` is "floor" (the default, as in OCP MX, which may clip), "ceil" (which never
+    does) or "even" (which is "floor" after rounding the magnitude to the format's precision).
+    `search` tries scales near that one, and gives each block the one with the least squared error.
     `scales` supplies them instead; they are rounded to `scale_dtype`.
 
     `rounding` and `rng` are as in `convert`. Finite values saturate, and a NaN or Inf spoils only
-    its own item. `nan_policy="raise"` makes any NaN in the result a ValueError.
+    its own item. fp6 and fp4 have no NaN, so there it makes the scale of its whole block NaN.
+    `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
-    if scales is None and max_value is None and rounding is None and nan_policy == "propagate":
+    is_plain = scales is None and max_value is None and rounding is None and tensor_scale is None
+    if is_plain and nan_policy == "propagate" and not search:
         quick = _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)
         if quick is not None:
             return quick
-    scheme = scheme_of(
-        dtype, axis, block, scale_dtype, scale_rounding, max_value, scales, rounding, nan_policy
-    )
-    block, given = scheme.block_for(array.shape), None
+    choices = scale_rounding, max_value, scales, rounding, nan_policy, search, tensor_scale
+    scheme = scheme_of(dtype, axis, block, scale_dtype, *choices)
+    block, given, flat = scheme.block_for(array.shape), None, FlatArray(array)
     if scales is not None:
         given = scheme.stored_scales(scales)
         check_scales_shape(given.shape, array.shape, block)
+        if not scheme.format.has_nan:
+            given = spoiled(working_dtype(flat.dtype), given, measure_all(flat, block, scheme))
 
     if rounding == "stochastic":  # its random bits follow C order
-        codes, found = encode_all(FlatArray(array), block, scheme, given, (random_key(rng), 0))
-    elif array.flags.fnc:
+        codes, found, second_level = encode_all(flat, block, scheme, given, (random_key(rng), 0))
+    elif array.flags.fnc and not scheme.format.is_narrow:
         given = None if given is None else given.T
-        codes, found = encode_all(FlatArray(array.T), block[::-1], scheme, given)
-        codes, found = codes.T, found.T
+        encoded = encode_all(FlatArray(array.T), block[::-1], scheme, given)
+        codes, found, second_level = encoded.unpacked_codes().T, encoded.scales.T, None
     else:
-        codes, found = encode_all(FlatArray(array), block, scheme, given)
-    scheme.check_nan(array, codes)
-    return QuantizedArray(codes, found, block)
+        codes, found, second_level = encode_all(flat, block, scheme, given)
+    scheme.check_nan(array, codes, found)
+    return QuantizedArray(codes, found, block, second_level)  # type: ignore[arg-type]
 
 
 def _quickly(
@@ -258,6 +328,7 @@ def _quickly(
         return None
     result = object.__new__(QuantizedArray)
     (result._codes, result._scales), result._block = found, plan.block
+    result._tensor_scale = None
     return result
 
 
@@ -273,10 +344,9 @@ def _one_piece(
     *sizes: Any,
 ) -> OnePiece | None:
     block = sizes if is_tuple else sizes[0]
-    scheme = scheme_of(
-        dtype, axis, block, scale_dtype, scale_rounding, None, None, None, "propagate"
-    )
-    return OnePiece(shape, wide, scheme) if wide in WIDE_FLOATS else None
+    scheme = scheme_of(dtype, axis, block, scale_dtype, scale_rounding)
+    suits = wide in WIDE_FLOATS and not scheme.format.is_narrow
+    return OnePiece(shape, wide, scheme) if suits else None
 
 
 def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
@@ -284,8 +354,8 @@ def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     array = as_array(x)
     if not isinstance(qa, QuantizedArray):
         comparison = Comparison(FlatArray(array), FlatArray(as_array(qa)), needs_spread=False)
-    elif array.flags.fnc and qa.codes.flags.fnc and array.shape == qa.shape:
-        comparison = Comparison(FlatArray(array.T), flat_scaled(_transposed(qa)))
+    elif array.flags.fnc and qa._is_in_fortran_order and array.shape == qa.shape:
+        comparison = Comparison(FlatArray(array.T), flat_scaled(qa._transposed()))
     else:
         comparison = Comparison(FlatArray(array), flat_scaled(qa))
     with DefaultModes():

@@ -4,27 +4,39 @@ Arrays are flat, contiguous, native and not empty, and scales are float32. `piec
 and the block that they stand for, and says whether threads may be started.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from .._dtypes.converter cimport Converter
 from .._native cimport engine as c, iterator as it
 from .._native.kernels cimport (
     F8_KERNEL_COUNT,
+    F8_OUT_OF_MEMORY,
     F8_OVERFLOW,
+    F8_UNUSUAL,
     f8_audit,
     f8_blocked_array,
+    f8_error_sums,
     f8_errors,
+    f8_estimates_size,
     f8_kernel_id,
+    f8_nibble_matrix,
+    f8_packed_rows,
+    f8_packed_run,
     f8_quantizer,
+    f8_search,
+    f8_short_blocks,
+    f8_short_quantizer,
     f8_stream,
+    f8_tally_size,
 )
+from .._native.loops cimport KernelLoop
 from .._native.numpy_api cimport PyArrayObject, import_numpy
 from .._native.parameters cimport Decoding
 
 import numpy as np
 
-from .._base import known_dtypes
+from .._base import known_dtypes, modes
 from .._native import engine
 
 cdef type ndarray = np.ndarray
@@ -62,7 +74,8 @@ cdef Counts lay_out(f8_blocked_array *array, piece) except *:
 
 cdef Counts describe(f8_blocked_array *array, piece, codes, scales, values=None) except *:
     cdef Counts counts = lay_out(array, piece)
-    array.codes = start_of(codes, counts.items, 1)
+    if codes is not None:
+        array.codes = start_of(codes, counts.items, 1)
     array.scales = <float *>start_of(scales, counts.scales, 4)
     if values is not None:
         array.width = values.itemsize
@@ -70,34 +83,68 @@ cdef Counts describe(f8_blocked_array *array, piece, codes, scales, values=None)
     return counts
 
 
+cdef f8_packed_run run_of(const f8_short_blocks *blocks, stream, values) except *:
+    cdef f8_packed_run run = f8_packed_run(values.size, values.itemsize, NULL, NULL)
+    assert blocks.length in (16, 32) and run.count % blocks.length == 0
+    run.values = start_of(values, run.count, run.width)
+    run.stream = start_of(stream, run.count * blocks.bits // 8, 1)
+    return run
+
+
 cdef class Quantizer:
-    """For values of one wide float type. `encoder` takes float32, or float64 if they are that."""
+    """For values of one wide float type. `encoder` takes float32, or float64 if they are that.
+
+    kernels.h explains `rule`, `grid` and `steps`. Blocks of `short_length`, unless that is 0, suit
+    `quantize_short`. A search takes values as float32, or as float64 if they are that.
+    """
 
     cdef f8_quantizer fields
+    cdef f8_search searching
+    cdef f8_short_quantizer packing
     cdef Converter encoder
     cdef size_t width
+    cdef uint64_t infinity
+    cdef readonly size_t short_length
 
-    def __init__(self, dtype, Converter encoder not None, dict rule):
+    def __init__(
+        self, dtype, Converter encoder not None, dict rule, dict grid, steps, size_t short_length
+    ):
         self.encoder, self.width = encoder, dtype.itemsize
         self.fields.measure = kernel_ids[f"measure{8 * self.width}"]
         self.fields.choose = kernel_for("choose", dtype)
         self.fields.divide = kernel_for("divide", dtype)
         is_usual = encoder.mode.rounding == "nearest_even" and self.width <= 4
         self.fields.quantize = kernel_for("quantize", dtype) if is_usual else F8_KERNEL_COUNT
-        self.fields.infinity = np.array(np.inf, dtype).view(f"u{self.width}").item()
-        self.fields.rule = rule
+        self.infinity = np.array(np.inf, dtype).view(f"u{self.width}").item()
+        self.fields.rule = self.searching.rule = self.packing.blocks.rule = rule
+        self.fields.infinity = 0 if self.fields.rule.spoils else self.infinity
         self.fields.encode = encoder.template
         self.fields.encode.inputs += encoder.stochastic
 
-    def measure(self, piece, values):
-        """Each block's largest finite magnitude, as the bits of a value."""
+        self.searching.grid = self.packing.blocks.grid = grid
+        rounding = "nearest_even" if encoder.stochastic else encoder.mode.rounding
+        self.searching.rounding, self.searching.count = modes.ROUNDINGS.index(rounding), len(steps)
+        assert len(steps) * sizeof(int) <= sizeof(self.searching.steps)
+        for index, step in enumerate(steps):
+            self.searching.steps[index] = step
+        if is_usual and short_length:
+            self.short_length = self.packing.blocks.length = short_length
+            self.packing.blocks.bits = known_dtypes.required_format(encoder.dtype).bits
+            self.packing.choose = self.fields.choose
+            self.packing.quantize = kernel_for("quantize_short", dtype)
+
+    def measure(self, piece, values, bint is_finite):
+        """Each block's peak as the bits of a value. With `is_finite`, no NaN or Inf is one."""
+        cdef f8_quantizer fields = self.fields
+        if is_finite:
+            fields.infinity = self.infinity
         cdef f8_blocked_array array
         cdef Counts counts = lay_out(&array, piece)
         array.values, array.width = start_of(values, counts.items, self.width), self.width
         peaks = np.zeros(counts.scales, f"u{self.width}")
         cdef char *first_peak = start_of(peaks, counts.scales, self.width)
         with nogil:
-            c.measure(&array, &self.fields, first_peak)
+            c.measure(&array, &fields, first_peak)
         return peaks
 
     def choose_scales(self, peaks):
@@ -118,6 +165,59 @@ cdef class Quantizer:
         with nogil:
             c.quantize(&array, &self.fields, chooses, stream)
 
+    def quantize_short(self, values, stream, scales, bint searches):
+        """Writes the stream and the scales, in their own type, and returns whether it could."""
+        assert self.short_length and values.itemsize == self.width >= 4 * searches
+        cdef f8_short_quantizer packing = self.packing
+        packing.search = &self.searching if searches else NULL
+        cdef f8_packed_run run = run_of(&packing.blocks, stream, values)
+        cdef char *first_scale = start_of(scales, run.count // self.short_length, 1)
+        cdef unsigned status
+        with nogil:
+            status = c.quantize_short(&run, &packing, first_scale)
+        return not status
+
+    def search(self, piece, scales, peaks, values):
+        """Replaces the plain scales of whole blocks. Peaks are float32."""
+        cdef f8_blocked_array array
+        cdef size_t count = describe(&array, piece, None, scales, values).scales
+        cdef float *first_peak = <float *>start_of(peaks, count, 4)
+        assert array.width == max(self.width, 4)
+        with nogil:
+            c.search_scales(&array, &self.searching, first_peak)
+
+    def zero_sums(self, size_t count, bint is_exact):
+        """A row for each block, in which the errors of its parts add up. search.h explains it."""
+        if is_exact:
+            return np.zeros((count, f8_tally_size(&self.searching)), np.int64)
+        return np.zeros((count, f8_estimates_size(&self.searching)))
+
+    cdef f8_error_sums sums_in(self, sums, size_t count) except *:
+        cdef size_t size = count * f8_estimates_size(&self.searching)
+        if sums.dtype == np.float64:
+            return f8_error_sums(<double *>start_of(sums, size, 8), NULL)
+        size = count * f8_tally_size(&self.searching)
+        return f8_error_sums(NULL, <int64_t *>start_of(sums, size, 8))
+
+    def add_errors(self, piece, scales, peaks, values, sums):
+        cdef f8_blocked_array array
+        cdef size_t count = describe(&array, piece, None, scales, values).scales
+        cdef float *first_peak = <float *>start_of(peaks, count, 4)
+        cdef f8_error_sums totals = self.sums_in(sums, count)
+        assert array.width == max(self.width, 4)
+        with nogil:
+            c.add_errors(&array, &self.searching, first_peak, totals)
+
+    def pick_scales(self, scales, sums):
+        """Replaces the plain scales, and returns whether the sums were enough for all of them."""
+        cdef size_t count = len(scales)
+        cdef float *first_scale = <float *>start_of(scales, count, 4)
+        cdef f8_error_sums totals = self.sums_in(sums, count)
+        cdef bint is_sure
+        with nogil:
+            is_sure = c.pick_scales(&self.searching, totals, first_scale, count)
+        return is_sure
+
 
 def dequantize(Decoding decoding not None, piece, codes, scales, values):
     """Writes the values, and returns the status."""
@@ -128,6 +228,20 @@ def dequantize(Decoding decoding not None, piece, codes, scales, values):
     with nogil:
         status = c.dequantize(&array, kernel, &decoding.fields)
     return status & F8_OVERFLOW
+
+
+def dequantize_short(Decoding decoding not None, size_t length, stream, scales, values):
+    """From packed codes in whole blocks. Returns the status, or None if the scales do not suit."""
+    cdef f8_short_blocks blocks
+    blocks.length, blocks.bits = length, 8 - decoding.fields.spare_bits
+    blocks.decoding = &decoding.fields
+    cdef f8_packed_run run = run_of(&blocks, stream, values)
+    cdef float *first_scale = <float *>start_of(scales, run.count // length, 4)
+    cdef f8_kernel_id kernel = kernel_for("multiply_short", values.dtype)
+    cdef unsigned status
+    with nogil:
+        status = c.dequantize_short(&run, first_scale, kernel, &blocks)
+    return None if status == F8_UNUSUAL else status & F8_OVERFLOW
 
 
 def audit(Decoding decoding not None, piece, codes, scales, values, double limit):
@@ -158,6 +272,49 @@ def dot(Decoding decoding not None, piece, codes, scales, vector):
     with nogil:
         status = c.dot_scaled(&array, &decoding.fields, first_result)
     return results, status
+
+
+def dot_nibbles(
+    list values, KernelLoop decoder not None, size_t length, stream, scales, tensor_scale, vector
+):
+    """As `dot`, for packed rows of four-bit codes, which have these `values`, in whole blocks.
+
+    `decoder` turns the scales, which have one byte, into float32.
+    """
+    cdef f8_nibble_matrix matrix
+    matrix.columns = vector.size
+    assert length in (16, 32) and matrix.columns % length == 0
+    cdef size_t rows = 2 * stream.size // matrix.columns
+    matrix.rows.values, matrix.rows.count, matrix.rows.length = values, rows, length
+    matrix.rows.tensor_scale, matrix.decode = tensor_scale, decoder.template
+    matrix.stream = start_of(stream, rows * matrix.columns // 2, 1)
+    matrix.scale_bytes = start_of(scales, rows * matrix.columns // length, 1)
+    results = np.empty(rows, np.float32)
+    cdef float *first_result = <float *>start_of(results, rows, 4)
+    cdef float *first_item = <float *>start_of(vector, matrix.columns, 4)
+    cdef int status
+    with nogil:
+        status = c.dot_nibbles(&matrix, first_item, first_result)
+    if status == F8_OUT_OF_MEMORY:
+        raise MemoryError("no memory for a copy of the vector")
+    return results, status
+
+
+def move_rows(int bits, codes, streams, *, bint packs):
+    """Between matrices whose rows are contiguous, one of codes and one of their packed bytes."""
+    assert isinstance(codes, ndarray) and isinstance(streams, ndarray) and bits in (4, 6)
+    cdef f8_packed_rows rows
+    rows.bits, (rows.rows, rows.length) = bits, codes.shape
+    assert len(streams) == rows.rows and 8 * streams.shape[1] >= bits * rows.length
+    if not codes.size:
+        return
+    for each in (codes, streams):
+        assert each.itemsize == 1 and (each.strides[1] == 1 or each.shape[1] == 1)
+    rows.codes, rows.codes_stride = it.PyArray_BYTES(<PyArrayObject *>codes), codes.strides[0]
+    rows.streams = it.PyArray_BYTES(<PyArrayObject *>streams)
+    rows.streams_stride = streams.strides[0]
+    with nogil:
+        (c.pack_rows if packs else c.unpack_rows)(&rows)
 
 
 def extreme_magnitude(values, *, bint least=False):

@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor, required_format
+from .._native.engine import DefaultModes
 from .._native.loops import report
 from .._native.parameters import Decoding
 from . import block_kernels
 from .blocks import Shape, block_keeping
 from .flat import FLOAT32, FlatArray, FlatData
+from .packed import FlatPacked
 from .tiling import Piece, tiling_of
+
+SHORT_LENGTHS = (16, 32)  # of the blocks for which kernels unpack codes in registers
 
 
 @cache
@@ -20,8 +24,17 @@ def decoding_of(dtype: Descriptor) -> Decoding:
     return Decoding(required_format(dtype))
 
 
+def both_levels(scales: NDArray[Any], tensor_scale: float | None) -> NDArray[np.float32]:
+    """The scales as the kernels take them."""
+    wide = scales.astype(FLOAT32, copy=False)
+    if tensor_scale is None:
+        return wide
+    with np.errstate(all="ignore"), DefaultModes():
+        return np.multiply(wide, np.float32(tensor_scale), out=None if wide is scales else wide)
+
+
 class Coded(NamedTuple):
-    """The codes of one piece, and their scales as float32."""
+    """The codes of one piece, one a byte, and their scales as `both_levels` gives them."""
 
     piece: Piece
     codes: NDArray[Any]
@@ -43,9 +56,11 @@ class FlatScaled:
 
     dtype = FLOAT32
 
-    def __init__(self, codes: FlatData, scales: FlatData, block: Shape) -> None:
+    def __init__(
+        self, codes: FlatData, scales: FlatData, block: Shape, tensor_scale: float | None = None
+    ) -> None:
         self.codes, self.scales, self.block, self.shape = codes, scales, block, codes.shape
-        self.tiling = tiling_of(codes.shape, block)
+        self.tensor_scale, self.tiling = tensor_scale, tiling_of(codes.shape, block)
 
     @classmethod
     def unscaled(cls, codes: FlatData) -> "FlatScaled":
@@ -53,21 +68,34 @@ class FlatScaled:
         return cls(codes, FlatArray(ones), block_keeping(codes.shape))
 
     def coded(self, piece: Piece) -> Coded:
-        scales = self.scales.read(piece.scales).astype(FLOAT32, copy=False)
-        return Coded(piece, self.codes.read(piece.items), scales)
+        return Coded(piece, self.codes.read(piece.items), self._scales_of(piece))
+
+    def _scales_of(self, piece: Piece) -> NDArray[np.float32]:
+        return both_levels(self.scales.read(piece.scales), self.tensor_scale)
+
+    def restore(self, piece: Piece, values: NDArray[Any]) -> int:
+        """Writes the values, and returns the status."""
+        codes, [length, *others] = self.codes, piece.block
+        is_short = length in SHORT_LENGTHS and not others and values.size % length == 0
+        if isinstance(codes, FlatPacked) and codes.is_dense and is_short and values.itemsize < 8:
+            parts = codes.bytes_for(piece.items), self._scales_of(piece), values
+            status = block_kernels.dequantize_short(decoding_of(codes.dtype), length, *parts)
+            if status is not None:
+                return status
+        return self.coded(piece).restore(values)
 
     def read(self, items: slice, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
         values = np.empty(items.stop - items.start, dtype)
         for piece in self.tiling.covering(items):
             start, stop = piece.items.start - items.start, piece.items.stop - items.start
-            if status := self.coded(piece).restore(values[start:stop]):
+            if status := self.restore(piece, values[start:stop]):
                 report(status)
         return values
 
     def write_to(self, out: FlatArray) -> None:
         def write(piece: Piece) -> int:
             room = out.room_for(piece.items)
-            status = self.coded(piece).restore(room)
+            status = self.restore(piece, room)
             out.write(piece.items, room)
             return status
 

@@ -1,6 +1,6 @@
 """From values to codes and scales."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,50 +8,29 @@ from numpy.typing import NDArray
 from .._base.known_dtypes import DTYPES, Descriptor
 from .block_kernels import extreme_magnitude
 from .blocks import Shape, scales_shape
-from .decoding import Coded
-from .flat import FLOAT32, FlatArray, FlatData, working_dtype
+from .choosing import (
+    finite_peak,
+    largest_scale,
+    peaks_as_float32,
+    plain_scales,
+    scales_of,
+    with_tensor_scale,
+)
+from .decoding import Coded, both_levels
+from .flat import FLOAT32, FlatArray, FlatData, gives_views, working_dtype
+from .packed import BYTE, PackedCodes, byte_count, is_dense, pack_rows, packed_shape, unpack_rows
 from .scheme import Scheme, clipper_for
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 
 
-def measure_all(source: FlatData, block: Shape, scheme: Scheme) -> NDArray[Any]:
-    """Each block's largest finite magnitude, as bits of the working dtype, which order alike."""
-    dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
-    quantizer = scheme.quantizer(dtype)
-
-    def measure(piece: Piece) -> tuple[slice, NDArray[Any]]:
-        values = source.read(piece.items).astype(dtype, copy=False)
-        return piece.scales, quantizer.measure(piece, values)
-
-    peaks = np.zeros(tiling.scale_count, f"u{dtype.itemsize}")
-    for place, found in tiling.map(measure):
-        np.maximum(peaks[place], found, out=peaks[place])
-    return peaks.reshape(scales_shape(source.shape, block))
-
-
-def choose_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[Any]:
-    scales = scheme.quantizer(dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
-    _largest_scale(scales, scheme)
-    return scales.astype(scheme.scale_dtype, copy=False).reshape(np.shape(peaks))
-
-
-def _largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
-    if (largest := extreme_magnitude(scales)) == np.inf:
-        raise OverflowError(
-            f"values are too large for {scheme.format.name} with {scheme.scale_dtype} scales: "
-            "a scale must fit its type, and a value float32"
-        )
-    return largest
-
-
 class Quantization:
     """Codes the pieces of `tiling` in any order, on any thread.
 
-    If pieces share a scale and none is given, making this reads all the values once.
-    `stream` is the key of stochastic rounding, and the index of the first item. `has_threads` is
-    as in Tiling.
+    Making this reads all the values if a tensor scale is to be found, and again if pieces share a
+    scale and none is given. `stream` is the key of stochastic rounding, and the index of the first
+    item. `has_threads` is as in Tiling.
     """
 
     def __init__(
@@ -64,13 +43,31 @@ class Quantization:
         *,
         has_threads: bool = False,
     ) -> None:
-        self._source, self._dtype, self._scheme = source, working_dtype(source.dtype), scheme
-        views = isinstance(source, FlatArray) and source.gives_views and source.dtype == self._dtype
-        self.tiling = tiling_of(source.shape, block, views=views, has_threads=has_threads)
+        if scheme.needs_tensor_scale:
+            scheme = with_tensor_scale(scheme, finite_peak(source, scheme))
+        self._source, self._dtype, self.scheme = source, working_dtype(source.dtype), scheme
+        if scheme.search and self._dtype.itemsize < 4:
+            self._dtype = FLOAT32
         self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
+        self._code_dtype = DTYPES[scheme.format]
+        self.packs_in_registers = scales is None and self._suits_short_kernels(block)
+        # Pieces that are views are large, so they must need no unpacked codes.
+        is_direct = self.packs_in_registers or not (scheme.format.is_narrow or scheme.search)
+        self.tiling = tiling_of(
+            source.shape,
+            block,
+            views=is_direct and gives_views(source, self._dtype),
+            has_threads=has_threads and not scheme.format.is_narrow,
+        )
         if scales is None and not self.tiling.keeps_blocks_whole:
-            scales = choose_scales(scheme, self._dtype, measure_all(source, block, scheme))
+            scales = scales_of(source, block, scheme)
         self._scales = None if scales is None else FlatArray(scales)
+
+    def _suits_short_kernels(self, block: Shape) -> bool:
+        length, shape = self._quantizer.short_length, self._source.shape
+        if not (length and is_dense(self._code_dtype, shape)):
+            return False
+        return block == (*[1] * (len(shape) - 1), length) and shape[-1] % length == 0
 
     def values(self, piece: Piece) -> NDArray[Any]:
         return self._source.read(piece.items).astype(self._dtype, copy=False)
@@ -78,33 +75,69 @@ class Quantization:
     def encode(
         self, piece: Piece, values: NDArray[Any], codes: NDArray[Any] | None = None
     ) -> Coded:
-        if codes is None:
-            codes = np.empty(values.size, DTYPES[self._scheme.format])
+        """With one code a byte."""
+        if not self.packs_in_registers:
+            return self._encode(piece, values, self._known_scales(piece, values), codes)
+        stream = np.empty(byte_count(self._code_dtype, values.size), BYTE)
+        scales = np.empty(piece.scale_count, self.scheme.scale_dtype)
+        self.pack(piece, values, stream, scales)
+        codes = unpack_rows(stream[None], self._code_dtype, values.size)[0]
+        return Coded(piece, codes, both_levels(scales, self.scheme.tensor_scale))
+
+    def pack(
+        self, piece: Piece, values: NDArray[Any], stream: NDArray[np.uint8], scales: NDArray[Any]
+    ) -> None:
+        """Writes the stream, and the scales in their own type, if it `packs_in_registers`."""
+        if not self._quantizer.quantize_short(values, stream, scales, self.scheme.search):
+            coded = self._encode(piece, values, self._known_scales(piece, values))
+            pack_rows(coded.codes[None], stream[None])
+            scales[...] = self.scheme.first_level(coded.scales)
+
+    def _known_scales(self, piece: Piece, values: NDArray[Any]) -> NDArray[np.float32] | None:
+        """None if the kernel is to choose them, while the values are in the cache."""
         if self._scales:
-            scales = self._scales.read(piece.scales).astype(FLOAT32, copy=False)
-        else:
-            scales = np.empty(piece.scales.stop - piece.scales.start, FLOAT32)
-        coded, (key, first) = Coded(piece, codes, scales), self._stream
-        self._quantizer.quantize(*coded, values, not self._scales, key, first + piece.items.start)
-        if self._scheme.max_value:  # rounding a scale down, or a code up, may pass it
-            clipper_for(self._scheme.format, self._scheme.max_value).convert(codes, codes)
-        reach = _largest_scale(scales, self._scheme) * self._scheme.format.largest_value
-        if reach > _LARGEST_FLOAT32:
-            _keep_finite(coded)
+            return both_levels(self._scales.read(piece.scales), self.scheme.tensor_scale)
+        if not self.scheme.search:
+            return None
+        peaks = self._quantizer.measure(piece, values, False)
+        scales = plain_scales(self.scheme, self._dtype, peaks)
+        self._quantizer.search(piece, scales, peaks_as_float32(peaks, self._dtype), values)
+        return scales
+
+    def _encode(
+        self,
+        piece: Piece,
+        values: NDArray[Any],
+        known: NDArray[np.float32] | None,
+        codes: NDArray[Any] | None = None,
+    ) -> Coded:
+        scheme, (key, first) = self.scheme, self._stream
+        codes = np.empty(values.size, self._code_dtype) if codes is None else codes
+        scales = np.empty(piece.scale_count, FLOAT32) if known is None else known
+        coded = Coded(piece, codes, scales)
+        self._quantizer.quantize(*coded, values, known is None, key, first + piece.items.start)
+        if scheme.max_value:  # rounding a scale down, or a code up, may pass it
+            clipper_for(scheme.format, scheme.max_value).convert(codes, codes)
+        if not largest_scale(scales, scheme) * scheme.format.largest_value <= _LARGEST_FLOAT32:
+            _mend_codes(coded)
         return coded
 
 
-def _keep_finite(coded: Coded) -> None:
-    """Steps toward zero each finite code whose product with its scale is past float32's range."""
+def _mend_codes(coded: Coded) -> None:
+    """Clears the codes whose scale is NaN. Steps toward zero those whose value passes float32."""
     finite, bits = np.isfinite(coded.codes), coded.codes.view(np.uint8)
-    while (too_large := np.isinf(coded.restored()) & finite).any():
+    values = coded.restored()
+    bits[np.isnan(values) & finite] = 0
+    while (too_large := np.isinf(values) & finite).any():
         bits -= too_large
+        values = coded.restored()
 
 
 class OnePiece:
     """Quantizes C-order arrays of one shape and wide float type, with little but one call.
 
-    The scheme must choose its scales, have no `max_value`, and not round stochastically.
+    The scheme must have codes of 8 bits, choose plain scales of one level, have no `max_value`,
+    and not round stochastically.
     """
 
     def __init__(self, shape: Shape, dtype: Descriptor, scheme: Scheme) -> None:
@@ -128,21 +161,53 @@ class OnePiece:
         return codes, scales.astype(self._scale_dtype, copy=False)
 
 
+class Encoded(NamedTuple):
+    codes: NDArray[Any] | PackedCodes
+    scales: NDArray[Any]
+    tensor_scale: float | None
+
+    def unpacked_codes(self) -> NDArray[Any]:
+        return self.codes.unpacked() if isinstance(self.codes, PackedCodes) else self.codes
+
+
 def encode_all(
     source: FlatData,
     block: Shape,
     scheme: Scheme,
     given: NDArray[Any] | None = None,
     stream: tuple[int, int] = (0, 0),
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The codes and the scales."""
+) -> Encoded:
+    """Narrow codes come packed."""
     job = Quantization(source, block, scheme, given, stream, has_threads=True)
-    codes = np.empty(job.tiling.size, DTYPES[scheme.format])
-    scales = np.empty(job.tiling.scale_count, scheme.scale_dtype)
+    scales, dtype = np.empty(job.tiling.scale_count, scheme.scale_dtype), DTYPES[scheme.format]
 
-    def encode(piece: Piece) -> None:
-        scales[piece.scales] = job.encode(piece, job.values(piece), codes[piece.items]).scales
+    def encode(piece: Piece, room: NDArray[Any] | None = None) -> NDArray[Any]:
+        coded = job.encode(piece, job.values(piece), room)
+        scales[piece.scales] = job.scheme.first_level(coded.scales)
+        return coded.codes
 
-    for _ in job.tiling.map(encode):
+    codes: NDArray[Any] | PackedCodes
+    if job.packs_in_registers:
+        codes = _packed_in_registers(job, source.shape, scales)
+    elif scheme.format.is_narrow:
+        codes = PackedCodes.of_runs(job.tiling.map(encode), dtype, source.shape)
+    else:
+        flat = np.empty(job.tiling.size, dtype)
+        for _ in job.tiling.map(lambda piece: encode(piece, flat[piece.items])):
+            pass
+        codes = flat.reshape(source.shape)
+    shape = scales_shape(source.shape, block)
+    return Encoded(codes, scales.reshape(shape), job.scheme.tensor_scale)
+
+
+def _packed_in_registers(job: Quantization, shape: Shape, scales: NDArray[Any]) -> PackedCodes:
+    dtype = DTYPES[job.scheme.format]
+    stream = np.empty(packed_shape(dtype, shape), BYTE)
+
+    def pack(piece: Piece) -> None:
+        start, stop = (byte_count(dtype, each) for each in (piece.items.start, piece.items.stop))
+        job.pack(piece, job.values(piece), stream.reshape(-1)[start:stop], scales[piece.scales])
+
+    for _ in job.tiling.map(pack):
         pass
-    return codes.reshape(source.shape), scales.reshape(scales_shape(source.shape, block))
+    return PackedCodes(stream, dtype, shape)

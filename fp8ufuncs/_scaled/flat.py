@@ -1,13 +1,17 @@
 """Whatever gives its items as flat ranges in C order: an array, a file, or dequantized codes."""
 
+import math
+import threading
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import WIDE_FLOATS, Descriptor, format_of
+from .._native import engine
 from .blocks import Shape
-from .tiling import boxes
+from .tiling import boxes, tiling_of
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -75,3 +79,57 @@ class FlatArray:
             pairs.append((box, room[: box.size].reshape(box.shape)))
             room = room[box.size :]
         return pairs
+
+
+def in_runs(source: FlatData) -> Iterator[NDArray[Any]]:
+    """All the items, a few at a time."""
+    return (source.read(piece.items) for piece in tiling_of(source.shape, (1,) * len(source.shape)))
+
+
+def gives_views(source: FlatData, dtype: Descriptor) -> bool:
+    """Whether reading it as `dtype` takes no memory."""
+    return isinstance(source, FlatArray) and source.gives_views and source.dtype == dtype
+
+
+def swapped_shape(shape: Shape) -> Shape:
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
+class FlatSwapped:
+    """With its last two axes swapped. It holds a matrix or two of the original in memory."""
+
+    def __init__(self, original: FlatData) -> None:
+        self.original, self.dtype = original, original.dtype
+        self.shape, self._lock = swapped_shape(original.shape), threading.Lock()
+        self._matrices: dict[int, NDArray[Any]] = {}
+
+    def read(self, items: slice) -> NDArray[Any]:
+        size, result = math.prod(self.shape[-2:]), np.empty(items.stop - items.start, self.dtype)
+        rest = result
+        shape = (math.prod(self.shape[:-2]), *self.shape[-2:])
+        for outer, first, last in boxes(shape, items.start, items.stop):
+            if outer:
+                part = self._matrix(outer[0], size)[outer[1:]][first:last]
+            else:
+                part = self._matrices_in(first, last, size)
+            room, rest = rest[: part.size].reshape(part.shape), rest[part.size :]
+            if part.ndim == 2:
+                engine.transpose(part, room)
+            else:
+                room[...] = part
+        return result
+
+    def _matrices_in(self, first: int, last: int, size: int) -> NDArray[Any]:
+        data = self.original.read(slice(first * size, last * size))
+        return data.reshape(-1, *self.original.shape[-2:]).mT
+
+    def _matrix(self, index: int, size: int) -> NDArray[Any]:
+        with self._lock:
+            if index not in self._matrices:  # threads may still want the one before
+                self._matrices = {at: m for at, m in self._matrices.items() if abs(at - index) == 1}
+                self._matrices[index] = self._matrices_in(index, index + 1, size)[0]
+            return self._matrices[index]
+
+
+def swapped(flat: FlatData) -> FlatData:
+    return flat.original if isinstance(flat, FlatSwapped) else FlatSwapped(flat)

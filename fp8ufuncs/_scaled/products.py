@@ -1,33 +1,39 @@
 """Scaled codes times a vector or a matrix, with no more than a slab decoded at a time."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native.loops import report
+from .._base.known_dtypes import Descriptor, required_format
+from .._dtypes.casts import plan_cast
+from .._native.loops import Loop, report
 from .._ufuncs.product_loop import LIFT
 from . import block_kernels
-from .decoding import FlatScaled, decoding_of
-from .flat import FLOAT32, FLOAT64, FlatArray
+from .decoding import SHORT_LENGTHS, FlatScaled, both_levels, decoding_of
+from .flat import FLOAT32, FLOAT64, FlatArray, gives_views
+from .packed import BYTE, FlatPacked
 from .tiling import Piece, tiling_of
 
 _SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
 _LARGEST_SLAB = 1 << 21
 # Codes lie between 2^-17 and 2^16, so their products with these are normal in float32.
 _LEAST_FACTOR, _LARGEST_FACTOR = 2.0**-109, 2.0**110
+_LARGEST_FOR_NIBBLES = 2.0**80  # their kernel multiplies by the scales last
 
 
-def product(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> Any:
-    if not codes.ndim or right.ndim not in (1, 2) or codes.shape[-1] != len(right):
+def product(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any]) -> Any:
+    """`codes` are those of `left`, unless they are packed."""
+    if not left.shape or right.ndim not in (1, 2) or left.shape[-1] != len(right):
         raise ValueError(
-            f"cannot multiply the shapes {codes.shape} and {right.shape}: "
+            f"cannot multiply the shapes {left.shape} and {right.shape}: "
             "the second must be a vector or a matrix, as long as the first is wide"
         )
     right = right.astype(np.result_type(right.dtype, FLOAT32), copy=False)
-    shape = codes.shape[:-1] + right.shape[1:]
-    if not codes.size or not right.size:
+    shape = left.shape[:-1] + right.shape[1:]
+    if not left.tiling.size or not right.size:
         result = np.zeros(shape, right.dtype)
     elif right.dtype == FLOAT32:
         result = _in_float32(left, codes, np.require(right, requirements="A"))
@@ -36,9 +42,15 @@ def product(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> Any:
     return result.reshape(shape)[()]
 
 
-def _in_float32(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+def _in_float32(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any]) -> NDArray[Any]:
+    least, largest = _range_of(right)
     scales = left.scales.read(slice(0, left.tiling.scale_count))
-    (least, largest), (least_scale, largest_scale) = _range_of(right), _range_of(scales)
+    is_usual = largest < _LARGEST_FOR_NIBBLES and not 0 < least < 1 / _LARGEST_FOR_NIBBLES
+    if right.ndim == 1 and is_usual and (stream := _rows_of_nibbles(left)) is not None:
+        return _by_nibbles(left, stream, scales, np.ascontiguousarray(right))
+    if left.tensor_scale is not None:
+        scales = both_levels(scales, left.tensor_scale)
+    least_scale, largest_scale = _range_of(scales)
     # Subnormals are slow, so tiny factors are lifted by a power of two, if the sums have room.
     reach = len(right) * max(largest, 1) * max(largest_scale, 1)
     may_lift = reach * LIFT <= _LARGEST_FACTOR
@@ -46,7 +58,8 @@ def _in_float32(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> N
         return _times(_in_float32(left, codes, _times(right, LIFT)), 1 / LIFT)
     # With one scale for a row, sums of unscaled codes will do, if they stay in float32's range.
     stays_in_range = largest * len(right) <= _LARGEST_FACTOR and not 0 < least < _LEAST_FACTOR
-    if left.block[-1] >= len(right) and stays_in_range and largest_scale < math.inf:
+    is_by_rows = left.block[-1] >= len(right) and largest_scale < math.inf
+    if codes is not None and is_by_rows and stays_in_range:
         return _with_a_scale_for_each_row(left, codes, right, scales)
     if may_lift and 0 < least_scale < _LEAST_FACTOR:
         lifted = FlatArray(_times(scales, LIFT).reshape(left.scales.shape))
@@ -55,6 +68,34 @@ def _in_float32(left: FlatScaled, codes: NDArray[Any], right: NDArray[Any]) -> N
     if right.ndim == 1:
         return _by_kernel(left, np.ascontiguousarray(right))
     return _by_slabs(left, right)
+
+
+def _rows_of_nibbles(left: FlatScaled) -> NDArray[np.uint8] | None:
+    """The packed codes, if they have four bits and are in short blocks with scales of one byte."""
+    codes, (*others, length) = left.codes, left.block
+    if not (isinstance(codes, FlatPacked) and required_format(codes.dtype).bits == 4):
+        return None
+    is_short = length in SHORT_LENGTHS and max(others, default=1) == 1
+    is_direct = left.scales.dtype.itemsize == 1 and gives_views(codes.stream, BYTE)
+    if is_short and is_direct and left.shape[-1] % length == 0:
+        return codes.bytes_for(slice(0, left.tiling.size))
+    return None
+
+
+@cache
+def _nibble_plan(dtype: Descriptor, scale_dtype: Descriptor) -> tuple[list[float], Loop]:
+    return required_format(dtype).values[:16].tolist(), plan_cast(scale_dtype, FLOAT32)
+
+
+def _by_nibbles(
+    left: FlatScaled, stream: NDArray[np.uint8], scales: NDArray[Any], vector: NDArray[Any]
+) -> NDArray[Any]:
+    plan, tensor_scale = _nibble_plan(left.codes.dtype, scales.dtype), left.tensor_scale or 1
+    result, status = block_kernels.dot_nibbles(
+        *plan, left.block[-1], stream, scales, tensor_scale, vector
+    )
+    report(status)
+    return result
 
 
 def _range_of(values: NDArray[Any]) -> tuple[float, float]:
@@ -85,7 +126,7 @@ def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
         part = vector[column : column + piece.shape[-1]]
         return row, *block_kernels.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
 
-    views = isinstance(left.codes, FlatArray) and left.codes.gives_views
+    views = gives_views(left.codes, left.codes.dtype)
     tiling = tiling_of(left.shape, left.block, merges=False, views=views, has_threads=True)
     result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
     for row, sums, status in tiling.map(multiply):

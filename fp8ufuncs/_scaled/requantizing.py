@@ -1,4 +1,4 @@
-"""Changes of format. Some keep every value, because only the exponent's bias differs."""
+"""Changes of format. Some keep every value, as the new format has them all or only another bias."""
 
 from functools import cache
 from typing import Any
@@ -7,44 +7,74 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.formats import Format
-from .._base.known_dtypes import DTYPES, Descriptor
+from .._base.known_dtypes import DTYPES, Descriptor, required_format
 from .._dtypes.conversions import converter_for
 from .._dtypes.converter import Converter
 from .._native.engine import DefaultModes
 from .blocks import Blocking, Shape
-from .scheme import E8M0, ScaleRounding, Scheme, recoding
+from .flat import in_runs
+from .named import E8M0, TWO_LEVEL, NamedScheme
+from .packed import PackedCodes
+from .scheme import ScaleRounding, Scheme, recoding
 
 
 def requantizing_scheme(
-    target: Format,
+    target: Format | NamedScheme,
     block: Shape | None,
     scale_dtype: Descriptor,
     scale_rounding: ScaleRounding | None,
+    search: bool = False,
 ) -> Scheme:
     """Powers of two are rounded up by default, so that no value that fitted before is clipped."""
+    blocking = None if block is None else Blocking(sizes=block)
+    if isinstance(target, NamedScheme):
+        target, blocking, scale_dtype = target.format, target.blocking, target.scale_dtype
     if scale_rounding is None and scale_dtype == E8M0:
         scale_rounding = "ceil"
-    return Scheme(
-        target, None if block is None else Blocking(sizes=block), scale_dtype, scale_rounding
-    )
+    return Scheme(target, blocking, scale_dtype, scale_rounding, search=search)
 
 
-def keeps_values(source: Format, target: Format) -> bool:
+@cache
+def _exponent_shift(source: Format, target: Format) -> int | None:
+    """How much smaller each code's value becomes, as a power of two, if none need be rounded."""
+    if source.is_narrow:
+        return 0 if np.isin(source.values, target.values).all() else None
     same_fields = source.mantissa_bits == target.mantissa_bits
-    return same_fields and source.largest_code <= target.largest_code
+    has_room = same_fields and source.largest_code <= target.largest_code
+    return target.bias - source.bias if has_room else None
+
+
+def keeps_values(
+    source: Format, shape: Shape, block: Shape, scale_dtype: Descriptor, scheme: Scheme
+) -> bool:
+    """Whether `recoder` and `rescaled` turn codes with such scales into those of `scheme`."""
+    shift = _exponent_shift(source, scheme.format)
+    is_alike = (scheme.block_for(shape), scheme.scale_dtype) == (block, scale_dtype)
+    return is_alike and shift is not None and not (shift and scale_dtype == TWO_LEVEL)
 
 
 @cache
 def recoder(source: Format, target: Format) -> Converter:
-    """Keeps a number's bits. -0, NaN and Inf get the codes that `target` has for them."""
-    values = np.ldexp(source.values, source.bias - target.bias)
+    """-0, NaN and Inf get the codes that `target` has for them."""
+    values = np.ldexp(source.values, -(_exponent_shift(source, target) or 0))
     encoder = converter_for(values.dtype, DTYPES[target], None, "saturate_finite")
     assert encoder
     return recoding(source, encoder.convert(values)[0])
 
 
+def recoded(codes: NDArray[Any] | PackedCodes, target: Format) -> NDArray[Any] | PackedCodes:
+    converter = recoder(required_format(codes.dtype), target)
+    if not isinstance(codes, PackedCodes):
+        return converter.convert(codes)[0]
+    if not target.is_narrow:
+        unpacked = codes.unpacked()
+        return converter.convert(unpacked, unpacked.view(DTYPES[target]))[0]
+    runs = (converter.convert(each)[0] for each in in_runs(codes.flat()))
+    return PackedCodes.of_runs(runs, DTYPES[target], codes.shape)
+
+
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
-    factor = np.float32(2.0 ** (target.bias - source.bias))
+    factor = np.float32(2.0 ** (_exponent_shift(source, target) or 0))
     wide: NDArray[Any] = scales.astype(
         np.float64 if scales.itemsize > 4 else np.float32, copy=False
     )

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._base.formats import FORMATS, Format
+from .._base.formats import Format
 from .._base.known_dtypes import (
     BFLOAT16,
     DTYPES,
@@ -29,15 +29,25 @@ from .._native.parameters import Table
 from .block_kernels import Quantizer
 from .blocks import Blocking, Shape, full_block
 from .flat import FLOAT32, FLOAT64, native, working_dtype
+from .named import E8M0, NAMED_SCHEMES, TWO_LEVEL, NamedScheme, scheme_named
 
-ScaleRounding: TypeAlias = Literal["floor", "ceil"]
+ScaleRounding: TypeAlias = Literal["floor", "ceil", "even"]
 NanPolicy: TypeAlias = Literal["propagate", "raise"]
 
 _NAN_POLICIES = get_args(NanPolicy)
-_POWERS = FORMATS["e8m0fnu"]
-E8M0 = DTYPES[_POWERS]
 SCALE_DTYPES = (FLOAT32, BFLOAT16, np.dtype(np.float16), E8M0)
 BYTES_AS_SCALES = "If they are e8m0 codes, pass them as uint8 with .view(f8.fp8_e8m0fnu)"
+LEAST_TENSOR_SCALE = 2.0**-126
+
+# The candidates of a search, for each type of scale. kernels.h explains the steps.
+_USUAL_STEPS = (0, *range(-8, 0), *range(1, 16))
+_SEARCH_STEPS = {E8M0: (0, -8, 16), TWO_LEVEL: (0, -2, -1, *range(1, 7))}
+# The blocks for which a kernel packs the codes as it makes them.
+_SHORT_LENGTHS = {
+    (each.format, each.scale_dtype): each.length
+    for each in NAMED_SCHEMES.values()
+    if each.format.is_narrow
+}
 
 
 def code_format(dtype: Descriptor) -> Format:
@@ -47,14 +57,31 @@ def code_format(dtype: Descriptor) -> Format:
     return fmt
 
 
-def scale_type(dtype: Descriptor) -> Descriptor:
+def scale_type(dtype: Descriptor, *, has_tensor_scale: bool = False) -> Descriptor:
     fmt = format_of(dtype)
-    if (found := DTYPES[fmt] if fmt else dtype) not in SCALE_DTYPES:
+    found = DTYPES[fmt] if fmt else dtype
+    if found not in SCALE_DTYPES and not (found == TWO_LEVEL and has_tensor_scale):
         advice = f". {BYTES_AS_SCALES}" if dtype == np.uint8 else ""
+        if found == TWO_LEVEL:
+            advice = ". Only NVFP4 has such scales, and they need its tensor scale"
         raise TypeError(
             f"scales must be float32, bfloat16, float16 or fp8_e8m0fnu, not {dtype}{advice}"
         )
     return found
+
+
+def checked_tensor_scale(given: ArrayLike, least: float = 0.0) -> float:
+    """Rounded to float32."""
+    array = as_array(given)
+    working_dtype(native(array.dtype))
+    if array.size != 1:
+        raise ValueError(f"tensor_scale must be one number, not an array of {array.shape}")
+    with np.errstate(all="ignore"), DefaultModes():
+        value = float(array.astype(FLOAT32).item())
+    if not (0 < value < np.inf and value >= least):
+        bound = f"at least {least:g}" if least else "above zero"
+        raise ValueError(f"tensor_scale must be finite and {bound} as float32, not {value:g}")
+    return value
 
 
 @dataclass(frozen=True)
@@ -66,6 +93,8 @@ class Scheme:
     max_value: float | None = None
     rounding: Rounding | None = None
     refuses_nan: bool = False
+    search: bool = False
+    tensor_scale: float | None = None  # with two levels, None until the values have been measured
 
     def __post_init__(self) -> None:
         if self.rounding is not None:
@@ -74,6 +103,8 @@ class Scheme:
             check_choice("scale_rounding", self.scale_rounding, get_args(ScaleRounding))
             if self.scale_dtype != E8M0:
                 raise ValueError("scale_rounding is only for scale_dtype=fp8_e8m0fnu")
+        if self.tensor_scale is not None and self.scale_dtype != TWO_LEVEL:
+            raise ValueError('tensor_scale is only for "nvfp4"')
         least, largest = self.format.values[1], self.format.largest_value
         if self.max_value is not None and not least <= self.max_value <= largest:
             raise ValueError(
@@ -81,13 +112,30 @@ class Scheme:
                 f"not {self.max_value}"
             )
 
+    @property
+    def needs_tensor_scale(self) -> bool:
+        return self.scale_dtype == TWO_LEVEL and self.tensor_scale is None
+
+    @property
+    def two_level_reach(self) -> float:
+        """The largest code times the largest scale."""
+        largest_scale = required_format(TWO_LEVEL).largest_value
+        return (self.max_value or self.format.largest_value) * largest_scale
+
+    def first_level(self, scales: NDArray[np.float32]) -> NDArray[Any]:
+        """From scales as the kernels give them, to their own type."""
+        if self.tensor_scale is None:
+            return scales.astype(self.scale_dtype, copy=False)
+        with DefaultModes():  # the error of the two roundings is far below half a step
+            return np.asarray(scales / np.float32(self.tensor_scale)).astype(self.scale_dtype)
+
     def block_for(self, shape: Shape) -> Shape:
         assert self.blocking is not None
         return full_block(shape, self.blocking.trailing_sizes(shape))
 
     def quantizer(self, dtype: Descriptor) -> Quantizer:
         """For values of a wide float type. It serves every blocking."""
-        scaling = self.scale_dtype, self.scale_rounding, self.max_value
+        scaling = self.scale_dtype, self.scale_rounding, self.max_value, self.tensor_scale
         return _quantizer(dtype, self.format, self.rounding, *scaling)
 
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
@@ -107,40 +155,84 @@ class Scheme:
                 raise ValueError(f"scales must be finite and above zero as {dtype}")
         return stored
 
-    def check_nan(self, values: NDArray[Any], codes: NDArray[Any], corner: Shape | int = 0) -> None:
+    def check_nan(self, values: NDArray[Any], codes: Any, scales: Any, corner: Any = 0) -> None:
         """`corner` is the place of the values in a larger array."""
-        if self.refuses_nan and codes.size and np.isnan(codes.max()):
-            index = np.unravel_index(np.argmax(np.isnan(codes)), codes.shape)
+        if not (self.refuses_nan and values.size):
+            return
+        if not np.isnan((codes if self.format.has_nan else scales).max()):
+            return
+        with np.errstate(invalid="ignore"):
+            causes = np.isnan(codes) if self.format.has_nan else ~np.isfinite(values)
+        if causes[index := np.unravel_index(np.argmax(causes), values.shape)]:
             place = tuple(np.add(index, corner).tolist())
             raise ValueError(f"the input has {values[index]} at index {place}")
+
+
+def format_or_scheme(given: DTypeLike) -> Format | NamedScheme:
+    if named := scheme_named(given):
+        return named
+    try:
+        dtype = as_dtype(given)
+    except TypeError as error:
+        if not isinstance(given, str):
+            raise
+        raise TypeError(f"{error}. The named schemes are {', '.join(NAMED_SCHEMES)}") from None
+    return code_format(dtype)
+
+
+def _format_and_scaling(
+    dtype: DTypeLike, axis: Any, block: Any, scale_dtype: DTypeLike | None
+) -> tuple[Format, Blocking, Descriptor]:
+    if axis is not None and block is not None:
+        raise ValueError("give axis or block, not both")
+    if not isinstance(found := format_or_scheme(dtype), NamedScheme):
+        scale_dtype = scale_type(FLOAT32 if scale_dtype is None else as_dtype(scale_dtype))
+        return found, Blocking(() if axis is None else axis, block), scale_dtype
+    if axis is not None or block is not None or scale_dtype is not None:
+        raise ValueError(
+            f"{found.name} always has blocks of {found.length} along the last axis, and "
+            f"{found.scale_dtype} scales: to choose axis, block or scale_dtype, "
+            f"give the dtype {found.format.name}"
+        )
+    return found.format, found.blocking, found.scale_dtype
 
 
 def scheme_of(
     dtype: DTypeLike,
     axis: int | Sequence[int] | None,
     block: int | Sequence[int] | None,
-    scale_dtype: DTypeLike,
+    scale_dtype: DTypeLike | None,
     scale_rounding: ScaleRounding | None,
-    max_value: float | None,
-    scales: object,
-    rounding: Rounding | None,
-    nan_policy: NanPolicy,
+    max_value: float | None = None,
+    scales: object = None,
+    rounding: Rounding | None = None,
+    nan_policy: NanPolicy = "propagate",
+    search: bool = False,
+    tensor_scale: ArrayLike | None = None,
 ) -> Scheme:
     """From the arguments of `quantize`."""
-    if axis is not None and block is not None:
-        raise ValueError("give axis or block, not both")
     if scales is not None and (max_value is not None or scale_rounding is not None):
         raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
+    if scales is not None and search:
+        raise ValueError("search chooses scales, so do not give scales too")
     check_choice("nan_policy", nan_policy, _NAN_POLICIES)
-    return Scheme(
-        code_format(as_dtype(dtype)),
-        Blocking(() if axis is None else axis, block),
-        scale_type(as_dtype(scale_dtype)),
+    scheme = Scheme(
+        *_format_and_scaling(dtype, axis, block, scale_dtype),
         scale_rounding,
         None if max_value is None else float(max_value),
         rounding,
         nan_policy == "raise",
+        bool(search),
+        None if tensor_scale is None else checked_tensor_scale(tensor_scale, LEAST_TENSOR_SCALE),
     )
+    if scales is not None and scheme.needs_tensor_scale:
+        raise ValueError("these scales depend on a tensor scale, so give tensor_scale too")
+    return scheme
+
+
+def _bits_of(**values: Any) -> dict[str, int]:
+    with DefaultModes():
+        return {name: int(np.float32(value).view(np.uint32)) for name, value in values.items()}
 
 
 @lru_cache(256)
@@ -151,20 +243,36 @@ def _quantizer(
     scale_dtype: Descriptor,
     scale_rounding: ScaleRounding | None,
     max_value: float | None,
+    tensor_scale: float | None,
 ) -> Quantizer:
     quotients = FLOAT64 if dtype == FLOAT64 else FLOAT32
     encoder = converter_for(quotients, DTYPES[fmt], rounding, "saturate_finite")
     assert encoder
     finfo: Any = ml_dtypes.finfo
-    info = finfo(ML_DTYPES[_POWERS] if scale_dtype == E8M0 else scale_dtype)
-    limits = {
-        "max_value": max_value or fmt.largest_value,
-        "least": info.smallest_normal,
-        "largest": info.max,
+    info = finfo(ML_DTYPES[ours] if (ours := format_of(scale_dtype)) else scale_dtype)
+    reach = max_value or fmt.largest_value
+    rule = _bits_of(
+        max_value=reach,
+        least=info.smallest_normal,
+        largest=info.max,
+        tensor_scale=tensor_scale or 0,
+    )
+    rule |= {
+        "dropped_bits": 23 - info.nmant,
+        "upward": scale_rounding == "ceil",
+        "half_step": (scale_rounding == "even") << 22 - fmt.mantissa_bits,
+        "spoils": not fmt.has_nan,
     }
-    rule = {name: int(np.float32(value).view(np.uint32)) for name, value in limits.items()}
-    rule |= {"dropped_bits": 23 - info.nmant, "upward": scale_rounding == "ceil"}
-    return Quantizer(dtype, encoder, rule)
+    grid = _bits_of(least_normal=2.0**fmt.least_exponent, limit=fmt.values[_last_code(fmt, reach)])
+    grid["mantissa_bits"] = fmt.mantissa_bits
+    short_length = 0 if max_value else _SHORT_LENGTHS.get((fmt, scale_dtype), 0)
+    steps = _SEARCH_STEPS.get(scale_dtype, _USUAL_STEPS)
+    return Quantizer(dtype, encoder, rule, grid, steps, short_length)
+
+
+def _last_code(fmt: Format, max_value: float) -> int:
+    """Of the largest value that is not past `max_value`."""
+    return int(np.count_nonzero(fmt.values[: fmt.sign_bit] <= max_value)) - 1
 
 
 def recoding(source: Format, codes: NDArray[Any]) -> Converter:
@@ -178,6 +286,5 @@ def clipper_for(fmt: Format, max_value: float) -> Converter:
     """Turns each finite code that is past `max_value` into the largest that is not."""
     codes = np.arange(256, dtype=np.uint8)
     is_past = np.isfinite(fmt.values) & (np.abs(fmt.values) > max_value)
-    largest = np.count_nonzero(fmt.values[:128] <= max_value) - 1
-    codes[is_past] = codes[is_past] & 0x80 | largest
+    codes[is_past] = codes[is_past] & fmt.sign_bit | _last_code(fmt, max_value)
     return recoding(fmt, codes.view(DTYPES[fmt]))

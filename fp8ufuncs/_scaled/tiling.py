@@ -29,6 +29,10 @@ class Piece(NamedTuple):
     block: Shape
     may_start_threads: bool = False
 
+    @property
+    def scale_count(self) -> int:
+        return int(self.scales.stop - self.scales.start)
+
 
 def boxes(shape: Shape, start: int, stop: int) -> Iterator[tuple[Shape, int, int]]:
     """Covers a range of items. A box has an index on some axes, a range on one, and the rest."""

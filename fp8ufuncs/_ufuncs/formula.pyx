@@ -1,6 +1,7 @@
 """The definition of every fp8 ufunc: decode, apply a float64 function, and round once."""
 
 from libc.math cimport (
+    INFINITY,
     NAN,
     ceil,
     copysign,
@@ -155,6 +156,9 @@ cdef class FormatFunction(WideFunction):
             (<double *>(operands[last] + i * strides[last]))[0] = self.rule(x, &self.limits)
 
 
+cdef extern from "<math.h>" nogil:
+    bint isless(double a, double b)  # which raises no flag for a NaN
+
 cdef extern from "<fenv.h>" nogil:
     int feclearexcept(int flags)
     int fetestexcept(int flags)
@@ -186,7 +190,9 @@ cdef class Formula:
         self.function, self.encoding = function, Encoding(format)
         self.values, self.signed = format.values.tolist(), format.signed
         self.inputs, self.outputs = inputs, len(operands) - inputs
-        self.keeps_nan_sign = keeps_nan_sign
+        self.keeps_nan_sign, self.has_nan = keeps_nan_sign, format.has_nan
+        half_step = ldexp(1, ilogb(format.largest_value) - format.mantissa_bits - 1)
+        self.clamped_from = INFINITY if format.has_nan else format.largest_value + half_step
         for i in range(len(operands)):
             self.is_code[i] = format_of(operands[i]) is not None
             self.is_float[i] = self.is_code[i] or operands[i].kind == "f"
@@ -215,6 +221,7 @@ cdef class Formula:
         cdef uint8_t codes[BLOCK]
         cdef npy_intp i, stride
         cdef char *items
+        cdef bint fits
         cdef int j, status = 0
         for j in range(self.inputs + self.outputs):
             wide[j] = <char *>buffers[j]
@@ -242,7 +249,8 @@ cdef class Formula:
                 continue
             self.encoding.encode(buffers[j], codes, count)
             for i in range(count):
-                if not isfinite(self.values[codes[i]]):
+                fits = isless(fabs(buffers[j][i]), self.clamped_from)
+                if not (fits and isfinite(self.values[codes[i]])):
                     each_status[i] |= self.status_of(wide, i, buffers[j][i], self.values[codes[i]])
                     status |= each_status[i]
                     if isnan(buffers[j][i]) and not self.keeps_nan_sign:
@@ -255,7 +263,7 @@ cdef class Formula:
     cdef int status_of(
         self, char **wide, npy_intp index, double result, double rounded
     ) noexcept nogil:
-        """Why an item is not finite once it is rounded."""
+        """Why an item is not finite once it is rounded, or was clamped."""
         cdef bint any_nan = False, any_inf = False, any_pole = False
         cdef double x
         for j in range(self.inputs):
@@ -265,9 +273,9 @@ cdef class Formula:
                 # Every pole is at an input of 0, but for arctanh's and log1p's.
                 any_pole = any_pole or x == 0 or self.inputs == 1 and fabs(x) == 1
         if isnan(result):
-            return 0 if any_nan else F8_INVALID
+            return 0 if any_nan and self.has_nan else F8_INVALID
         if isinf(result) and any_inf:
-            return F8_INVALID if isnan(rounded) else 0
+            return 0 if isinf(rounded) else F8_INVALID
         if isinf(result) and any_pole:
             return F8_DIVIDE
         return F8_OVERFLOW if self.signed or result > 0 else F8_INVALID

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.known_dtypes import Descriptor, format_of
+from .._base.known_dtypes import Descriptor, format_of, narrow_format
 from .extremes import larger_magnitude
 from .tally import row_peaks
 
@@ -50,11 +50,13 @@ def largest_magnitudes(array: NDArray[Any], axes: Sequence[int], nan_wins: bool)
 
 
 @cache
-def _ranks(dtype: Descriptor, nan_wins: bool) -> tuple[int, int]:
-    """The offset and the pivot of f8_blocks."""
+def _ranks(dtype: Descriptor, nan_wins: bool) -> tuple[int, int, int]:
+    """The offset, the pivot and the ignored bits of f8_blocks."""
+    if fmt := narrow_format(dtype):
+        return 0, 0xFF, 0x100 - fmt.sign_bit
     if fmt := format_of(dtype):
         pivot = 0x80 - fmt.signed_zero if fmt.signed else 0xFF
         last_number = fmt.largest_code + fmt.has_inf
     else:
         pivot, last_number = 0, np.array(np.inf, dtype).view(f"u{dtype.itemsize}").item()
-    return 0 if nan_wins else 256**dtype.itemsize - 1 - last_number, pivot
+    return 0 if nan_wins else 256**dtype.itemsize - 1 - last_number, pivot, 0

@@ -7,7 +7,7 @@ from typing_extensions import disjoint_base
 
 from .._native.parameters import Summation
 
-def row_peaks(values: NDArray[Any], offset: int, pivot: int) -> NDArray[Any]: ...
+def row_peaks(values: NDArray[Any], offset: int, pivot: int, ignored: int) -> NDArray[Any]: ...
 
 @disjoint_base
 class Tally:

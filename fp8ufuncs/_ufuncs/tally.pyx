@@ -60,11 +60,11 @@ cdef Rows rows_of(array) except *:
     return Rows(it.PyArray_BYTES(rows), it.PyArray_SIZE(rows) // length, length, stride)
 
 
-def row_peaks(values, uint64_t offset, uint8_t pivot):
+def row_peaks(values, uint64_t offset, uint8_t pivot, uint8_t ignored):
     """Each row's magnitude of the highest rank. f8_blocks explains the arguments."""
     cdef Rows rows = rows_of(values)
     cdef f8_kernel_id kernel = engine.KERNELS.index(f"measure{8 * values.itemsize}")
-    cdef f8_blocks blocks = f8_blocks(rows.length, rows.stride, 1, 0, offset, pivot)
+    cdef f8_blocks blocks = f8_blocks(rows.length, rows.stride, 1, 0, offset, pivot, ignored)
     peaks = empty(rows.count, f"u{values.itemsize}")
     peaks.fill(-<object>offset % 256 ** values.itemsize)
     cdef char *operands[2]

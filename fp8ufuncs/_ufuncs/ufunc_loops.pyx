@@ -211,7 +211,7 @@ cdef class ExtremeLoop(ReducingLoop):
         self.ranking = ranking
 
     cdef inline uint8_t pick(self, uint8_t a, uint8_t b) noexcept nogil:
-        return b if self.ranking.ranks[a] < self.ranking.ranks[b] else a
+        return (b if self.ranking.ranks[a] < self.ranking.ranks[b] else a) & self.ranking.code_mask
 
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
         cdef char *a = data[0]
@@ -230,7 +230,7 @@ cdef class ExtremeLoop(ReducingLoop):
         cdef unsigned best = self.ranking.ranks[<uint8_t>data[0][0]]
         for i in range(count):
             best = max(best, self.ranking.ranks[<uint8_t>data[1][i * strides[1]]])
-        data[2][0] = self.ranking.codes[best]
+        data[2][0] = self.ranking.codes[best] & self.ranking.code_mask
         return 0
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:

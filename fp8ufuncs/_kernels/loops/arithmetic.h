@@ -42,10 +42,17 @@ DEFINE_ARITHMETIC(multiply, *)
 DEFINE_ARITHMETIC(divide, /)
 
 #ifdef QUICK_TABLES
+DEFINE_ARITHMETIC(add_narrow, +)
+DEFINE_ARITHMETIC(subtract_narrow, -)
+
 static unsigned add(const void *parameters, char *const *operands, size_t count) {
+    if (((const f8_arithmetic *)parameters)->encoding.narrow_sign)
+        return add_narrow(parameters, operands, count);
     return add_by_tables(parameters, 0, operands, count);
 }
 static unsigned subtract(const void *parameters, char *const *operands, size_t count) {
+    if (((const f8_arithmetic *)parameters)->encoding.narrow_sign)
+        return subtract_narrow(parameters, operands, count);
     return add_by_tables(parameters, 0x80, operands, count);
 }
 #else

@@ -100,6 +100,8 @@ INLINE u64v finish_float(const f8_result *result, unpacked value, u64v leading, 
         return with_specials(result, value, max64(magnitude, splat64(1)) - 1, splat64(0), status);
     }
     magnitude = with_specials(result, value, magnitude, splat64(0), status);
+    if (result->narrow_sign) // as in `with_signs`
+        return magnitude ^ (value.negative & result->narrow_sign);
     u64v takes_sign = nonzero(magnitude | splat64(result->signed_zero)) & value.negative;
     return magnitude | (takes_sign & (uint64_t)1 << (8 * result->width - 1));
 }

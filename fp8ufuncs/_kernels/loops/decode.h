@@ -3,9 +3,9 @@
 
 #include "lanes.h"
 
-INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v middle) {
-    u8v magnitudes = codes & 0x7F,
-        special = (codes & decoding->special_mask) ^ decoding->first_special;
+INLINE u8v patch_ends(const f8_decoding *decoding, int byte, u8v codes, u8v magnitudes,
+                      u8v middle) {
+    u8v special = (codes & decoding->special_mask) ^ decoding->first_special;
     u8v patched = select8(less8(magnitudes, splat8(16)),
                           look_up16(decoding->magnitudes[byte], magnitudes), middle);
     return select8(less8(special, splat8(decoding->special_count)),
@@ -16,8 +16,10 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
 #if LANES == 1
     return (top_bytes){(u8v)decoding->values[codes], (u8v)(decoding->values[codes] >> 8)};
 #elif defined(QUICK_TABLES)
+    // The tables have a narrow code's sign already.
+    u8v signs = codes & (uint8_t)(decoding->spare_bits ? 0 : 0x80);
     top_bytes top = {look_up128(decoding->magnitudes[0], codes),
-                     look_up128(decoding->magnitudes[1], codes) | (codes & 0x80)};
+                     look_up128(decoding->magnitudes[1], codes) | signs};
     if (decoding->special_mask < 0x80)
         return top;
     mask8 is_nan = equal8(codes, splat8(decoding->first_special));
@@ -25,13 +27,21 @@ INLINE top_bytes decode(const f8_decoding *decoding, u8v codes) {
                        select8(is_nan, splat8(decoding->special[1][0]), top.high)};
 #else
     int bits = decoding->mantissa_bits;
+    u8v magnitudes = codes & (uint8_t)(0x7F >> decoding->spare_bits);
+    u8v signs = (u8v)((u32v)codes << opaque(decoding->spare_bits)) & 0x80;
     // The exponent's last bit lands in the low byte, so an odd bias is added before the split.
-    u8v biased = (codes & 0x7F) + splat8((decoding->rebias & 1) << bits);
+    u8v biased = magnitudes + splat8((decoding->rebias & 1) << bits);
     u8v low = shift_left8(biased, 7 - bits);
     u8v high = shift_right8(biased, bits + 1) + splat8(decoding->rebias >> 1);
-    return (top_bytes){patch_ends(decoding, 0, codes, low),
-                       patch_ends(decoding, 1, codes, high) | (codes & 0x80)};
+    return (top_bytes){patch_ends(decoding, 0, codes, magnitudes, low),
+                       patch_ends(decoding, 1, codes, magnitudes, high) | signs};
 #endif
+}
+
+// Quicker where the tables, which go by the whole byte, have all the codes in their first 16.
+INLINE top_bytes decode_nibbles(const f8_decoding *decoding, u8v codes) {
+    return (top_bytes){look_up16(decoding->magnitudes[0], codes),
+                       look_up16(decoding->magnitudes[1], codes)};
 }
 
 // The values of a step's codes, for `quarter_of`.

@@ -25,6 +25,13 @@ DEFINE_ACCESS(64)
 #define PARTS(width) (LANES > 1 ? (width) : 1)
 #define EACH_QUARTER UNROLLED for (int q = 0; q < PARTS(4); q++)
 
+// Takes four values one step further, side by side. The expression may use the index `k`.
+#define IN_TURNS(values, expression) \
+    UNROLLED for (int k = 0; k < 4; k++) { \
+        values[k] = expression; \
+        PIN(values[k]); \
+    }
+
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };
 
@@ -46,6 +53,7 @@ INLINE u32v if_below32(u32v a, u32v b, u32v yes, u32v no) {
 }
 
 enum { FLOAT32_ONE = 0x3F800000, FLOAT32_INFINITY = 0x7F800000, FLOAT32_FRACTION = 0x7FFFFF };
+enum { FLOAT32_NAN = 0x7FC00000 };
 
 INLINE f32v as_float(u32v bits) {
     f32v v;
@@ -104,6 +112,22 @@ INLINE uint64_t signed_sum_of_lanes(u32v v) {
 INLINE void keep_highest(char *result, uint64_t candidate) {
     if (*(uint64_t *)result < candidate)
         *(uint64_t *)result = candidate;
+}
+
+// The low or the high halves of two of a step's four quarters, woven.
+INLINE u16v woven_half(const u32v *quarters, int half, int high) {
+    return weave32(quarters[2 * half % PARTS(4)], quarters[(2 * half + 1) % PARTS(4)], high);
+}
+
+// Of four quarters, in the order of memory.
+INLINE u8v low_bytes_of(const u32v *quarters) {
+    return from_woven_order(
+        clamp_unsigned(woven_half(quarters, 0, 0) & 0xFF, woven_half(quarters, 1, 0) & 0xFF));
+}
+
+// Moves the sign of narrow codes to the top bit, where other formats have it, and clears the rest.
+INLINE u8v with_top_sign(u8v codes, int spare_bits) {
+    return (codes & (uint8_t)(0x7F >> spare_bits)) | (shift_left8(codes, spare_bits) & 0x80);
 }
 
 // The two most significant bytes of LANES values whose other bits are zero.

@@ -3,6 +3,10 @@
 
 #include "lanes.h"
 
+INLINE u8v at_top(f8_ranking ranking, u8v codes) {
+    return ranking.spare_bits ? shift_left8(codes, ranking.spare_bits) : codes;
+}
+
 // Callers pass `magnitudes` and `flip` as constants, which saves two steps in six.
 INLINE u8v place_on_circle(f8_ranking ranking, bool magnitudes, u8v codes) {
     u8v negative = magnitudes ? codes + splat8(ranking.offset - 128)
@@ -15,9 +19,10 @@ INLINE void pick_all(f8_ranking ranking, bool magnitudes, char *const *operands,
     char *winners = operands[2];
     for (size_t i = 0; i < count; i += LANES) {
         u8v a = load8(left + i, 0), b = load8(right + i, 0);
-        mask8 b_wins = less8(place_on_circle(ranking, magnitudes, a) ^ ranking.flip,
-                             place_on_circle(ranking, magnitudes, b) ^ ranking.flip);
-        store8(winners + i, 0, select8(b_wins, b, a));
+        mask8 b_wins =
+            less8(place_on_circle(ranking, magnitudes, at_top(ranking, a)) ^ ranking.flip,
+                  place_on_circle(ranking, magnitudes, at_top(ranking, b)) ^ ranking.flip);
+        store8(winners + i, 0, select8(b_wins, b, a) & (uint8_t)(0xFF >> ranking.spare_bits));
     }
 }
 
@@ -35,7 +40,7 @@ INLINE unsigned highest_of(f8_ranking ranking, bool magnitudes, uint8_t flip, co
     u8v best = splat8(flip);
     for (size_t i = 0; i < count; i += LANES) {
         prefetch(codes + i, FETCH_AHEAD);
-        u8v places = place_on_circle(ranking, magnitudes, load8(codes + i, 0));
+        u8v places = place_on_circle(ranking, magnitudes, at_top(ranking, load8(codes + i, 0)));
         best = flip ? min8(best, places) : max8(best, places);
     }
     return max_of_lanes(best ^ flip);
@@ -51,6 +56,7 @@ static unsigned highest_rank(const void *parameters, char *const *operands, size
 }
 
 INLINE u8v level(const f8_comparison *comparison, u8v codes) {
+    codes = at_top(comparison->ranking, codes);
     codes = select8(equal8(codes, splat8(comparison->negative_zero)), splat8(0), codes);
     return place_on_circle(comparison->ranking, false, codes);
 }

@@ -43,6 +43,9 @@ INLINE u8v round_ties_to_even(const f8_encoding *encoding, const u16v *least, u1
 
 // `signs` has them in its top bits.
 INLINE u8v with_signs(const f8_encoding *encoding, u8v magnitudes, u8v signs) {
+    // A narrow format's code for NaN is the sign bit alone, so a negative NaN becomes +0.
+    if (encoding->narrow_sign)
+        return magnitudes ^ (sign_mask8(signs) & encoding->narrow_sign);
     // The top bit of this is clear only for a zero that must have no sign.
     u8v takes_sign = magnitudes + splat8(0x7F + encoding->signed_zero);
     return magnitudes | (signs & takes_sign & 0x80);

@@ -120,9 +120,7 @@ INLINE void store_shortened(char *step, const f8_result *result, const cut_value
         store16(step, 0, split32(bits[0], bits[1], 0));
         store16(step, 1, split32(bits[2], bits[3], 0));
     } else {
-        store8(step, 0,
-               from_woven_order(clamp_unsigned(weave32(bits[0], bits[1], 0) & 0xFF,
-                                               weave32(bits[2], bits[3], 0) & 0xFF)));
+        store8(step, 0, low_bytes_of(bits));
     }
 }
 

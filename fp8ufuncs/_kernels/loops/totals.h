@@ -52,6 +52,8 @@ INLINE u8v finite_significands(const f8_summation *summation, bool has_inf, int 
 
 INLINE void sum_step(const f8_summation *summation, bool has_inf, int bytes, u8v codes, u16v *sums,
                      u8v *counts) {
+    if (!has_inf && summation->spare_bits)
+        codes = with_top_sign(codes, summation->spare_bits);
     u8v exponents = shift_right8(codes & 0x7F, summation->shift);
     u8v significands = finite_significands(summation, has_inf, bytes, codes, counts);
     for (int byte = 0; byte < bytes; byte++)

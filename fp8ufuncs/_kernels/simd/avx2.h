@@ -88,10 +88,12 @@ INLINE u16v split32(u32v a, u32v b, int high) {
     __m256i x = _mm256_shuffle_epi8(M(a), order), y = _mm256_shuffle_epi8(M(b), order);
     return (u16v)swap_middle(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
 }
-INLINE u32v split64(u64v a, u64v b, int high) {
-    return (u32v)swap_middle(high ? M(_mm256_shuffle_ps((__m256)a, (__m256)b, 0xDD))
-                                  : M(_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88)));
+INLINE u32v loosely_split64(u64v a, u64v b, int high) {
+    return (u32v)(high ? _mm256_shuffle_ps((__m256)a, (__m256)b, 0xDD)
+                       : _mm256_shuffle_ps((__m256)a, (__m256)b, 0x88));
 }
+INLINE u32v in_split_order(u32v v) { return (u32v)swap_middle(M(v)); }
+INLINE u32v split64(u64v a, u64v b, int high) { return in_split_order(loosely_split64(a, b, high)); }
 
 INLINE u16v weave32(u32v a, u32v b, int high) {
     return (u16v)_mm256_blend_epi16(M(high ? a >> 16 : a), M(high ? b : b << 16), 0xAA);
@@ -111,6 +113,33 @@ INLINE u8v from_woven_order(u8v v) {
         _mm256_shuffle_epi8(M(v), M(((u8v){UNWOVEN_BYTES, UNWOVEN_BYTES}))),
         _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
+
+INLINE u16v load_low_bytes(const char *p) {
+    return (u16v)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)p));
+}
+INLINE void store_low_bytes(char *p, u16v v) {
+    _mm_storeu_si128((__m128i *)p, _mm_packus_epi16(_mm256_castsi256_si128(M(v)),
+                                                    _mm256_extracti128_si256(M(v), 1)));
+}
+INLINE u32v load_triples(const char *p) {
+    return (u32v)_mm256_shuffle_epi8(_mm256_loadu2_m128i((const __m128i *)(p + 8), (const __m128i *)p),
+                                     M(((u8v){TRIPLES_SPREAD(0), TRIPLES_SPREAD(4)})));
+}
+INLINE void store_triples(char *p, u32v v) {
+    __m256i triples = _mm256_permutevar8x32_epi32(
+        _mm256_shuffle_epi8(M(v), M(((u8v){TRIPLES_GATHERED, TRIPLES_GATHERED}))),
+        _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+    _mm_storeu_si128((__m128i *)p, _mm256_castsi256_si128(triples));
+    _mm_storel_epi64((__m128i *)(p + 16), _mm256_extracti128_si256(triples, 1));
+}
+
+// Only eight entries fit. The index, moved to the top, gives the sign and undoes its own low bits.
+INLINE f32v look_up_nibbles(const float *table, u32v index) {
+    u32v entries = (u32v)_mm256_loadu_ps(table) ^ (u32v){0, 1, 2, 3, 4, 5, 6, 7} << 28;
+    return (f32v)((u32v)_mm256_permutevar8x32_epi32(M(entries), M(index)) ^ index << 28);
+}
+
+INLINE f64v round_to_float32(f64v v) { return _mm256_cvtps_pd(_mm256_cvtpd_ps(v)); }
 
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm256_cvtph_ps(half ? _mm256_extracti128_si256(M(v), 1)

@@ -91,6 +91,34 @@ INLINE u8v to_memory_order(u8v v) {
     return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(v));
 }
 
+INLINE u16v load_low_bytes(const char *p) {
+    return (u16v)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)p));
+}
+INLINE void store_low_bytes(char *p, u16v v) {
+    _mm256_storeu_si256((__m256i *)p, _mm512_cvtepi16_epi8(M(v)));
+}
+INLINE u32v load_triples(const char *p) {
+    const u32v words = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0};
+    const u8v bytes = {TRIPLES_SPREAD(0), TRIPLES_SPREAD(0), TRIPLES_SPREAD(0), TRIPLES_SPREAD(0)};
+    return (u32v)_mm512_shuffle_epi8(
+        _mm512_permutexvar_epi32(M(words), _mm512_maskz_loadu_epi32(0x0FFF, p)), M(bytes));
+}
+INLINE void store_triples(char *p, u32v v) {
+    const u32v words = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    const u8v bytes = {TRIPLES_GATHERED, TRIPLES_GATHERED, TRIPLES_GATHERED, TRIPLES_GATHERED};
+    _mm512_mask_storeu_epi32(
+        p, 0x0FFF, _mm512_permutexvar_epi32(M(words), _mm512_shuffle_epi8(M(v), M(bytes))));
+}
+
+INLINE f32v look_up_nibbles(const float *table, u32v index) {
+    return _mm512_permutexvar_ps(M(index), _mm512_loadu_ps(table));
+}
+
+INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, high); }
+INLINE u32v in_split_order(u32v v) { return v; }
+
+INLINE f64v round_to_float32(f64v v) { return _mm512_cvtps_pd(_mm512_cvtpd_ps(v)); }
+
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)_mm512_cvtph_ps(half ? _mm512_extracti64x4_epi64(M(v), 1)
                                       : _mm512_castsi512_si256(M(v)));

@@ -90,6 +90,31 @@ INLINE u8v to_packed_order(u8v v) { return v; }
 INLINE u8v to_woven_order(u8v v) { return (u8v)vqtbl1q_u8(B(v), B(((u8v){WOVEN_BYTES}))); }
 INLINE u8v from_woven_order(u8v v) { return (u8v)vqtbl1q_u8(B(v), B(((u8v){UNWOVEN_BYTES}))); }
 
+INLINE u16v load_low_bytes(const char *p) { return (u16v)vmovl_u8(vld1_u8((const uint8_t *)p)); }
+INLINE void store_low_bytes(char *p, u16v v) { vst1_u8((uint8_t *)p, vmovn_u16(H(v))); }
+
+// As two runs of eight bytes that overlap.
+INLINE u32v load_triples(const char *p) {
+    const u8v places = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 12, 0, 13, 14, 15, 0};
+    const uint8_t *bytes = (const uint8_t *)p;
+    return (u32v)vqtbl1q_u8(vcombine_u8(vld1_u8(bytes), vld1_u8(bytes + 4)), B(places));
+}
+INLINE void store_triples(char *p, u32v v) {
+    uint8x16_t triples = vqtbl1q_u8(B(v), B(((u8v){TRIPLES_GATHERED})));
+    vst1_u8((uint8_t *)p, vget_low_u8(triples));
+    vst1_u8((uint8_t *)p + 4, vget_low_u8(vextq_u8(triples, triples, 4)));
+}
+
+INLINE f32v look_up_nibbles(const float *table, u32v index) {
+    u32v places = (index & 15) * 0x04040404 + 0x03020100;
+    return (f32v)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), B(places));
+}
+
+INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, high); }
+INLINE u32v in_split_order(u32v v) { return v; }
+
+INLINE f64v round_to_float32(f64v v) { return (f64v)vcvt_f64_f32(vcvt_f32_f64((float64x2_t)v)); }
+
 INLINE u32v widen_float16(u16v v, int half) {
     return (u32v)vcvt_f32_f16(
         vreinterpret_f16_u16(half ? vget_high_u16(H(v)) : vget_low_u16(H(v))));

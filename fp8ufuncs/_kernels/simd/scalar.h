@@ -58,7 +58,8 @@ INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) { return counts + (a <
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts + (a < b); }
 
 // These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
-// product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input.
+// product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input:
+// on the other targets, the two that lie in its place.
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)(a * (int8_t)b); }
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(int16_t)v; }
 
@@ -89,6 +90,10 @@ INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 3
 // The low or the high half of each lane of `a`, then of `b`.
 INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
 INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
+
+// As `split64`, but in any order that both halves share, which `in_split_order` then puts right.
+INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, high); }
+INLINE u32v in_split_order(u32v v) { return v; }
 
 // As `split32`, but with the lanes of `a` and `b` in turns, which is cheaper. `unweave16` gives
 // those of `a` or of `b` back, as high halves.
@@ -125,6 +130,16 @@ INLINE void prefetch_for_later(const char *address, size_t ahead) {}
 // The first or the second half of the lanes, as float64.
 INLINE f64v widen_float32(f32v v, int half) { return v; }
 
+// Keeps compilers from putting off the work that gives `v`. They would finish one long chain of
+// steps before they start the next, and a CPU cannot look far enough ahead to overlap the two.
+#define PIN(v) ((void)0)
+
+// To the nearest even float32.
+INLINE f64v round_to_float32(f64v v) { return (float)v; }
+
+// By the low four bits of each index. The table's second half must be minus its first.
+INLINE f32v look_up_nibbles(const float *table, u32v index) { return table[index & 15]; }
+
 // The larger of `peak`, which has no sign, and the magnitude of `v`. A NaN may give anything.
 INLINE f64v raise_peak(f64v peak, f64v v) { return peak < fabs(v) ? fabs(v) : peak; }
 
@@ -139,6 +154,12 @@ INLINE u32v widen_float16(u16v v, int half) {
     }
     return bits | (u32v)(v & 0x8000) << 16;
 }
+
+// Every other target has these, which touch only the memory that they name:
+//
+// `load_low_bytes(p)` and `store_low_bytes(p, v)` move a byte for each lane of a u16v, whose high
+// bytes are zero. `load_triples(p)` and `store_triples(p, v)` move the low three bytes of each lane
+// of a u32v, whose top byte may be anything.
 
 // A target may also define these:
 //

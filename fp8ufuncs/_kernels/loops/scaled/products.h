@@ -47,6 +47,24 @@ INLINE u32v round_to_float16(f32v value, u32v *overflows) {
     return (((exponent - 0x38800000) << 3) + significand) | nan | (bits ^ size);
 }
 
+// As float32, or as the type of 16 bits that `round` gives.
+INLINE void store_products(char *step, const f32v *quarters, size_t width, round_function *round,
+                           u32v *overflows) {
+    UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
+        if (width == 2) {
+            u32v a = round(quarters[2 * part], overflows);
+            u32v b = round(quarters[(2 * part + 1) % PARTS(4)], overflows);
+            store16(step, part, split32(a, b, 1));
+        } else {
+            store32(step, part, as_bits(quarters[part]));
+        }
+    }
+}
+
+INLINE unsigned overflow_status(u32v overflows) {
+    return any_above32(overflows, INT32_MAX) ? F8_OVERFLOW : 0;
+}
+
 INLINE unsigned multiply_all(const void *parameters, char *const *operands, size_t count,
                              size_t width, round_function *round, bool shared) {
     const f8_scaled scaled = *(const f8_scaled *)parameters;
@@ -57,16 +75,12 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
     for (size_t i = 0; i < count; i += LANES, products += width * LANES) {
         prefetch_step(products, width);
         top_bytes values = decode_step(&scaled.decoding, codes + i);
-        f32v quarters[4];
-        scale_step(values, scales, width < 8 && scaled.lifts, quarters);
-        UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
-            if (width == 2) {
-                u32v a = round(quarters[2 * part], &overflows);
-                u32v b = round(quarters[(2 * part + 1) % PARTS(4)], &overflows);
-                store16(products, part, split32(a, b, 1));
-            } else if (width == 4) {
-                store32(products, part, as_bits(quarters[part]));
-            } else {
+        if (width < 8) {
+            f32v quarters[4];
+            scale_step(values, scales, scaled.lifts, quarters);
+            store_products(products, quarters, width, round, &overflows);
+        } else {
+            UNROLLED for (int part = 0; part < PARTS(8); part++) {
                 f64v value = widen_float32(quarter_of(values, part / 2), part % 2);
                 f64v scale = widen_float32(scale_of_quarter(scales, part / 2), part % 2);
                 store64(products, part, double_bits(value * scale));
@@ -74,8 +88,7 @@ INLINE unsigned multiply_all(const void *parameters, char *const *operands, size
         }
         next_scales(&scales);
     }
-    u16v flags = split32(overflows >> 31, overflows >> 31, 0);
-    return or_of_lanes(clamp_unsigned(flags, flags)) ? F8_OVERFLOW : 0;
+    return overflow_status(overflows);
 }
 
 #define DEFINE_MULTIPLIER(type, width, round)                                                      \

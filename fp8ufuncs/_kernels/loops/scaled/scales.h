@@ -2,17 +2,47 @@
 #pragma once
 
 #include <float.h>
+#include <math.h>
 
 #include "../read.h"
+
+// Outside these, a subnormal or an overflow may matter.
+enum { LEAST_USUAL_SCALE = (127 - 100) << 23, LARGEST_USUAL_SCALE = (127 + 100) << 23 };
+
+// To the nearest even value of the scales' type.
+INLINE u32v rounded_scales(const f8_scale_rule *rule, u32v scales) {
+    uint32_t ulp = 1u << rule->dropped_bits;
+    if (!rule->dropped_bits)
+        return scales;
+    return (scales + (ulp / 2 - 1) + (scales >> rule->dropped_bits & 1)) & (0 - ulp);
+}
+
+// Kernels take each scale times the tensor scale, if there is one.
+INLINE u32v both_levels(const f8_scale_rule *rule, u32v scales) {
+    f32v tensor_scale = as_float(splat32(rule->tensor_scale));
+    return rule->tensor_scale ? as_bits(as_float(scales) * tensor_scale) : scales;
+}
+
+// Undoes `both_levels`, once the result is rounded to the scales' type.
+INLINE u32v first_level(const f8_scale_rule *rule, u32v scales) {
+    f32v tensor_scale = as_float(splat32(rule->tensor_scale));
+    return rule->tensor_scale ? as_bits(as_float(scales) / tensor_scale) : scales;
+}
+
+INLINE u32v two_level_scales(const f8_scale_rule *rule, u32v peaks) {
+    f32v reach = as_float(both_levels(rule, splat32(rule->max_value)));
+    u32v scales = as_bits(as_float(peaks) / reach);
+    scales = rounded_scales(rule, min32(max32(scales, splat32(rule->least)), splat32(rule->largest)));
+    scales = both_levels(rule, if_below32(splat32(0), peaks, scales, splat32(FLOAT32_ONE)));
+    return if_below32(peaks, splat32(FLOAT32_INFINITY), scales, splat32(FLOAT32_INFINITY));
+}
 
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
     // No type of scale has a least value below 2^-126, and subnormals are slow.
     peaks = max32(peaks, subtract_or_zero32(splat32(rule->max_value), splat32(126 << 23)));
-    u32v scales = as_bits(as_float(peaks) / max_value);
+    u32v scales = rounded_scales(rule, as_bits(as_float(peaks) / max_value));
     uint32_t ulp = 1u << rule->dropped_bits;
-    if (rule->dropped_bits)
-        scales = (scales + (ulp / 2 - 1) + (scales >> rule->dropped_bits & 1)) & (0 - ulp);
     // One ulp less where the peak would come back as Inf.
     u32v restored = as_bits(as_float(scales) * max_value), infinity = splat32(FLOAT32_INFINITY);
     return if_below32(restored, infinity, scales,
@@ -27,11 +57,12 @@ INLINE u32v power_of_two_scales(const f8_scale_rule *rule, u32v peaks) {
     // Rounding up adds 1 where the peak's fraction is past that of max_value.
     if (rule->upward)
         lifted += FLOAT32_FRACTION - (rule->max_value & FLOAT32_FRACTION);
+    lifted += rule->half_step;
     u32v field = subtract_or_zero32((lifted >> 23) + 127, splat32(32 + (rule->max_value >> 23)));
     return if_below32(peaks, splat32(FLOAT32_INFINITY), min32(field, splat32(255)) << 23, peaks);
 }
 
-INLINE u32v scales_for(const f8_scale_rule *rule, u32v peaks) {
+INLINE u32v one_level_scales(const f8_scale_rule *rule, u32v peaks) {
     u32v scales =
         rule->dropped_bits == 23 ? power_of_two_scales(rule, peaks) : nearest_scales(rule, peaks);
     scales = if_below32(splat32(rule->largest), scales, splat32(FLOAT32_INFINITY),
@@ -39,14 +70,30 @@ INLINE u32v scales_for(const f8_scale_rule *rule, u32v peaks) {
     return if_below32(splat32(0), peaks, scales, splat32(FLOAT32_ONE));
 }
 
+INLINE void choose_by(const f8_scale_rule *rule, const char *peaks, char *scales, size_t count,
+                      read_function *read, size_t width, bool has_two_levels) {
+    u32v least_spoiling = splat32(FLOAT32_INFINITY + !rule->spoils);
+    for (size_t i = 0; i < count; i += LANES)
+        for (int quarter = 0; quarter < PARTS(4); quarter++) {
+            u32v peak = read(peaks + width * i, quarter);
+            u32v scale = has_two_levels ? two_level_scales(rule, peak) : one_level_scales(rule, peak);
+            store32(scales + 4 * i, quarter,
+                    if_below32(peak, least_spoiling, scale, splat32(FLOAT32_NAN)));
+        }
+}
+
+INLINE unsigned choose_all(const f8_scale_rule rule, char *const *operands, size_t count,
+                           read_function *read, size_t width) {
+    if (rule.tensor_scale)
+        choose_by(&rule, operands[0], operands[1], count, read, width, true);
+    else
+        choose_by(&rule, operands[0], operands[1], count, read, width, false);
+    return 0;
+}
+
 #define DEFINE_CHOOSER(type, width)                                                                \
     static unsigned choose_##type(const void *parameters, char *const *operands, size_t count) {   \
-        const f8_scale_rule rule = *(const f8_scale_rule *)parameters;                             \
-        for (size_t i = 0; i < count; i += LANES)                                                  \
-            for (int quarter = 0; quarter < PARTS(4); quarter++)                                   \
-                store32(operands[1] + 4 * i, quarter,                                              \
-                        scales_for(&rule, read_##type(operands[0] + width * i, quarter)));         \
-        return 0;                                                                                  \
+        return choose_all(*(const f8_scale_rule *)parameters, operands, count, read_##type, width); \
     }
 DEFINE_CHOOSER(float16, 2)
 DEFINE_CHOOSER(bfloat16, 2)
@@ -54,6 +101,8 @@ DEFINE_CHOOSER(float32, 4)
 
 // A power of two must see on which side of a float32 the peak lies, and no peak becomes zero.
 INLINE uint32_t narrow_peak(const f8_scale_rule *rule, double peak) {
+    if (!isfinite(peak))
+        return FLOAT32_NAN;
     if (peak > FLT_MAX)
         return FLOAT32_INFINITY;
     float nearest = (float)peak;
@@ -67,7 +116,9 @@ INLINE uint32_t narrow_peak(const f8_scale_rule *rule, double peak) {
 static unsigned choose_float64(const void *parameters, char *const *operands, size_t count) {
     for (size_t i = 0; i < count; i++)
         ((uint32_t *)operands[1])[i] = narrow_peak(parameters, ((double *)operands[0])[i]);
-    return choose_float32(parameters, (char *const[]){operands[1], operands[1]}, count);
+    f8_scale_rule rule = *(const f8_scale_rule *)parameters;
+    rule.spoils = false; // Inf now stands for a finite peak that is too large
+    return choose_float32(&rule, (char *const[]){operands[1], operands[1]}, count);
 }
 
 // Writes each scale `length` times, but the first `skipped` times fewer. `count` is any number, and

@@ -1,0 +1,44 @@
+// Rounds float32 magnitudes to a format's values, by adding a power of two whose last place is the
+// format's step at that size. The sum's low bits then count the steps.
+#pragma once
+
+#include "../lanes.h"
+
+enum { WORDS = sizeof(u32v) / 4 }; // in a vector
+
+INLINE u32v binade_of(f8_grid grid, u32v size) {
+    return max32(size & FLOAT32_INFINITY, splat32(grid.least_normal));
+}
+
+INLINE u32v within_limit(f8_grid grid, u32v size) { return min32(size, splat32(grid.limit)); }
+
+// The low half of each lane is the magnitude of the nearest even code, for a size within the limit.
+INLINE u32v nearest_code(f8_grid grid, u32v size) {
+    int dropped = 23 - grid.mantissa_bits;
+    // An even number in the addend's low bits changes no rounding, and this one cancels the bias.
+    uint32_t raised = (uint32_t)dropped << 23;
+    uint16_t unbias = (uint16_t)(0 - ((grid.least_normal + raised) >> dropped));
+    u32v sum = as_bits(as_float(size) + as_float(binade_of(grid, size) + (raised + unbias)));
+    return sum + (sum >> dropped);
+}
+
+// Adds the squared errors that a scale gives to `count` vectors of magnitudes, a multiple of 4.
+// Each turn divides for the next one, so that neither waits.
+INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v scale) {
+    f32v sums[4] = {(f32v){0}}, quotients[4], values[4];
+    const f32v steps = (float)(1 << (23 - grid.mantissa_bits)) - (f32v){0};
+    IN_TURNS(quotients, sizes[k] / scale)
+    for (size_t i = 0; i < count; i += 4) {
+        IN_TURNS(values, as_float(within_limit(grid, as_bits(quotients[k]))))
+        if (i + 4 < count)
+            IN_TURNS(quotients, sizes[i + 4 + k] / scale)
+        UNROLLED for (int k = 0; k < 4; k++) {
+            f32v binade = as_float(binade_of(grid, as_bits(values[k])));
+            values[k] = multiply_add(binade, -steps, multiply_add(binade, steps, values[k]));
+            PIN(values[k]);
+        }
+        IN_TURNS(values, sizes[i + k] - values[k] * scale)
+        IN_TURNS(sums, multiply_add(values[k], values[k], sums[k]))
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}

@@ -1,0 +1,142 @@
+"""Finds scales where that takes a pass of its own over the values.
+
+Peaks and tallies of parts of an array add up to those of the whole, so Dask and Zarr use the same
+steps on their chunks.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.known_dtypes import Descriptor
+from .._native.engine import DefaultModes
+from .block_kernels import extreme_magnitude
+from .blocks import Shape, block_keeping, scales_shape
+from .flat import FLOAT32, FLOAT64, FlatData, gives_views, working_dtype
+from .scheme import LEAST_TENSOR_SCALE, Scheme
+from .tiling import Piece, Tiling, tiling_of
+
+
+def _combined(
+    tiling: Tiling, work: Callable[[Piece], NDArray[Any]], combine: np.ufunc, totals: NDArray[Any]
+) -> None:
+    for place, found in tiling.map(lambda piece: (piece.scales, work(piece))):
+        combine(totals[place], found, out=totals[place])
+
+
+def measure_all(
+    source: FlatData, block: Shape, scheme: Scheme, *, is_finite: bool = False
+) -> NDArray[Any]:
+    """Each block's peak, as bits of the working dtype, which order alike.
+
+    A peak is the largest finite magnitude. If the format has no NaN, any NaN or Inf is the peak
+    instead, unless `is_finite`.
+    """
+    dtype = working_dtype(source.dtype)
+    views = is_finite and gives_views(source, dtype)
+    tiling, quantizer = tiling_of(source.shape, block, views=views), scheme.quantizer(dtype)
+
+    def measure(piece: Piece) -> NDArray[Any]:
+        values = source.read(piece.items).astype(dtype, copy=False)
+        return quantizer.measure(piece, values, is_finite)
+
+    peaks = np.zeros(tiling.scale_count, f"u{dtype.itemsize}")
+    _combined(tiling, measure, np.maximum, peaks)
+    return peaks.reshape(scales_shape(source.shape, block))
+
+
+def peaks_as_float32(peaks: NDArray[Any], dtype: Descriptor) -> NDArray[np.float32]:
+    with np.errstate(all="ignore"), DefaultModes():
+        return np.asarray(peaks).view(dtype).astype(FLOAT32, order="C")
+
+
+def finite_peak(source: FlatData, scheme: Scheme) -> float:
+    """The largest finite magnitude of all."""
+    peaks = measure_all(source, block_keeping(source.shape), scheme, is_finite=True)
+    with DefaultModes():
+        return float(np.asarray(peaks.max(initial=0)).view(working_dtype(source.dtype)))
+
+
+def with_tensor_scale(scheme: Scheme, peak: float) -> Scheme:
+    """The largest scale times the largest code then stands for the finite `peak`."""
+    with np.errstate(all="ignore"), DefaultModes():
+        found = float(np.float32(peak) / np.float32(scheme.two_level_reach)) if peak else 1.0
+    if found == np.inf:
+        raise _too_large(scheme)
+    return replace(scheme, tensor_scale=max(found, LEAST_TENSOR_SCALE))
+
+
+def _too_large(scheme: Scheme) -> OverflowError:
+    return OverflowError(
+        f"values are too large for {scheme.format.name} with {scheme.scale_dtype} scales: "
+        "a scale must fit its type, and a value float32"
+    )
+
+
+def largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
+    """NaN if any is that. Refuses Inf, which the kernels give for a scale that does not fit."""
+    largest = extreme_magnitude(scales)
+    if largest == np.inf or (largest != largest and np.isinf(scales).any()):
+        raise _too_large(scheme)
+    return largest
+
+
+def plain_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[np.float32]:
+    """With both levels, in the shape of the peaks."""
+    scales = scheme.quantizer(dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
+    largest_scale(scales, scheme)
+    return scales.reshape(np.shape(peaks))
+
+
+def tally_all(
+    source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any], *, is_exact: bool = True
+) -> NDArray[Any]:
+    """The errors of each block's candidates, along a last axis. Estimates are far quicker.
+
+    `peaks` are those of the whole blocks, of which `source` may hold only parts.
+    """
+    dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
+    quantizer, scales = scheme.quantizer(dtype), plain_scales(scheme, dtype, peaks).ravel()
+    sizes = peaks_as_float32(peaks, dtype).ravel()
+
+    def tally(piece: Piece) -> NDArray[Any]:
+        values = source.read(piece.items).astype(dtype if dtype == FLOAT64 else FLOAT32, copy=False)
+        sums = quantizer.zero_sums(piece.scale_count, is_exact)
+        quantizer.add_errors(piece, scales[piece.scales], sizes[piece.scales], values, sums)
+        return sums
+
+    tallies = quantizer.zero_sums(tiling.scale_count, is_exact)
+    _combined(tiling, tally, np.add, tallies)
+    return tallies.reshape(*np.shape(peaks), -1)
+
+
+def choose_scales(
+    scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any], tallies: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """In their own type. A search needs exact tallies."""
+    scales = plain_scales(scheme, dtype, peaks)
+    if tallies is not None:
+        scheme.quantizer(dtype).pick_scales(scales.reshape(-1), np.ascontiguousarray(tallies))
+    return scheme.first_level(scales)
+
+
+def scales_of(source: FlatData, block: Shape, scheme: Scheme) -> NDArray[Any]:
+    peaks, dtype = measure_all(source, block, scheme), working_dtype(source.dtype)
+    if not scheme.search:
+        return choose_scales(scheme, dtype, peaks)
+    scales = plain_scales(scheme, dtype, peaks)
+    estimates = tally_all(source, block, scheme, peaks, is_exact=False)
+    if scheme.quantizer(dtype).pick_scales(scales.reshape(-1), estimates):
+        return scheme.first_level(scales)
+    return choose_scales(scheme, dtype, peaks, tally_all(source, block, scheme, peaks))
+
+
+def spoiled(dtype: Descriptor, scales: NDArray[Any], peaks: NDArray[Any]) -> NDArray[Any]:
+    """Given scales, with NaN for each block whose peak is not finite."""
+    infinity = np.array(np.inf, dtype).view(peaks.dtype)
+    result = np.array(scales)
+    result[peaks >= infinity] = np.nan
+    return result
