@@ -92,7 +92,7 @@ def test_pickles_of_what_load_returns(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["rows.safetensors", "bare.zarr", "group.zarr"])
 def test_a_newer_version_locks_out_no_older_file(monkeypatch, name):
-    monkeypatch.setattr(metadata, "NEWEST_VERSION", 2)
+    monkeypatch.setattr(metadata, "NEWEST_VERSION", metadata.NEWEST_VERSION + 1)
     assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
 
 

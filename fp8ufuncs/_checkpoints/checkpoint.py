@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .._io.errors import FileFormatError
 from .._io.stored import Source, TensorFile
 from .._scaled.blocks import Blocking
+from .._scaled.named import NamedScheme
 from .layouts import KEY
 from .layouts.record import Description, Layout, Use
 
@@ -49,6 +50,7 @@ class Pair(NamedTuple):
     stored_name: str
     blockings: Sequence[Blocking]  # all of the description's that fit its scales
     formats: Sequence[str] | None  # that the description allows
+    scheme: NamedScheme | None = None  # of packed codes
 
 
 class Extra(NamedTuple):
@@ -58,6 +60,7 @@ class Extra(NamedTuple):
     part: str | None  # what it scales, such as "input" or "k"; None if it scales no activations
     use: Use = Use.NOT_E4M3
     is_of_attention: bool = False
+    is_inverse: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,16 @@ from .._io.errors import bad_file
 from .._io.stored import Tensor
 from . import layers, servers
 from .layers import Patterns, matches
-from .layouts.record import Group
+from .layouts.record import Group, Layout
 from .models import NewModel
 
 JOINED = "joined with an excluded layer"
 
 
-def reason_to_keep(name: str, tensor: Tensor, patterns: Patterns) -> str | None:
+def reason_to_keep(name: str, tensor: Tensor, patterns: Patterns, layout: Layout) -> str | None:
+    if layout.stacks:
+        is_stack = layout.stacks.fullmatch(name) and len(tensor.data.shape) == 3 and tensor.nbytes
+        return None if is_stack else "not a stack of experts"
     layer, _, kind = name.rpartition(".")
     if kind != "weight" or len(tensor.data.shape) != 2 or not tensor.nbytes:
         return "not a linear layer's weight"
@@ -45,6 +48,13 @@ def checked_groups(
 ) -> dict[str, Group]:
     """Each layer to be quantized. Refuses a choice that loaders would misread."""
     groups = {name.removesuffix(".weight"): group for name in reasons if not reasons[name]}
+    if stacks := model.layout.stacks:
+        kept = [name for name in reasons if stacks.fullmatch(name) and reasons[name]]
+        if kept or not groups:
+            found = f"{kept[0]!r} would be kept ({reasons[kept[0]]})" if kept else "there is none"
+            raise model.refusal(
+                f"the {model.layout.name} layout must have all experts quantized, but {found}"
+            )
     if not groups:
         raise model.refusal(
             "no linear layer is left to quantize: `fp8ufuncs inspect` lists the tensors, "

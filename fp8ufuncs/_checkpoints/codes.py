@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor
 from .._io.stored import Tensor, TensorFile
-from .._scaled.tiling import tiling_of
+from .._scaled.flat import in_runs
 from .._ufuncs.extremes import larger_magnitude
 from .layouts.record import USUAL_SUFFIXES
 
@@ -62,9 +62,7 @@ class Member(NamedTuple):
 
 def _pieces(tensor: Tensor) -> Iterator[NDArray[Any]]:
     with tensor.opened() as flat:
-        yield from (
-            flat.read(piece.items) for piece in tiling_of(flat.shape, (1,) * len(flat.shape))
-        )
+        yield from in_runs(flat)
 
 
 def looks_scaled(tensor: Tensor) -> bool:

@@ -35,11 +35,12 @@ _ANY_VALUE = re.compile(
     r"|modules_to_(not_)?convert|(\w+_)?version|producer|author|quantized_by|comment|notes?"
 )
 _FORMATS = ("float-quantized", "naive-quantized", "mxfp8-quantized", "mixed-precision", "dense")
+_PACKED_FORMATS = ("mxfp6-pack-quantized", "mxfp4-pack-quantized", "nvfp4-pack-quantized")
 _CHOICES = {
-    "format": (*_FORMATS, "e4m3"),
+    "format": (*_FORMATS, *_PACKED_FORMATS, "e4m3"),
     "fmt": ("e4m3", "e4m3fn", "float8_e4m3fn"),
     "scale_fmt": ("ue8m0", "float"),
-    "expert_dtype": ("fp8",),
+    "expert_dtype": ("fp8", "fp4"),
     "actorder": ("weight", "static"),
 }
 
@@ -91,6 +92,7 @@ def without_settings(config: dict[str, Any]) -> dict[str, Any]:
         key: without_settings(value) if isinstance(value, dict) else value
         for key, value in config.items()
         if key not in (KEY, "compression_config")
+        and (key, value) != ("expert_dtype", "fp4")
         and not (is_usual_key(key) and _says_something(value))
     }
 

@@ -35,6 +35,8 @@ def extras_in(
         stacked = _OF_STACKED_EXPERTS.fullmatch(name)
         if extra := _of_attention(layout, description, name, tensor):
             found[name] = extra
+        elif leaf == layout.inverse_input_scale and is_in_layer and description.packed_of:
+            found[name] = Extra(layer, "input", description.inputs_of(layer), is_inverse=True)
         elif leaf in parts and is_in_layer:
             is_trusted = layout.is_lenient and not tensor.holds_codes
             if leaf == "weight_zero_point" and not (is_trusted or is_all(tensor, 0)):
@@ -74,7 +76,7 @@ def _is_unused_scale(layout: Layout, name: str, tensors: Mapping[str, Tensor]) -
         if layout.is_lenient:  # the review refuses it if its weight looks like codes
             return weight is not None
         if weight is None:
-            raise bad_file(tensors[name].data.path, f"{name!r} has no fp8 weight to scale")
+            raise bad_file(tensors[name].data.path, f"{name!r} has no weight to scale")
         if weight.holds_codes:  # the review finds it unexplained
             return False
         if weight.data.dtype in WIDE_FLOATS and is_all(tensors[name], 1):

@@ -93,7 +93,7 @@ def _shards(index: Path) -> list[TensorFile]:
             raise bad_file(path, f"is missing, though {index.name} lists this shard")
         files[shard] = safetensors.read(path)
         for name, tensor in files[shard].tensors.items():
-            for each in (name, name + tensor.scaling.suffix) if tensor.scaling else (name,):
+            for each in tensor.scaling.all_names(name) if tensor.scaling else [name]:
                 if found.setdefault(each, shard) != shard:
                     raise bad_file(path, f"{found[each]} has a tensor {each!r} too")
     for name, shard in places.items():

@@ -10,13 +10,15 @@ from .._base.formats import Format
 from .._base.known_dtypes import Descriptor, wide_float_named
 from .._io.json_text import read_json
 from .._io.kinds import SAFETENSORS
-from .._io.stored import Source
-from .._scaled.blocks import BY_TENSOR
+from .._io.stored import Scaling, Source
+from .._scaled.blocks import BY_TENSOR, full_block
+from .._scaled.named import E8M0, NamedScheme
 from . import layers, model_types, servers
 from .checkpoint import Checkpoint
 from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS
-from .layouts import KEY, WRITABLE_LAYOUTS
+from .layouts import DEFAULT_LAYOUT, KEY, WRITABLE_LAYOUTS
 from .layouts.record import OTHER_WAY, Contents, Group, Layout, is_matrix_block
+from .packed_weights import packed_scaling
 
 _FORMAT_NOTES = {
     "e4m3fnuz": "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and "
@@ -24,20 +26,37 @@ _FORMAT_NOTES = {
 }
 
 
-def check_format(folder: Path, fmt: Format, layout: Layout | None) -> list[str]:
+def check_format(folder: Path, target: Format | NamedScheme, layout: Layout | None) -> list[str]:
     """Without a layout, it is enough that any has the format. Returns notes for the summary."""
-    anywhere = [suffix for each in WRITABLE_LAYOUTS.values() for suffix in each.formats]
-    if fmt.suffix not in (allowed := layout.formats if layout else anywhere):
-        advice = ", or requantize that" if fmt.suffix in anywhere else f". {OTHER_WAY}"
+    name = target.name if isinstance(target, NamedScheme) else target.suffix
+    anywhere = [each for other in WRITABLE_LAYOUTS.values() for each in _formats_of(other)]
+    if name not in (allowed := _formats_of(layout) if layout else anywhere):
+        advice = ", or requantize that" if name in anywhere else f". {OTHER_WAY}"
+        if isinstance(target, NamedScheme) or target.is_narrow:
+            advice = "".join(f" or {each}" for each in dict.fromkeys(allowed[1:]))
+            advice += ", or leave out --layout" if name in anywhere else f". {OTHER_WAY}"
         raise ValueError(
-            f"{folder}: loaders would misread {fmt.suffix} weights: "
-            f"use --format {allowed[0]}{advice}"
+            f"{folder}: loaders would misread {name} weights: use --format {allowed[0]}{advice}"
         )
-    return [_FORMAT_NOTES[fmt.suffix]] if fmt.suffix in _FORMAT_NOTES else []
+    return [_FORMAT_NOTES[name]] if name in _FORMAT_NOTES else []
+
+
+def _formats_of(layout: Layout) -> list[str]:
+    return [*layout.formats, *(each.name for each in layout.schemes)]
+
+
+def default_layout(config: dict[str, Any] | None, target: Format | NamedScheme) -> Layout:
+    kind = (config or {}).get("model_type")
+    name = _layout_that(lambda each: kind in each.own_model_types and target in each.schemes)
+    return WRITABLE_LAYOUTS[name] if name else DEFAULT_LAYOUT
 
 
 def _layout_that(suits: Callable[[Layout], bool]) -> str | None:
     return next((name for name, layout in WRITABLE_LAYOUTS.items() if suits(layout)), None)
+
+
+def _general_layout(suits: Callable[[Layout], bool]) -> str | None:
+    return _layout_that(lambda each: not each.own_model_types and suits(each))
 
 
 def refuse_model_parts(source: Source) -> None:
@@ -81,8 +100,12 @@ class NewModel:
             raise self.refusal(
                 f"{kind} has Conv1D layers, which loaders do not dequantize. {OTHER_WAY}"
             )
+        if (kinds := self.layout.own_model_types) and not self._type_among(kinds):
+            raise self.refusal(
+                f"the {self.layout.name} layout is only for the model type {kinds[0]}"
+            )
         if kind := self._type_among(self.layout.misread_model_types):
-            other = _layout_that(lambda each: not self._type_among(each.misread_model_types))
+            other = _general_layout(lambda each: not self._type_among(each.misread_model_types))
             cause = f"transformers loses the scales of {kind} in the {self.layout.name} layout"
             if self.advises_layouts:
                 cause += f". Use --layout {other}" if other else f". {OTHER_WAY}"
@@ -99,6 +122,36 @@ class NewModel:
         if reason := self.layout.reason_to_refuse(group):
             raise self.refusal(reason)
 
+    def weight_name(self, layer: str) -> str:
+        """A stack of experts is its own weight."""
+        return layer if self.layout.stacks else f"{layer}.weight"
+
+    def scaling_of(self, layer: str, group: Group, dtype: Descriptor, original: Any) -> Scaling:
+        """For the layer's weight, whose scales have `dtype`. Refuses a block that would be cut."""
+        shape = self.source.tensors[name := self.weight_name(layer)].data.shape
+        assert group.blocking
+        block, suffix = (
+            full_block(shape, group.blocking.trailing_sizes(shape)),
+            self.layout.scale_suffix,
+        )
+        file_shape = (1,) if group.blocking == BY_TENSOR else None
+        is_bytes = bool(group.scheme) and dtype == E8M0
+        scaling = Scaling(block, dtype, original, suffix, file_shape, is_bytes)
+        if not (scheme := group.scheme):
+            return scaling
+        if group.is_packed:
+            assert self.layout.packed_weight
+            scaling = packed_scaling(self.layout.packed_weight(name), scheme, shape, original)
+        if (columns := shape[scaling.block.index(scheme.length)]) % scheme.length:
+            advice = ": leave it out with --exclude" * (
+                self.advises_layouts and not self.layout.stacks
+            )
+            raise self.refusal(
+                f"{layer!r} has {columns} columns, and {scheme.name.upper()} needs a multiple of "
+                f"{scheme.length}{advice}"
+            )
+        return scaling
+
     def check_shapes(self, groups: Mapping[str, Group]) -> list[str]:
         """Returns notes for the summary."""
         allowed = []
@@ -113,7 +166,7 @@ class NewModel:
             is_misread = shape[0] % -(-shape[0] // block[0]) == 0
             is_known = layer.rpartition(".")[2] in servers.WITH_PARTIAL_ROWS
             if has_partial[1] or is_misread or not is_known:
-                other = _layout_that(lambda each: each.allows_partial_blocks)
+                other = _general_layout(lambda each: each.allows_partial_blocks)
                 raise self.refusal(
                     f"{name!r} has the shape {shape}, and loaders misread partial blocks of "
                     f"{block} in the {self.layout.name} layout: use --layout {other}"
@@ -138,7 +191,7 @@ class NewModel:
                     f"loaders join the weights of {module!r}: quantize all of them or none"
                 )
             if renamed and layers.is_linear(layer.rpartition(".")[2]):
-                other = _layout_that(lambda each: renamed not in each.renamed_model_types)
+                other = _general_layout(lambda each: renamed not in each.renamed_model_types)
                 cause = (
                     f"transformers renames the layers of {renamed}, and would take {layer!r} for "
                     "a quantized one"
@@ -182,9 +235,12 @@ class NewModel:
         return [note for find in finders for note in find(groups)]
 
     def _notes_of_blocks(self, groups: Mapping[str, Group]) -> Iterator[str]:
-        if any(g.activations == "static" and is_matrix_block(g.blocking) for g in groups.values()):
+        static = [g for g in groups.values() if g.activations == "static" and not g.is_packed]
+        if any(is_matrix_block(group.blocking) for group in static):
             yield "vLLM does not load weights in blocks if their activations are static."
         for layer, group in groups.items() if self.layout.allows_partial_blocks else ():
+            if group.scheme:  # whose blocks are whole
+                continue
             sizes = group.blocking.sizes if group.blocking else None
             columns = self.source.tensors[f"{layer}.weight"].data.shape[1]
             if group.activations == "dynamic" and isinstance(sizes, tuple) and columns % sizes[-1]:
@@ -196,17 +252,19 @@ class NewModel:
                 return
 
     def _notes_of_fused_sets(self, groups: Mapping[str, Group]) -> Iterator[str]:
-        every = [*groups, *self.kept_layers(groups)]
+        every, scheme = [*groups, *self.kept_layers(groups)], next(iter(groups.values())).scheme
+        bits = scheme.format.bits if scheme else 8
         for kinds, verb in ((servers.FUSED, "join"), (servers.FUSED_IN_SOME_MODELS, "may join")):
             sets = servers.fused_sets(every, kinds)
             if split := [each for each in sets if len({name in groups for name in each}) > 1]:
                 yield (
                     f"vLLM and SGLang {verb} {', '.join(split[0])}, and then refuse the model "
-                    f"because only some of them are fp8. {len(split)} such set(s) are split."
+                    f"because only some of them are fp{bits}. {len(split)} such set(s) are split."
                 )
 
     def _notes_of_experts(self, groups: Mapping[str, Group]) -> Iterator[str]:
         found = {group for layer, group in groups.items() if servers.experts_module(layer)}
+        found = {group for group in found if not group.is_packed}
         if any(each.activations == "none" for each in found):
             yield "With --activations none, neither vLLM nor SGLang loads a mixture of experts."
         if any(each.activations == "static" and each.blocking != BY_TENSOR for each in found):
@@ -217,7 +275,7 @@ class NewModel:
         if not self.layout.loads_blocks_of_experts and any(
             is_matrix_block(g.blocking) for g in found
         ):
-            other = _layout_that(lambda each: each.loads_blocks_of_experts)
+            other = _general_layout(lambda each: each.loads_blocks_of_experts)
             yield (
                 f"transformers does not load experts with blocks in the {self.layout.name} "
                 f"layout. It needs the {other} layout for those."

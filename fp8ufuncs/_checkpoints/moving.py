@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._base.known_dtypes import WIDE_FLOATS, required_format
-from .._io.stored import Scaling, Stored, Tensor, TensorFile
-from .._io.widened import as_float32
-from .._scaled.blocks import BY_CHANNEL, BY_ROW, BY_TENSOR, Blocking, full_block
-from .._scaled.scheme import E8M0
+from .._io.derived import as_float32
+from .._io.stored import Stored, Tensor, TensorFile
+from .._scaled.blocks import BY_CHANNEL, BY_ROW, Blocking
+from .._scaled.named import E8M0, MXFP8
 from . import layers, servers
 from .checkpoint import TRANSFORMERS, Checkpoint, Extra, Reading
 from .layouts.record import MX_BLOCKING, Group, Layout, Use, is_matrix_block
 from .models import NewModel
 from .rewriting import undescribed
 
-_STATIC = (Use.STATIC, Use.UNSTATED)
+_STATIC = (Use.STATIC, Use.UNSTATED, Use.TWO_LEVEL)
 _CACHE_PARTS = ("k", "v", "kv")  # each letter is a cache that the scale serves
 
 
@@ -64,10 +64,13 @@ class _Move:
             tensors = {}
             for name, tensor in file.tensors.items():
                 if name in self._reading.extras:
-                    for new in carried.get(name, ()):
-                        tensors[new] = Tensor(replace(_as_float(tensor.data), shape=(1,)))
+                    data = _as_float(tensor.data)
+                    for new, extra in carried.get(name, {}).items():
+                        inverts = extra.is_inverse != self._reading.extras[name].is_inverse
+                        scale = as_float32(data, inverts=True) if inverts else data
+                        tensors[new] = Tensor(replace(scale, shape=(1,)))
                 elif tensor.scaling:
-                    tensors[name] = self._weight(tensor, groups[name.removesuffix(".weight")])
+                    tensors[name] = self._weight(name.removesuffix(".weight"), tensor, groups)
                 else:
                     tensors[name] = tensor
             return replace(file, tensors=tensors)
@@ -88,6 +91,9 @@ class _Move:
         dynamic = (layer for layer, group in groups.items() if group.activations == "dynamic")
         if any(description.inputs_of(layer) is Use.STATIC for layer in dynamic):
             yield "The activations were described as static but had no scales, so are now dynamic."
+        plain = (layer for layer, group in groups.items() if group.activations == "none")
+        if any(description.inputs_of(layer) is Use.TWO_LEVEL for layer in plain):
+            yield "The activations were described as NVFP4 but had no scales, so now stay wide."
         if description.cache is Use.STATIC and not has_cache_scales:
             yield "The KV cache was described as fp8 but had no scales, so is no longer described."
 
@@ -98,7 +104,7 @@ class _Move:
             cause = f"is fp8 with no scales that the description knows of, and {place} needs them"
         elif leaf != "weight" or not layer or len(tensor.data.shape) != 2:
             cause = f"is not one layer's matrix, and {place} has no others, such as stacked experts"
-        elif suffix not in self._layout.formats:
+        elif suffix not in self._layout.formats and not self._reading.weights[name].scheme:
             cause = f"is {suffix}, and loaders of {place} need {self._layout.formats[0]}"
         elif layers.is_lookup_table(layer.rpartition(".")[2]):
             cause = f"is an fp8 embedding, which loaders of {place} would take for plain values"
@@ -140,8 +146,16 @@ class _Move:
         if extra.is_of_attention:
             parts = extra.part if extra.part in _CACHE_PARTS else None
             return dict.fromkeys(_cache_names(extra.owner, parts or ""), extra)
-        is_input = extra.part == "input" and extra.owner in self._weights
-        return {f"{extra.owner}.{self._layout.input_scales[0]}": extra} if is_input else {}
+        if extra.part != "input" or extra.owner not in self._weights:
+            return {}
+        scheme = self._reading.weights[f"{extra.owner}.weight"].scheme
+        if not scheme:
+            return {f"{extra.owner}.{self._layout.input_scales[0]}": extra}
+        name, new = (
+            f"{extra.owner}.{self._layout.inverse_input_scale}",
+            extra._replace(is_inverse=True),
+        )
+        return {name: new} if scheme.has_tensor_scale and extra.use is Use.TWO_LEVEL else {}
 
     def _groups(self, static: set[str]) -> dict[str, Group]:
         """Takes the layers that have a static scale for their inputs."""
@@ -156,24 +170,23 @@ class _Move:
             assert tensor.scaling
             blocking = max(choices[layer], key=counts.__getitem__)
             is_mx = blocking == MX_BLOCKING and tensor.scaling.dtype == E8M0
-            if is_mx and tensor.data.shape[1] % 32:
-                raise self._model.refusal(
-                    f"{layer!r} has {tensor.data.shape[1]} columns, and MXFP8 needs "
-                    "a multiple of 32"
-                )
-            is_declared = self._reading.description.inputs_of(layer) is Use.STATIC
-            if static and is_declared and layer not in static:
+            scheme = self._reading.weights[f"{layer}.weight"].scheme or (MXFP8 if is_mx else None)
+            use = self._reading.description.inputs_of(layer)
+            if static and use in (Use.STATIC, Use.TWO_LEVEL) and layer not in static:
                 raise self._model.refusal(
                     f"its activations are described as static, but {layer!r} has no scale for them"
                 )
-            groups[layer] = Group(blocking, "static" if layer in static else "dynamic", is_mx)
+            group = Group(blocking, "static" if layer in static else "dynamic", scheme)
+            if group.is_packed and layer not in static and use is not Use.DYNAMIC:
+                group = group._replace(activations="none")
+            groups[layer] = group
         self._check_groups(groups)
         return groups
 
     def _check_groups(self, groups: Mapping[str, Group]) -> None:
         for group in set(groups.values()):
             self._model.check_group(group)
-        kinds = {(group.blocking, group.is_mx): layer for layer, group in groups.items()}
+        kinds = {(group.blocking, group.scheme): layer for layer, group in groups.items()}
         if len(kinds) > 1 and any(is_matrix_block(blocking) for blocking, _ in kinds):
             first, second, *_ = kinds.values()
             raise self._model.refusal(
@@ -191,17 +204,11 @@ class _Move:
                     "kinds: dequantize the model, and quantize that"
                 )
 
-    def _weight(self, tensor: Tensor, group: Group) -> Tensor:
-        assert tensor.scales and tensor.scaling and group.blocking
-        shape = tensor.data.shape
-        scales = tensor.scales if group.is_mx else _as_float(tensor.scales)
-        scaling = Scaling(
-            full_block(shape, group.blocking.trailing_sizes(shape)),
-            scales.dtype,
-            tensor.scaling.original,
-            self._layout.scale_suffix,
-            (1,) if group.blocking == BY_TENSOR else None,
-            is_bytes=group.is_mx,
+    def _weight(self, layer: str, tensor: Tensor, groups: Mapping[str, Group]) -> Tensor:
+        assert tensor.scales and tensor.scaling
+        scales = tensor.scales if groups[layer].scheme else _as_float(tensor.scales)
+        scaling = self._model.scaling_of(
+            layer, groups[layer], scales.dtype, tensor.scaling.original
         )
         return replace(tensor, scales=scales, scaling=scaling)
 

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .._base.known_dtypes import required_format
+from .._base.known_dtypes import narrow_format, required_format
 from .._io.errors import FileFormatError, bad_file
 from .._io.stored import Stored, Tensor, paired, scales_fit
 from .._scaled.blocks import Shape, full_block
-from .._scaled.scheme import E8M0
+from .._scaled.named import E8M0
 from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY
 from .checkpoint import Pair
 from .codes import looks_scaled
 from .layouts.record import Description, Layout, Weight
+from .packed_weights import pair_packed
 
 
 def pair_scales(
@@ -24,10 +25,10 @@ def pair_scales(
     `path` holds the description. The flag says whether every scale has a usual name and type.
     """
     _check_listed(path, description, tensors)
-    pairs, is_usual = {}, True
+    pairs, is_usual = pair_packed(description, tensors), True
     for name in list(tensors):
         tensor = tensors.get(name)
-        if not tensor or not tensor.holds_codes or name.endswith("_zero_point"):
+        if not tensor or not tensor.holds_codes or name.endswith("_zero_point") or name in pairs:
             continue
         try:
             weight = description.weight_of(name, tensor.data.shape)
@@ -44,8 +45,9 @@ def pair_scales(
             raise bad_file(tensor.data.path, f"has both {plain_name!r} and its codes, {name!r}")
         tensors[plain_name], pairs[plain_name] = _joined(path, name, tensor, weight, *found)
     if not pairs and not layout.is_lenient:
+        kind = "a packed" if description.packed_of else "an fp8"
         raise bad_file(
-            path, f"describes the {layout.name} layout, but no tensor is an fp8 weight with scales"
+            path, f"describes the {layout.name} layout, but no tensor is {kind} weight with scales"
         )
     return pairs, is_usual
 
@@ -88,6 +90,8 @@ def _joined(
 ) -> tuple[Tensor, Pair]:
     data, old, scales = tensor.data, tensor.scaling, stored
     suffix = required_format(data.dtype).suffix
+    if narrow_format(data.dtype):
+        raise _disagreement(path, name, data.dtype, "fp8")
     if weight.formats and suffix not in weight.formats:
         raise _disagreement(path, name, suffix, weight.formats[0])
     if is_bytes := stored.dtype == np.uint8 and weight.powers != "unstated":

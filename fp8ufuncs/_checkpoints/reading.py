@@ -17,6 +17,7 @@ from .checkpoint import Checkpoint, Fault, Reading
 from .extras import extras_in
 from .layouts import KEY, LAYOUTS
 from .layouts.record import Clues, Description, Layout
+from .packed_weights import as_stored, confirm_ours
 from .pairing import pair_scales
 
 
@@ -34,7 +35,7 @@ def with_layouts_read(source: Checkpoint, follows: Follows) -> Checkpoint:
     is_usual = bool(found and found[0] == KEY)
     if follows is Follows.NOTHING or (follows is Follows.USUAL_KEY and not is_usual):
         return source
-    reader = _Reader(source, *(found or (None, {})))
+    reader = _Reader(source, follows, *(found or (None, {})))
     files = {file.path: file for file in source.files}
     readings: dict[Path, Reading] = {}
     faults: dict[Path, Fault] = {}
@@ -70,8 +71,11 @@ def _files_with_codes(source: Checkpoint) -> Iterator[list[TensorFile]]:
 class _Reader:
     """`settings` is the value of the config's `key`."""
 
-    def __init__(self, source: Checkpoint, key: str | None, settings: Any) -> None:
-        self._key, self._settings = key, settings
+    def __init__(
+        self, source: Checkpoint, follows: Follows, key: str | None, settings: Any
+    ) -> None:
+        self._key, self._settings, self._follows = key, settings, follows
+        self._config = source.config or {}
         self._config_path = source.path / source.form.config
         self._side_files: dict[Path, dict[str, Path]] = defaultdict(dict)
         for path in source.other_files:
@@ -83,25 +87,39 @@ class _Reader:
         """Scales may lie in another of the files than their codes."""
         if not self._key and not any(map(_has_codes, files)):
             return None
-        tensors = {name: tensor for file in files for name, tensor in file.tensors.items()}
+        ours = {name: tensor for file in files for name, tensor in file.tensors.items()}
         if self._key:
             for file in files:
                 file.check_readable()
-        if not (found := self._description_of(files, tensors)):
+        if not (found := self._description_of(files, as_stored(ours))):
             return None
         layout, description, path = found
-        weights, is_usual = pair_scales(path, layout, description, tensors)
-        extras = extras_in(layout, description, tensors)
-        is_usual &= not any(tensors[name].holds_codes for name in extras)
-        is_lenient = layout.is_lenient and is_usual
-        reading = Reading(layout, description, path, self._key, weights, extras, is_lenient)
-        new_names = {pair.stored_name: name for name, pair in weights.items()}
+        is_for_load = self._follows is Follows.USUAL_KEY and description.loads_unpaired
+        if is_for_load and description.packed_of and not any(each.parts for each in ours.values()):
+            unpaired = replace(description, packed_of=None)
+            if self._paired(layout, unpaired, path, ours)[0].is_lenient:
+                description = unpaired
+        reading, tensors = self._paired(layout, description, path, ours)
+        new_names = {pair.stored_name: name for name, pair in reading.weights.items()}
 
         def paired(file: TensorFile) -> TensorFile:
             names = (new_names.get(name, name) for name in file.tensors)
             return replace(file, tensors={name: tensors[name] for name in names if name in tensors})
 
         return reading, list(map(paired, files))
+
+    def _paired(
+        self, layout: Layout, description: Description, path: Path, ours: dict[str, Tensor]
+    ) -> tuple[Reading, dict[str, Tensor]]:
+        """`ours` has the tensors as our own metadata pairs them."""
+        if description.packed_of:  # no program can rely on being given such a model
+            layout = replace(layout, is_lenient=False)
+        weights, is_usual = pair_scales(path, layout, description, tensors := as_stored(ours))
+        confirm_ours(path, ours, tensors)
+        extras = extras_in(layout, description, tensors)
+        is_usual &= not any(tensors[name].holds_codes for name in extras)
+        is_lenient = layout.is_lenient and is_usual
+        return Reading(layout, description, path, self._key, weights, extras, is_lenient), tensors
 
     def _candidates(self) -> list[Layout]:
         if not self._key:
@@ -121,7 +139,7 @@ class _Reader:
             path = self._config_path if self._key else side_file or files[0].path
             side = self._json_in(side_file) if side_file else {}
             try:
-                clues = Clues(self._settings, side, tensors, metadata, files[0].path)
+                clues = Clues(self._settings, side, tensors, metadata, files[0].path, self._config)
                 if description := layout.read(clues):
                     return layout, description, path
             except FileFormatError:

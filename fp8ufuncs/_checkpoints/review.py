@@ -165,7 +165,7 @@ class Review:
                 if codes.name in self._picked or is_converted:
                     cause = (
                         f"{codes.name!r} is {codes.tensor.data.dtype} and has {other!r} beside it, "
-                        "so it seems to hold packed or integer codes, which are not supported"
+                        "so it seems to hold packed or integer codes that no known layout describes"
                     )
                     yield _Doubt(codes.file.path, cause, OTHER_LIBRARY)
 

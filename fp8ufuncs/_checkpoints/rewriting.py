@@ -40,8 +40,7 @@ def undescribed(source: Checkpoint) -> Checkpoint:
 def _with_our_names(tensor: Tensor) -> Tensor:
     if not (tensor.scaling and tensor.scaling.names):
         return tensor
-    scaling = replace(tensor.scaling, suffix="_scale", file_shape=None, names=None)
-    return replace(tensor, scaling=scaling)
+    return replace(tensor, scaling=tensor.scaling.without_layout())
 
 
 def _other_descriptions(source: Checkpoint) -> dict[Path, Any]:

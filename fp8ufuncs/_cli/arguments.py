@@ -4,16 +4,14 @@ import argparse
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from .._base.formats import FORMATS
-from .._base.known_dtypes import WIDE_FLOATS, dtype_named
+from .._base.known_dtypes import WIDE_FLOATS, dtype_named, format_of
 from .._checkpoints.layouts import TARGET_LAYOUTS, WRITABLE_LAYOUTS
 from .._checkpoints.layouts.record import Activations
 from .._io.kinds import WRITABLE
-from .._pipeline.plans import SCALE_SYNTAX, parse_scale
+from .._pipeline.plans import SCALE_SYNTAX, TARGETS, parse_scale
 from .._scaled.scheme import ScaleRounding
 from .._version import __version__
 
-_FORMATS = [suffix for suffix, fmt in FORMATS.items() if fmt.signed]
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
@@ -38,13 +36,16 @@ def _scale(text: str) -> str:
 
 def _type_name(text: str) -> str:
     """As the choices spell it."""
-    dtype = dtype_named(text)
-    return text.lower() if dtype is None else dtype.name.removeprefix("fp8_")
+    if (dtype := dtype_named(text)) is None:
+        return text.lower()
+    return fmt.suffix if (fmt := format_of(dtype)) else dtype.name
 
 
 def parse(words: list[str] | None) -> argparse.Namespace:
     parser = _Parser(
-        prog="fp8ufuncs", description="Quantize datasets and models to fp8.", allow_abbrev=False
+        prog="fp8ufuncs",
+        description="Quantize datasets and models to floats of 8, 6 or 4 bits.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -80,13 +81,24 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         )
         return added
 
-    quantize = writing_command("quantize", "turn floats into fp8 codes and scales")
-    quantize.add_argument("--format", type=_type_name, choices=_FORMATS, help="default: e4m3fn")
+    quantize = writing_command("quantize", "turn floats into small codes and scales")
+    quantize.add_argument(
+        "--format",
+        type=_type_name,
+        choices=TARGETS,
+        metavar="NAME",
+        help=f"a format, or a scheme with its own blocks: {', '.join(TARGETS)} (default: e4m3fn)",
+    )
     quantize.add_argument(
         "--scale",
         type=_scale,
         metavar=SCALE_SYNTAX,
         help="what shares a scale (default: row; none for .npy and .npz, which hold no scales)",
+    )
+    quantize.add_argument(
+        "--scale-rounding",
+        choices=get_args(ScaleRounding),
+        help="for scales that are powers of two (default: floor, as in OCP MX)",
     )
     for flag, verb in (("--include", "quantize only"), ("--exclude", "leave alone")):
         quantize.add_argument(
@@ -99,15 +111,17 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     quantize.add_argument(
         "--layout",
         choices=WRITABLE_LAYOUTS,
-        help="for a model (default: compressed-tensors); fine-grained implies block:128x128",
+        help="for a model (default: compressed-tensors, or gpt-oss for such a model in mxfp4); "
+        "fine-grained implies block:128x128",
     )
     quantize.add_argument(
         "--activations",
         choices=get_args(Activations),
-        help="for a model: whether servers quantize its activations too (default: dynamic)",
+        help="for a model: whether servers quantize its activations too "
+        "(default: dynamic for fp8, and otherwise none)",
     )
 
-    dequantize = writing_command("dequantize", "turn fp8 back into wider floats")
+    dequantize = writing_command("dequantize", "turn codes back into wider floats")
     dequantize.add_argument(
         "--dtype",
         type=_type_name,
@@ -118,7 +132,11 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     )
     requantize = writing_command("requantize", "change the format, or a model's layout")
     requantize.add_argument(
-        "--format", type=_type_name, choices=_FORMATS, help="e4m3fn to e4m3fnuz is exact"
+        "--format",
+        type=_type_name,
+        choices=TARGETS,
+        metavar="NAME",
+        help="any that quantize takes; e4m3fn to e4m3fnuz is exact",
     )
     requantize.add_argument(
         "--layout", choices=TARGET_LAYOUTS, help="move a model to this layout; no code changes"
@@ -128,6 +146,12 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         choices=get_args(ScaleRounding),
         help="for scales that are powers of two (default: ceil, which clips no value)",
     )
+    for each in (quantize, requantize):
+        each.add_argument(
+            "--search",
+            action="store_true",
+            help="give each block the scale with the least squared error, which takes longer",
+        )
     for each in (dequantize, requantize):
         each.add_argument(
             "--bare-codes",

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
+from .._scaled.packed import byte_count
 
 Box: TypeAlias = tuple[slice, ...]
 
@@ -72,6 +73,12 @@ def scales_box(box: Box, block: Shape) -> Box:
         slice(each.start // length, -(-each.stop // length))
         for each, length in zip(box, block, strict=True)
     )
+
+
+def packed_box(box: Box, dtype: Descriptor) -> Box:
+    """The bytes that hold a box of narrow codes, which starts at a whole byte."""
+    last = box[-1] if box else slice(0, 1)
+    return (*box[:-1], slice(byte_count(dtype, last.start), byte_count(dtype, last.stop)))
 
 
 def box_shape(shape: Shape, chunks: Shape | None, block: Shape | None = None) -> Shape:

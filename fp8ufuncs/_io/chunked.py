@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from .._scaled.blocks import Shape, scales_shape
 from .._scaled.decoding import FlatScaled
 from .._scaled.flat import FlatArray, FlatData, native
+from .._scaled.packed import CODES_IN_WHOLE_BYTES, FlatPacked
 from .._scaled.tiling import boxes as boxes_in_range
 from . import boxes
 from .boxes import Box
@@ -148,7 +149,17 @@ def part_of(flat: FlatData, box: Box) -> FlatData:
     """In memory."""
     if isinstance(flat, FlatScaled):
         scales = part_of(flat.scales, boxes.scales_box(box, flat.block))
-        return FlatScaled(part_of(flat.codes, box), scales, flat.block)
+        return FlatScaled(part_of(flat.codes, box), scales, flat.block, flat.tensor_scale)
+    if isinstance(flat, FlatPacked) and box:
+        return FlatArray(_unpacked_part(flat, box))
     if isinstance(flat, FlatChunked) and not flat.is_unpacked:
         return FlatArray(flat.read_box(box))
     return FlatArray(boxes.read_runs(flat.read, flat.shape, box, flat.dtype))
+
+
+def _unpacked_part(flat: FlatPacked, box: Box) -> NDArray[Any]:
+    skipped = box[-1].start % CODES_IN_WHOLE_BYTES
+    whole = (*box[:-1], slice(box[-1].start - skipped, box[-1].stop))
+    stream, shape = part_of(flat.stream, boxes.packed_box(whole, flat.dtype)), boxes.extent(whole)
+    codes = FlatPacked(stream, flat.dtype, shape).read(slice(0, math.prod(shape)))
+    return codes.reshape(shape)[..., skipped:]

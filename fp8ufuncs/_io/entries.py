@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +13,22 @@ from .._base.known_dtypes import Descriptor, as_array, nbytes
 from .._scaled.array import QuantizedArray, flat_scaled
 from .._scaled.blocks import Shape
 from .._scaled.decoding import FlatScaled
-from .._scaled.flat import FlatArray, FlatData
-from .stored import Scaling
+from .._scaled.flat import FlatArray, FlatData, swapped_shape
+from .stored import Scaling, TensorScaleForm
 
 COPIED_AT_ONCE = 1 << 20  # bytes, which stay in the cache between reading and writing
 
 
 class Chunk(NamedTuple):
-    """The next items in C order, and their scales, which an earlier chunk may have had too."""
+    """The next items in C order, and their scales, which an earlier chunk may have had too.
+
+    Narrow codes have a byte each, and a writer packs them.
+    """
 
     data: NDArray[Any]
     scales: NDArray[Any] | None = None
     first_scale: int = 0
+    tensor_scale: float | None = None  # which a chunk with no items brings before the others
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,13 @@ class Entry:
 
     def name_in_file(self, name: str) -> str:
         return self.scaling.names_in_file(name)[0] if self.scaling else name
+
+    def as_stored(self) -> tuple[Shape, Scaling | None]:
+        """Its shape and its scaling, with the axes in the order of the file and the chunks."""
+        if not (self.scaling and self.scaling.packing.is_swapped):
+            return self.shape, self.scaling
+        block = swapped_shape(self.scaling.block)
+        return swapped_shape(self.shape), replace(self.scaling, block=block)
 
 
 def chunks_of(flat: FlatData) -> Iterator[Chunk]:
@@ -56,10 +68,17 @@ def chunks_of(flat: FlatData) -> Iterator[Chunk]:
             yield Chunk(data.read(part(data, index)), scales.read(places), places.start)
 
 
+def chunks_of_tensor_scale(dtype: Descriptor, value: float | None) -> list[Chunk]:
+    return [] if value is None else [Chunk(np.empty(0, dtype), tensor_scale=value)]
+
+
 def entry_of(tensor: ArrayLike | QuantizedArray) -> Entry:
     if isinstance(tensor, QuantizedArray):
-        scaling = Scaling(tensor.block, tensor.scales.dtype)
-        return Entry(tensor.codes.dtype, tensor.shape, chunks_of(flat_scaled(tensor)), scaling)
+        scaled = flat_scaled(tensor)
+        dtype, form = scaled.codes.dtype, TensorScaleForm() if scaled.tensor_scale else None
+        chunks = chain(chunks_of_tensor_scale(dtype, scaled.tensor_scale), chunks_of(scaled))
+        scaling = Scaling(tensor.block, tensor.scales.dtype, tensor_scale=form)
+        return Entry(dtype, tensor.shape, chunks, scaling)
     flat = FlatArray(as_array(tensor))
     return Entry(flat.dtype, flat.shape, chunks_of(flat))
 

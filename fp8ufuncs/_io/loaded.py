@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.array import QuantizedArray
+from .._scaled.packed import PackedCodes
+from .derived import Packed, Swapped
 from .kinds import SAFETENSORS
 from .mapping import mapped
 from .raw import Raw
@@ -23,7 +25,9 @@ class Loaded(Mapping[str, Any]):
         self._maps: dict[Path, NDArray[np.uint8]] = {}
         # Mapped at once, so that the arrays outlive a file that is then replaced.
         self._arrays = {
-            name: self._load(each) for name, each in tensors.items() if self._can_map(each.data)
+            name: self._load(each)
+            for name, each in tensors.items()
+            if self._can_map(_in_file(each))
         }
 
     def _can_map(self, stored: Stored) -> TypeGuard[Raw]:
@@ -40,10 +44,21 @@ class Loaded(Mapping[str, Any]):
         return stored.view(self._maps[stored.path])
 
     def _load(self, tensor: Tensor) -> NDArray[Any] | QuantizedArray:
-        data = self._array(tensor.data)
-        if tensor.scales and tensor.scaling:
-            return QuantizedArray(data, self._array(tensor.scales), tensor.scaling.block)
-        return data
+        if not (tensor.scales and tensor.scaling):
+            return self._array(tensor.data)
+        second_level = tensor.second_level
+        tensor_scale = second_level and second_level.value_in(self._array(second_level.stored))
+        parts = self._part(tensor.data), self._part(tensor.scales)
+        return QuantizedArray(*parts, tensor.scaling.block, tensor_scale)
+
+    def _part(self, stored: Stored) -> Any:
+        """The codes or the scales of a QuantizedArray, which keeps narrow codes packed."""
+        if isinstance(stored, Packed):
+            return PackedCodes(self._array(stored.original), stored.dtype, stored.shape)
+        if not isinstance(stored, Swapped):
+            return self._array(stored)
+        part = self._part(stored.original)
+        return part.swapped() if isinstance(part, PackedCodes) else part.mT
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._arrays:
@@ -61,6 +76,14 @@ class Loaded(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<tensors {list(self._tensors)}>"
+
+
+def _in_file(tensor: Tensor) -> Stored:
+    """What would be mapped. Narrow codes with no scales are unpacked, and so cannot be."""
+    stored = tensor.data
+    while tensor.scaling and isinstance(stored, Packed | Swapped):
+        stored = stored.original
+    return stored
 
 
 def loaded_from(source: Source) -> Loaded:

@@ -1,18 +1,36 @@
 """What we record of a quantized tensor, in safetensors' metadata or in Zarr's attributes."""
 
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._base.known_dtypes import WIDE_FLOATS, Descriptor
+import numpy as np
+
+from .._base.formats import FORMATS
+from .._base.known_dtypes import (
+    DTYPES,
+    WIDE_FLOATS,
+    Descriptor,
+    format_of,
+    narrow_format,
+    required_format,
+)
 from .._scaled.blocks import Shape
+from .._scaled.packed import packed_shape
+from .derived import as_packed, with_axes_swapped
+from .entries import Entry
 from .errors import are_counts, bad_file
-from .stored import Scaling
+from .json_text import json_object
+from .stored import Packing, Scaling, SecondLevel, Stored, Tensor, checked_shape, paired
 
 KEY = "fp8ufuncs"
 # A file gets the lowest version that describes it, so that older releases can open it.
-FIRST_VERSION = NEWEST_VERSION = 1
+FIRST_VERSION, NEWEST_VERSION = 1, 2
 WHAT = f"the {KEY} metadata"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
+_TENSOR_SCALES = ("multiplies", "divides")
 
 
 def check_version(path: Path, record: Any) -> None:
@@ -23,10 +41,38 @@ def check_version(path: Path, record: Any) -> None:
         raise bad_file(path, f"{WHAT} needs a version")
 
 
+def version_for(dtype: Descriptor, scaling: Scaling | None) -> int:
+    """The second added codes of fewer than 8 bits, and tensor scales."""
+    return 2 if narrow_format(dtype) or (scaling and scaling.tensor_scale) else FIRST_VERSION
+
+
+def describe_packed(dtype: Descriptor, shape: Shape) -> dict[str, Any]:
+    return {"format": required_format(dtype).suffix, "shape": list(shape)}
+
+
+def dtype_and_shape(path: Path, name: str, record: dict[str, Any]) -> tuple[Descriptor, Shape]:
+    """Of packed codes."""
+    fmt = FORMATS.get(str(record.get("format")))
+    if not (fmt and fmt.is_narrow):
+        raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+    return DTYPES[fmt], checked_shape(path, name, record.get("shape"), DTYPES[fmt])
+
+
+def is_inverse(path: Path, name: str, record: dict[str, Any]) -> bool:
+    """Of a tensor scale."""
+    if record["tensor_scale"] not in _TENSOR_SCALES:
+        raise bad_file(
+            path, f"{WHAT} must say that the tensor scale of {name!r} multiplies or divides"
+        )
+    return bool(_TENSOR_SCALES.index(record["tensor_scale"]))
+
+
 def describe(scaling: Scaling) -> dict[str, Any]:
     original = {} if scaling.original is None else {"dtype": scaling.original.name}
     # Any block past an axis's length means the same, and a reader takes only what an index holds.
-    return {"block": [min(length, 2**63 - 1) for length in scaling.block], **original}
+    record = {"block": [min(length, 2**63 - 1) for length in scaling.block], **original}
+    form = scaling.tensor_scale
+    return record | ({"tensor_scale": _TENSOR_SCALES[form.is_inverse]} if form else {})
 
 
 def block_and_original(
@@ -35,3 +81,104 @@ def block_and_original(
     if not are_counts(record.get("block"), least=1) or len(record["block"]) != len(shape):
         raise bad_file(path, f"{WHAT} gives {name!r} a block that does not fit it")
     return tuple(record["block"]), _ORIGINALS.get(str(record.get("dtype")))
+
+
+def records_of(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those that a safetensors file needs for one tensor."""
+    record: dict[str, Any] = {}
+    shape, scaling = entry.as_stored()
+    if is_packed := narrow_format(entry.dtype):
+        record |= describe_packed(entry.dtype, shape)
+    elif (fmt := format_of(entry.dtype)) and not fmt.safetensors_tag:
+        record["format"] = fmt.suffix
+    if scaling and (is_packed or not scaling.names):  # version 1 has no place for a layout's names
+        if scaling.is_bytes:  # a reader takes the records in order, so this one comes first
+            yield scaling.names_in_file(name)[1], {"format": required_format(scaling.dtype).suffix}
+        record |= describe(scaling)
+        if scaling.names:
+            record["names"] = scaling.all_names(name)
+        elif scaling.suffix != "_scale":
+            record["scale_suffix"] = scaling.suffix
+        if scaling.packing.is_swapped:
+            record["swapped"] = True
+    if record:
+        yield name, record
+
+
+def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
+    """Pairs the tensors of a safetensors file as its metadata says."""
+    found = json_object(path, text, WHAT)
+    check_version(path, found)
+    if not isinstance(found.get("tensors"), dict):
+        raise bad_file(path, f"{WHAT} needs a version and tensors")
+    as_stored = {name: tensor.data for name, tensor in tensors.items()}
+    for name, record in found["tensors"].items():
+        if isinstance(record, dict) and "names" in record:
+            _apply_layouts_record(path, tensors, name, record, as_stored)
+        elif name in tensors and isinstance(record, dict):
+            suffix = str(record.get("scale_suffix", "_scale"))
+            names = [name, name + suffix, f"{name}_scale_2"]
+            tensors[name] = _described(path, tensors, name, record, names, tensors[name].data)
+        else:
+            raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
+
+
+def _described(
+    path: Path,
+    tensors: dict[str, Tensor],
+    name: str,
+    record: dict[str, Any],
+    names: list[str],
+    data: Stored,
+) -> Tensor:
+    """Takes its scales out of `tensors`. `names` are those of its codes and its scales."""
+
+    def take(index: int) -> Tensor:
+        if names[index] == names[0] or names[index] not in tensors:
+            raise bad_file(path, f"the scales of {name!r}, {names[index]!r}, are missing")
+        return tensors.pop(names[index])
+
+    if "shape" in record:
+        data = as_packed(names[0], data, *dtype_and_shape(path, name, record))
+    elif "format" in record:
+        fmt = FORMATS.get(str(record["format"]))
+        if not fmt or fmt.is_narrow or data.dtype != np.uint8:
+            raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+        data = replace(data, file_dtype=DTYPES[fmt])
+    if "block" not in record:
+        return Tensor(data, is_ours="format" in record)
+    block, original = block_and_original(path, name, record, data.shape)
+    scales, second_level = take(1), None
+    if "tensor_scale" in record:
+        second_level = SecondLevel.checked(names[2], take(2).data, is_inverse(path, name, record))
+    tensor = paired(name, data, names[1], scales.data, block, original, second_level, is_ours=True)
+    assert tensor.scaling
+    is_bytes = scales.is_ours  # an earlier record gave its U8 a format
+    return replace(tensor, scaling=replace(tensor.scaling, is_bytes=is_bytes))
+
+
+def _apply_layouts_record(
+    path: Path,
+    tensors: dict[str, Tensor],
+    name: str,
+    record: dict[str, Any],
+    as_stored: dict[str, Stored],
+) -> None:
+    """For a model's packed weight, whose tensors have the names and shapes of its layout."""
+    names, (dtype, shape) = record["names"], dtype_and_shape(path, name, record)
+    is_valid = isinstance(names, list) and len(names) == 2 + ("tensor_scale" in record)
+    is_valid = is_valid and all(isinstance(each, str) for each in names) and names[0] in tensors
+    if not (is_valid and len(shape) > 1 and "block" in record):
+        raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
+    stream = tensors.pop(names[0]).data
+    packing, expected = Packing(stream.dtype, stream.shape), packed_shape(dtype, shape)
+    if name in tensors:
+        raise bad_file(path, f"has both {name!r} and its codes, {names[0]!r}")
+    if (*stream.shape[:-2], math.prod(stream.shape[-2:])) == expected:  # it has an axis of blocks
+        stream = replace(stream, shape=expected)
+    tensor = _described(path, tensors, name, record, names, stream)
+    assert tensor.scaling
+    scaling = replace(tensor.scaling, names=(names[0], names[1]), packing=packing)
+    parts = {each: as_stored.get(each, tensor.data) for each in names}
+    tensor = replace(tensor, scaling=scaling, parts=parts)
+    tensors[name] = with_axes_swapped(tensor) if record.get("swapped") else tensor

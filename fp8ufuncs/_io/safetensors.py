@@ -1,25 +1,38 @@
-"""The safetensors format, and our metadata in it. docs/files.md describes both."""
+"""The safetensors format. docs/files.md describes how we use it."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from .._base.formats import FORMATS
-from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, nbytes, required_format
+from .._base.known_dtypes import (
+    BFLOAT16,
+    DTYPES,
+    Descriptor,
+    format_of,
+    narrow_format,
+    nbytes,
+)
 from .._scaled.blocks import Shape, scales_shape
+from .._scaled.flat import FLOAT32
+from .._scaled.packed import Packer, packed_shape
 from .entries import Entry
 from .errors import are_counts, bad_file, check_length, open_data, size_of
 from .json_text import LARGEST, json_object
-from .metadata import FIRST_VERSION, KEY, WHAT, block_and_original, check_version, describe
+from .metadata import KEY, apply_records, records_of, version_for
 from .raw import Raw
 from .stamps import Stamp, stamp_of
-from .stored import Tensor, TensorFile, checked_shape, paired, unreadable
+from .stored import (
+    Packing,
+    Tensor,
+    TensorFile,
+    checked_shape,
+    unreadable,
+)
 from .writing import Parts, run_in_pairs
 
 Contents: TypeAlias = dict[str, tuple[Descriptor, Shape]]
@@ -72,7 +85,7 @@ def read(path: Path) -> TensorFile:
                 path, error, checked_shape(path, name, fields["shape"], _BYTE)
             )
     if KEY in metadata:
-        _apply_metadata(path, tensors, metadata.pop(KEY))
+        apply_records(path, tensors, metadata.pop(KEY))
     return TensorFile(path, tensors, metadata)
 
 
@@ -105,37 +118,9 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
     return stored
 
 
-def _apply_metadata(path: Path, tensors: dict[str, Tensor], text: str) -> None:
-    found = json_object(path, text, WHAT)
-    check_version(path, found)
-    if not isinstance(found.get("tensors"), dict):
-        raise bad_file(path, f"{WHAT} needs a version and tensors")
-
-    for name, record in found["tensors"].items():
-        if name not in tensors or not isinstance(record, dict):
-            raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
-        data = tensors[name].data
-        if "format" in record:
-            fmt = FORMATS.get(str(record["format"]))
-            if not fmt or data.dtype != np.uint8:
-                raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
-            data = replace(data, file_dtype=DTYPES[fmt])
-            tensors[name] = Tensor(data, is_ours=True)
-        if "block" in record:
-            block, original = block_and_original(path, name, record, data.shape)
-            suffix = str(record.get("scale_suffix", "_scale"))
-            if not suffix or name + suffix not in tensors:
-                raise bad_file(path, f"the scales of {name!r}, {name + suffix!r}, are missing")
-            scales = tensors.pop(name + suffix)
-            tensor = paired(name, data, name + suffix, scales.data, block, original, is_ours=True)
-            assert tensor.scaling
-            is_bytes = scales.is_ours  # an earlier record gave its U8 a format
-            tensors[name] = replace(tensor, scaling=replace(tensor.scaling, is_bytes=is_bytes))
-
-
 def contents_of(entries: Mapping[str, Entry]) -> Contents:
     """Each tensor that a file would hold, scales among them. Refuses what it cannot hold."""
-    found = {}
+    found: Contents = {}
     for name, entry in entries.items():
         if name == _METADATA:
             raise ValueError(f"safetensors reserves the name {name!r}")
@@ -145,31 +130,29 @@ def contents_of(entries: Mapping[str, Entry]) -> Contents:
             raise TypeError(
                 f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}"
             )
-        found[entry.name_in_file(name)] = entry.dtype, entry.shape
-        if scaling := entry.scaling:
-            if (scale_name := scaling.names_in_file(name)[1]) in entries:
-                raise ValueError(
-                    f"the scales of {name!r} need the name {scale_name!r}, which is taken"
-                )
-            shape = scaling.file_shape
-            if shape is None:
-                shape = scales_shape(entry.shape, scaling.block)
-            found[scale_name] = _BYTE if scaling.is_bytes else scaling.dtype, shape
+        parts = _parts_of(name, entry)
+        for each in parts.keys() - {name}:
+            if each in entries or each in found:
+                raise ValueError(f"the scales of {name!r} need the name {each!r}, which is taken")
+        found |= parts
     return found
 
 
-def _records(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
-    record: dict[str, Any] = {}
-    if entry.dtype not in _TAGS and (fmt := format_of(entry.dtype)):
-        record["format"] = fmt.suffix
-    if (scaling := entry.scaling) and not scaling.names:
-        if scaling.is_bytes:  # a reader takes the records in order, so this one comes first
-            yield name + scaling.suffix, {"format": required_format(scaling.dtype).suffix}
-        record |= describe(scaling)
-        if scaling.suffix != "_scale":
-            record["scale_suffix"] = scaling.suffix
-    if record:
-        yield name, record
+def _parts_of(name: str, entry: Entry) -> Contents:
+    (shape, scaling), codes = entry.as_stored(), entry.name_in_file(name)
+    found = {codes: (entry.dtype, shape)}
+    if narrow_format(entry.dtype):
+        packing = scaling.packing if scaling else Packing()
+        found[codes] = packing.dtype, packing.shape or packed_shape(entry.dtype, shape)
+    if scaling:
+        file_shape = scaling.file_shape
+        found[scaling.names_in_file(name)[1]] = (
+            _BYTE if scaling.is_bytes else scaling.dtype,
+            scales_shape(shape, scaling.block) if file_shape is None else file_shape,
+        )
+        if scaling.tensor_scale:
+            found[scaling.tensor_scale_name(name)] = FLOAT32, scaling.tensor_scale.shape
+    return found
 
 
 def _json(value: object) -> str:
@@ -183,11 +166,9 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     for name in sorted(contents, key=lambda name: -contents[name][0].itemsize):
         spans[name] = end, (end := end + nbytes(*contents[name]))
 
-    if records := dict(each for name, entry in entries.items() for each in _records(name, entry)):
-        metadata = {
-            **metadata,
-            KEY: _json({"version": FIRST_VERSION, "tensors": records}),
-        }
+    if records := dict(each for name, entry in entries.items() for each in records_of(name, entry)):
+        version = max(version_for(entry.dtype, entry.scaling) for entry in entries.values())
+        metadata = {**metadata, KEY: _json({"version": version, "tensors": records})}
     header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
     for name, (dtype, shape) in contents.items():
         tag = _TAGS.get(dtype, "U8")
@@ -201,13 +182,18 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     parts = Parts(file, end)
 
     def write_entry(name: str, entry: Entry) -> None:
-        position = spans[entry.name_in_file(name)][0]
-        for data, scales, first_scale in entry.chunks:
-            parts.write(position, data)
-            position += data.nbytes
-            if entry.scaling and scales is not None and scales.size:
-                scales_start = spans[entry.scaling.names_in_file(name)[1]][0]
+        position, scaling = spans[entry.name_in_file(name)][0], entry.scaling
+        packer = Packer(entry.dtype, entry.as_stored()[0]) if narrow_format(entry.dtype) else None
+        for data, scales, first_scale, tensor_scale in entry.chunks:
+            for items in packer.bytes_of(data) if packer else [data]:
+                parts.write(position, items)
+                position += items.nbytes
+            if scaling and scales is not None and scales.size:
+                scales_start = spans[scaling.names_in_file(name)[1]][0]
                 parts.write(scales_start + first_scale * scales.itemsize, scales)
+            if scaling and scaling.tensor_scale and tensor_scale is not None:
+                start = spans[scaling.tensor_scale_name(name)][0]
+                parts.write(start, scaling.tensor_scale.holding(tensor_scale))
 
     for name, entry in entries.items():
         if not entry.is_copy:

@@ -4,21 +4,23 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import Descriptor, format_of, nbytes
+from .._native.engine import DefaultModes
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.decoding import FlatScaled
-from .._scaled.flat import FlatData, native
-from .._scaled.scheme import BYTES_AS_SCALES, code_format, scale_type
+from .._scaled.flat import FLOAT32, FlatData, native
+from .._scaled.packed import BYTE
+from .._scaled.scheme import BYTES_AS_SCALES, checked_tensor_scale, code_format, scale_type
 from .._scaled.tiling import tiling_of
 from .errors import FileFormatError, are_counts, bad_file
 from .stamps import Stamp, unchanged
@@ -51,6 +53,10 @@ class Stored(ABC):
     @property
     def nbytes(self) -> int:
         return nbytes(self.file_dtype, self.shape)
+
+    def nbytes_of(self, items: int) -> float:
+        """The share of its size that so many items have."""
+        return items and self.nbytes * items / math.prod(self.shape)
 
     @abstractmethod
     def opened(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
@@ -85,6 +91,53 @@ class Unreadable(Stored):
         raise FileFormatError(self.message)
 
 
+class Packing(NamedTuple):
+    """How a file holds the bytes of narrow codes."""
+
+    dtype: Descriptor = BYTE
+    shape: Shape | None = None  # where a layout gives them another than that of the stream
+    is_swapped: bool = False  # it has the codes and the scales with their last two axes swapped
+
+
+class TensorScaleForm(NamedTuple):
+    """How a file holds a tensor scale, as one float32."""
+
+    name: str | None = None  # where a layout has a name of its own
+    is_inverse: bool = False
+    shape: Shape = ()
+
+    def holding(self, value: float) -> NDArray[np.float32]:
+        with DefaultModes():
+            return np.array([1 / value if self.is_inverse else value], FLOAT32)
+
+
+class SecondLevel(NamedTuple):
+    """A stored tensor scale."""
+
+    name: str
+    stored: Stored
+    is_inverse: bool
+
+    @classmethod
+    def checked(cls, name: str, stored: Stored, is_inverse: bool = False) -> "SecondLevel":
+        if stored.dtype != FLOAT32 or math.prod(stored.shape) != 1:
+            raise bad_file(
+                stored.path,
+                f"{name!r} is {stored.dtype} of the shape {stored.shape}, "
+                "but a tensor scale must be one float32",
+            )
+        return cls(name, stored, is_inverse)
+
+    def value_in(self, array: NDArray[Any]) -> float:
+        """What multiplies the scales. An inverse is not rounded, so it can be written back."""
+        try:
+            value = checked_tensor_scale(array)
+            checked_tensor_scale(value := 1 / value if self.is_inverse else value)
+        except ValueError as error:
+            raise bad_file(self.stored.path, f"in {self.name!r}, the {error}") from None
+        return value
+
+
 @dataclass(frozen=True)
 class Scaling:
     """What a file says of a tensor's scales."""
@@ -95,11 +148,28 @@ class Scaling:
     suffix: str = "_scale"
     file_shape: Shape | None = None  # where a layout drops axes of size 1
     is_bytes: bool = False  # powers of two are stored as U8
-    # Those of the codes and of the scales, where only a layout's description can pair them.
+    # Those of the codes and of the scales, where a layout has names of its own.
     names: tuple[str, str] | None = None
+    tensor_scale: TensorScaleForm | None = None
+    packing: Packing = Packing()  # noqa: RUF009
 
     def names_in_file(self, name: str) -> tuple[str, str]:
         return self.names or (name, name + self.suffix)
+
+    def tensor_scale_name(self, name: str) -> str:
+        return (self.tensor_scale and self.tensor_scale.name) or f"{name}_scale_2"
+
+    def all_names(self, name: str) -> list[str]:
+        return [
+            *self.names_in_file(name),
+            *[self.tensor_scale_name(name)] * bool(self.tensor_scale),
+        ]
+
+    def without_layout(self) -> "Scaling":
+        """With our own names and shapes."""
+        tensor_scale = self.tensor_scale and TensorScaleForm()
+        plain = Scaling(self.block, self.dtype, self.original, tensor_scale=tensor_scale)
+        return replace(plain, is_bytes=self.is_bytes)
 
 
 @dataclass(frozen=True)
@@ -108,19 +178,31 @@ class Tensor:
     scales: Stored | None = None
     scaling: Scaling | None = None
     is_ours: bool = False  # our own metadata describes it
+    second_level: SecondLevel | None = None
+    # Its tensors as the file has them, if it is a layout's packed weight that our metadata pairs.
+    parts: Mapping[str, Stored] | None = None
+
+    @property
+    def _stored(self) -> list[Stored]:
+        others = self.scales, self.second_level and self.second_level.stored
+        return [self.data, *filter(None, others)]
 
     @property
     def nbytes(self) -> int:
-        return self.data.nbytes + (self.scales.nbytes if self.scales else 0)
+        return sum(each.nbytes for each in self._stored)
 
     @property
     def stamps(self) -> tuple[Stamp, ...]:
-        return (*self.data.stamps, *(self.scales.stamps if self.scales else ()))
+        return tuple(stamp for each in self._stored for stamp in each.stamps)
 
     @property
     def holds_codes(self) -> bool:
         fmt = format_of(self.data.dtype)
         return bool(fmt and fmt.signed)
+
+    def read_tensor_scale(self) -> float | None:
+        found = self.second_level
+        return found.value_in(found.stored.whole()) if found else None
 
     def check_readable(self) -> None:
         if isinstance(self.data, Unreadable):
@@ -142,7 +224,7 @@ class Tensor:
         with opened(self.data) as data:
             if self.scales and self.scaling:
                 with opened(self.scales) as scales:
-                    yield FlatScaled(data, scales, self.scaling.block)
+                    yield FlatScaled(data, scales, self.scaling.block, self.read_tensor_scale())
             else:
                 yield data
 
@@ -174,12 +256,13 @@ def paired(
     scales: Stored,
     block: Shape,
     original: Descriptor | None,
+    second_level: SecondLevel | None = None,
     *,
     is_ours: bool,
 ) -> Tensor:
     try:
         code_format(data.dtype)
-        scale_type(scales.dtype)
+        scale_type(scales.dtype, has_tensor_scale=second_level is not None)
     except TypeError as error:
         cause = str(error).removesuffix(f". {BYTES_AS_SCALES}")  # that advice is for arrays
         raise bad_file(data.path, f"quantized tensor {name!r}: {cause}") from None
@@ -191,7 +274,13 @@ def paired(
         )
     block = full_block(data.shape, block)
     scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
-    return Tensor(data, replace(scales, shape=scales_shape(data.shape, block)), scaling, is_ours)
+    if second_level:
+        form = TensorScaleForm(
+            second_level.name, second_level.is_inverse, second_level.stored.shape
+        )
+        scaling = replace(scaling, tensor_scale=form)
+    scales = replace(scales, shape=scales_shape(data.shape, block))
+    return Tensor(data, scales, scaling, is_ours, second_level)
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,37 @@ from typing import Any
 import numpy as np
 
 from .._base.extras import needing
-from .._base.known_dtypes import BFLOAT16, Descriptor, format_of
+from .._base.known_dtypes import BFLOAT16, Descriptor, format_of, narrow_format
 from .._scaled.blocks import Shape, scales_shape
+from .._scaled.flat import FLOAT32
+from .._scaled.packed import BYTE, packed_shape
 from . import zarr_types
 from .chunked import Chunked
+from .derived import as_packed
 from .errors import FileFormatError, bad_file, damage
-from .metadata import FIRST_VERSION, KEY, block_and_original, check_version, describe
+from .metadata import (
+    FIRST_VERSION,
+    KEY,
+    block_and_original,
+    check_version,
+    describe,
+    describe_packed,
+    dtype_and_shape,
+    is_inverse,
+    version_for,
+)
 from .stamps import stamp_of
-from .stored import Scaling, Tensor, TensorFile, checked_shape, or_unreadable, paired, unreadable
+from .stored import (
+    Scaling,
+    SecondLevel,
+    Stored,
+    Tensor,
+    TensorFile,
+    checked_shape,
+    or_unreadable,
+    paired,
+    unreadable,
+)
 
 with needing("zarr"):
     import zarr
@@ -26,7 +49,7 @@ with needing("zarr"):
 
 zarr_types.register()
 
-CODES, SCALES = "codes", "scales"
+CODES, SCALES, TENSOR_SCALE = "codes", "scales", "tensor_scale"
 _DAMAGED = "cannot be read as Zarr"
 # On an array, this says that no chunk was left out.
 _MARK = {KEY: {"version": FIRST_VERSION}}
@@ -111,14 +134,23 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
         is_ours = record is not None or (is_unmarked and not node.compressors)
         return Tensor(_stored(path, name, node, has_every_chunk=is_ours))
     with damage(path, f"{name!r} {_DAMAGED}"):
-        arrays = [node.get(part) for part in (CODES, SCALES)]
+        parts = [CODES, SCALES, *[TENSOR_SCALE] * ("tensor_scale" in record)]
+        arrays = [node.get(part) for part in parts]
     if not all(isinstance(each, zarr.Array) for each in arrays):
-        raise bad_file(path, f"quantized tensor {name!r} lacks its {CODES} or its {SCALES}")
-    codes, scales = (_stored(path, name, each, has_every_chunk=True) for each in arrays)
+        raise bad_file(path, f"quantized tensor {name!r} lacks its {' or its '.join(parts)}")
+    codes: Stored
+    codes, scales, *others = (_stored(path, name, each, has_every_chunk=True) for each in arrays)
+    if "shape" in record:
+        codes = as_packed(name, codes, *dtype_and_shape(path, name, record))
+    second_level = None
+    if others:
+        second_level = SecondLevel.checked(
+            f"{name}_scale_2", others[0], is_inverse(path, name, record)
+        )
     block, original = block_and_original(path, name, record, codes.shape)
     if scales.shape != scales_shape(codes.shape, block):
         raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
-    return paired(name, codes, f"{name}_scale", scales, block, original, is_ours=True)
+    return paired(name, codes, f"{name}_scale", scales, block, original, second_level, is_ours=True)
 
 
 def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> ZarrArray:
@@ -160,29 +192,35 @@ def create_tensor(
     chunks: Shape,
     scaling: Scaling | None,
 ) -> list[str]:
-    """Returns the places of its data and of any scales."""
+    """Returns the places of its data and of any scales. Narrow codes with scales are packed."""
     if not _is_number(dtype):
         raise TypeError(f"tensor {name!r} is {dtype}, not numbers: pick others with --column")
-    record = {"version": FIRST_VERSION, **({} if place else {"name": name})}
+    record = {"version": version_for(dtype, scaling), **({} if place else {"name": name})}
     if not scaling:
         _create_array(store, place, dtype, shape, chunks, {KEY: record})
         return [place]
-    record |= describe(scaling)
+    record |= describe(scaling.without_layout())
+    record |= describe_packed(dtype, shape) if narrow_format(dtype) else {}
     zarr.create_group(LocalStore(store), path=place, attributes={KEY: record})
-    codes, scales = (str(PurePosixPath(place, part)) for part in (CODES, SCALES))
-    _create_array(store, codes, dtype, shape, chunks)
+    codes, scales, second = (str(PurePosixPath(place, p)) for p in (CODES, SCALES, TENSOR_SCALE))
+    if narrow_format(dtype):
+        _create_array(store, codes, BYTE, *(packed_shape(dtype, each) for each in (shape, chunks)))
+    else:
+        _create_array(store, codes, dtype, shape, chunks)
+    if scaling.tensor_scale:
+        _create_array(store, second, FLOAT32, (), ())
     block = scaling.block
     _create_array(
         store, scales, scaling.dtype, scales_shape(shape, block), scales_shape(chunks, block)
     )
-    return [codes, scales]
+    return [codes, scales, second]
 
 
 def _create_array(
     store: Path, place: str, dtype: Descriptor, shape: Shape, chunks: Shape, attributes: Any = _MARK
 ) -> None:
     # Every chunk is written, so other readers see one that was lost as NaN rather than as zeros.
-    fill_value = None if dtype.kind in "biuc" else np.nan
+    fill_value = None if dtype.kind in "biuc" or narrow_format(dtype) else np.nan
     zarr.create_array(
         LocalStore(store),
         name=place,

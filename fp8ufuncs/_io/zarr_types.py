@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from .._base.extras import needing
-from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor
+from .._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, narrow_format
 
 with needing("zarr"):
     from zarr.buffer.cpu import NDBuffer
@@ -59,6 +59,8 @@ class _SmallFloat(ZDType[Any, Any], HasItemSize):
             raise TypeError(f"{data!r} is not a fill value for {self._zarr_v3_name}")
         if isinstance(data, str) and re.fullmatch(f"0x[0-9a-fA-F]{{{2 * self.item_size}}}", data):
             return self._from_bits(int(data, 16))
+        if narrow_format(self.native) and not math.isfinite(float(data)):
+            raise ValueError(f"{self._zarr_v3_name} has no {data}, so that cannot be a fill value")
         return data if isinstance(data, self.native.type) else self.native.type(float(data))
 
     def _from_bits(self, bits: int) -> Any:

@@ -349,27 +349,28 @@ typedef struct {
     X(AUDIT_BFLOAT16, audit_bfloat16)     /* the same */                                           \
     X(AUDIT_FLOAT32, audit_float32)       /* the same */                                           \
     X(AUDIT_FLOAT64, audit_float64)       /* the same */                                           \
-    X(PACK_CODES, pack_codes) /* int, the bits of a code: codes, stream */ \
-    X(UNPACK_CODES, unpack_codes) /* the same: stream, codes */ \
-    X(MEASURE_SHORT16, measure_short16) /* f8_short_blocks: values, a peak for each block */ \
-    X(MEASURE_SHORT32, measure_short32) /* the same */ \
-    X(QUANTIZE_SHORT_FLOAT16, quantize_short_float16) /* the same: tile, scales, stream, bytes */ \
-    X(QUANTIZE_SHORT_BFLOAT16, quantize_short_bfloat16) /* the same */ \
-    X(QUANTIZE_SHORT_FLOAT32, quantize_short_float32) /* the same */ \
-    X(MULTIPLY_SHORT_FLOAT16, multiply_short_float16) /* f8_short_blocks: stream, scales, values */ \
-    X(MULTIPLY_SHORT_BFLOAT16, multiply_short_bfloat16) /* the same */ \
-    X(MULTIPLY_SHORT_FLOAT32, multiply_short_float32) /* the same */ \
-    X(DOT_NIBBLES, dot_nibbles) /* f8_nibble_rows: stream, scales, vector, results */ \
-    X(LIST_CANDIDATES, list_candidates) /* f8_search: plain scales, a batch for each candidate */ \
-    X(SEARCH_SHORT, search_short) /* f8_search: values, candidates, a scale for each block */ \
-    X(ESTIMATE_ERROR, estimate_error) /* f8_trial: float32 magnitude => float64 */ \
-    X(SUM_ERRORS, sum_errors) /* f8_trial: float64 values, two whole numbers */ \
-    X(UNPACK_BYTE, unpack_byte)           /* f8_decoding: word, shift -> float32 */                \
-    X(UNPACK_PAIR, unpack_pair)           /* f8_decoding: word, shift -> float32, float32 */       \
-    X(UNPACK_HALVES, unpack_halves)       /* f8_table: two codes -> two results of 16 bits */      \
-    X(PACK_HALF, pack_half)               /* f8_encoding: high, low -> two codes */                \
-    X(PACK_PAIR, pack_pair)               /* f8_encoding: a, b, old, shift -> word */              \
-    X(PACK_STOCHASTIC, pack_stochastic)   /* f8_encoding: x, seed, old, shift -> word */
+    X(PACK_CODES, pack_codes)             /* int, the bits of a code: codes, stream */             \
+    X(UNPACK_CODES, unpack_codes)         /* the same: stream, codes */                            \
+    X(MEASURE_SHORT16, measure_short16)   /* f8_short_blocks: values, a peak for each block */     \
+    X(MEASURE_SHORT32, measure_short32)   /* the same */                                           \
+    X(QUANTIZE_SHORT_FLOAT16, quantize_short_float16) /* the same: tile, scales, stream, bytes */  \
+    X(QUANTIZE_SHORT_BFLOAT16, quantize_short_bfloat16) /* the same */                             \
+    X(QUANTIZE_SHORT_FLOAT32, quantize_short_float32)   /* the same */                             \
+    X(MULTIPLY_SHORT_FLOAT16,                                                                      \
+      multiply_short_float16) /* f8_short_blocks: stream, scales, values */                        \
+    X(MULTIPLY_SHORT_BFLOAT16, multiply_short_bfloat16) /* the same */                             \
+    X(MULTIPLY_SHORT_FLOAT32, multiply_short_float32)   /* the same */                             \
+    X(DOT_NIBBLES, dot_nibbles)         /* f8_nibble_rows: stream, scales, vector, results */      \
+    X(LIST_CANDIDATES, list_candidates) /* f8_search: plain scales, a batch for each candidate */  \
+    X(SEARCH_SHORT, search_short)     /* f8_search: values, candidates, a scale for each block */  \
+    X(ESTIMATE_ERROR, estimate_error) /* f8_trial: float32 magnitude => float64 */                 \
+    X(SUM_ERRORS, sum_errors)         /* f8_trial: float64 values, two whole numbers */            \
+    X(UNPACK_BYTE, unpack_byte)       /* f8_decoding: word, shift -> float32 */                    \
+    X(UNPACK_PAIR, unpack_pair)       /* f8_decoding: word, shift -> float32, float32 */           \
+    X(UNPACK_HALVES, unpack_halves)   /* f8_table: two codes -> two results of 16 bits */          \
+    X(PACK_HALF, pack_half)           /* f8_encoding: high, low -> two codes */                    \
+    X(PACK_PAIR, pack_pair)           /* f8_encoding: a, b, old, shift -> word */                  \
+    X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, shift -> word */
 
 #define F8_KERNEL_ID(id, function) F8_##id,
 typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;

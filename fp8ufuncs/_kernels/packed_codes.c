@@ -40,7 +40,8 @@ static unsigned quantize_tile(const f8_short_quantizer *self, f8_packed_run tile
     size_t count = F8_SHORT_TILE / self->blocks.length;
     kernels[tile.width == 4 ? F8_MEASURE_SHORT32 : F8_MEASURE_SHORT16](
         &self->blocks, (char *const[]){tile.values, (char *)peaks}, count);
-    kernels[self->choose](&self->blocks.rule, (char *const[]){(char *)peaks, (char *)scales}, count);
+    kernels[self->choose](&self->blocks.rule, (char *const[]){(char *)peaks, (char *)scales},
+                          count);
     if (self->search)
         search_tile(self, tile.values, peaks, scales);
     char *operands[] = {tile.values, (char *)scales, tile.stream, scale_bytes};

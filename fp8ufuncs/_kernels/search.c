@@ -128,7 +128,8 @@ static void add_to_tally(const block_of_values *block, float peak, int64_t *tall
     float narrow[GATHERED + WIDEST_VECTOR];
     _Alignas(WIDEST_VECTOR) double values[GATHERED + WIDEST_VECTOR];
     cursor at = {0};
-    for (size_t count; (count = gather(block, &at, is_float32 ? (char *)narrow : (char *)values));) {
+    for (size_t count;
+         (count = gather(block, &at, is_float32 ? (char *)narrow : (char *)values));) {
         tally[0] += (int64_t)count;
         count = padded(count, four_vectors(block, 8));
         for (size_t i = 0; i < count; i++) {
@@ -244,7 +245,8 @@ static void visit_blocks(const f8_blocked_array *array, const f8_search *search,
                 else if (sums.estimates)
                     add_estimates(&block, sums.estimates + index * f8_estimates_size(search));
                 else
-                    add_to_tally(&block, peaks[index], sums.tallies + index * f8_tally_size(search));
+                    add_to_tally(&block, peaks[index],
+                                 sums.tallies + index * f8_tally_size(search));
             }
         }
     }

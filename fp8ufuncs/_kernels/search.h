@@ -18,10 +18,12 @@ typedef struct {
 
 enum { F8_DIGITS = 4 };
 static inline size_t f8_estimates_size(const f8_search *search) { return 1 + search->count; }
-static inline size_t f8_tally_size(const f8_search *search) { return 1 + F8_DIGITS * search->count; }
+static inline size_t f8_tally_size(const f8_search *search) {
+    return 1 + F8_DIGITS * search->count;
+}
 
-// These are for blocks that lie in several arrays. The second replaces the plain scales, and returns
-// false, with only some replaced, if estimates leave a doubt.
+// These are for blocks that lie in several arrays. The second replaces the plain scales, and
+// returns false, with only some replaced, if estimates leave a doubt.
 void f8_add_errors(const f8_blocked_array *array, const f8_search *search, const float *peaks,
                    f8_error_sums sums);
 int f8_pick_scales(const f8_search *search, f8_error_sums sums, float *scales, size_t count);

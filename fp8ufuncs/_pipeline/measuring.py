@@ -13,7 +13,7 @@ from .._checkpoints.folders import WEIGHT_ENDINGS
 from .._checkpoints.reading import Follows
 from .._checkpoints.review import Review
 from .._io.kinds import KINDS
-from .._io.stored import Source, Tensor
+from .._io.stored import Source, Stored, Tensor
 from .._scaled.accuracy import Comparison, Errors
 from .._scaled.flat import FLOAT32, FLOAT64, FlatData
 from .._scaled.tiling import Piece, tiling_of
@@ -56,7 +56,7 @@ def inspect(
                 unscanned.append(name)
             elif data.nbytes:
                 with tensor.opened() as flat:
-                    absmax, nonfinite = _scan(flat, data.dtype.itemsize, advance)
+                    absmax, nonfinite = _scan(flat, data, advance)
             described = data.dtype, data.shape, tensor.scaling, tensor.nbytes
             absmax = absmax if _is_real(tensor) else None
             summary.tensors[name] = TensorSummary(*described, absmax=absmax, nonfinite=nonfinite)
@@ -65,7 +65,7 @@ def inspect(
     return summary.finished()
 
 
-def _scan(flat: FlatData, width: int, advance: Advance) -> tuple[float, int]:
+def _scan(flat: FlatData, data: Stored, advance: Advance) -> tuple[float, int]:
     """The largest finite magnitude, and the number of items that are not finite."""
     wide = FLOAT32 if np.can_cast(flat.dtype, FLOAT32) else FLOAT64
 
@@ -81,7 +81,7 @@ def _scan(flat: FlatData, width: int, advance: Advance) -> tuple[float, int]:
     absmax, nonfinite = 0.0, 0
     for size, peak, count in tiling_of(flat.shape, (1,) * len(flat.shape)).map(scan):
         absmax, nonfinite = max(absmax, peak), nonfinite + count
-        advance(size * width)
+        advance(data.nbytes_of(size))
     return absmax, nonfinite
 
 
@@ -199,5 +199,5 @@ def _compare(before: Tensor, after: Tensor, advance: Advance, *, draws: bool) ->
         total = _Differences()
         for found in comparison.tiling.map(work):
             total = total.joined(found)
-            advance(found.errors.size * before.data.dtype.itemsize)
+            advance(before.data.nbytes_of(found.errors.size))
     return total

@@ -21,6 +21,7 @@ from .._io.stamps import entries_under
 from .._io.stored import Source
 from .._scaled.accuracy import Errors
 from .._scaled.blocks import scales_shape
+from .._scaled.packed import packed_nbytes
 from .sources import left_out_notes, open_source, skipped_names, with_columns
 from .steps import Step, naming
 from .summary import Summary, TensorSummary
@@ -86,6 +87,10 @@ class Output:
         if not kind and (suffix in KINDS or not source.is_folder):
             raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
 
+    def check_holds_scales(self) -> None:
+        if not self.holds_scales:
+            raise ValueError(f"{self._destination}: holds codes alone: scales need .safetensors")
+
     def check_holds_model(self) -> None:
         if self.kind:
             raise ValueError(f"{self._destination}: a model needs a folder, for its config.json")
@@ -117,7 +122,7 @@ class Output:
         notes += left_out_notes(self.source)
         for name, step in steps.items():
             shape, scaling = step.tensor.data.shape, step.scaling
-            size = nbytes(step.dtype, shape)
+            size = packed_nbytes(step.dtype, shape) + 4 * bool(scaling and scaling.tensor_scale)
             size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
             found = None if step.reason else errors[name]
             summary.tensors[name] = TensorSummary(
@@ -210,10 +215,10 @@ def _write_file(
     def chunks(name: str, step: Step) -> Iterator[Chunk]:
         data = step.tensor.data
         with naming(data.path, name), step.tensor.opened(scratch) as flat:
-            for chunk, found in step.work(flat):
+            for chunk, found in step.all_chunks(flat):
                 errors[name] = errors[name].joined(found)
                 yield chunk
-                advance(chunk.data.size * data.dtype.itemsize)
+                advance(data.nbytes_of(chunk.data.size))
 
     entries = {
         name: replace(entry, chunks=chunks(name, steps[name]), is_copy=steps[name].is_long_copy)

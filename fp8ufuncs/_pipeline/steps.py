@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,17 +14,19 @@ from .._base.formats import Format
 from .._base.known_dtypes import DTYPES, Descriptor, required_format
 from .._dtypes.conversions import converter_for
 from .._io import entries
-from .._io.entries import Chunk, chunks_of
+from .._io.entries import Chunk, chunks_of, chunks_of_tensor_scale
 from .._io.errors import FileFormatError, bad_file
 from .._io.raw import Raw
-from .._io.stored import Scaling, Tensor
+from .._io.stored import Scaling, Tensor, TensorScaleForm
 from .._scaled.accuracy import Errors, errors_of_codes
 from .._scaled.blocks import Shape, block_keeping
-from .._scaled.decoding import Coded, FlatScaled
+from .._scaled.choosing import finite_peak, with_tensor_scale
+from .._scaled.decoding import Coded, FlatScaled, with_last_axes_swapped
 from .._scaled.encoding import Quantization
-from .._scaled.flat import FLOAT32, FlatData, working_dtype
+from .._scaled.flat import FLOAT32, FlatData, swapped_shape, working_dtype
+from .._scaled.named import E8M0, TWO_LEVEL, NamedScheme
 from .._scaled.requantizing import keeps_values, recoder, requantizing_scheme, rescaled
-from .._scaled.scheme import E8M0, ScaleRounding, Scheme
+from .._scaled.scheme import ScaleRounding, Scheme
 from .._scaled.tiling import Piece
 
 _Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
@@ -44,6 +46,35 @@ class Step:
         data = self.tensor.data
         is_in_order = isinstance(data, Raw) and not (data.member or data.fortran_order)
         return bool(self.reason) and is_in_order and data.nbytes >= entries.COPIED_AT_ONCE
+
+    @property
+    def needs_peak(self) -> bool:
+        return bool(self.scheme and self.scheme.needs_tensor_scale)
+
+    def with_peak(self, peak: float) -> "Step":
+        """With the tensor scale for this largest finite magnitude."""
+        assert self.scheme
+        return quantizing(self.tensor, with_tensor_scale(self.scheme, peak), self.scaling)
+
+    def tensor_scale(self) -> float | None:
+        """That of the result."""
+        if not (self.scaling and self.scaling.tensor_scale):
+            return None
+        return self.scheme.tensor_scale if self.scheme else self.tensor.read_tensor_scale()
+
+    def all_chunks(self, source: FlatData) -> _Results:
+        """For a file of tensors, and so with the axes in the order that it is to have."""
+        step = self
+        if self.scheme and self.needs_peak:
+            step = self.with_peak(finite_peak(source, self.scheme))
+        for chunk in chunks_of_tensor_scale(step.dtype, step.tensor_scale()):
+            yield chunk, Errors()
+        if step.scaling and step.scaling.packing.is_swapped:
+            source = with_last_axes_swapped(source)
+            if step.scheme:
+                scaling = replace(step.scaling, block=swapped_shape(step.scaling.block))
+                step = quantizing(step.tensor, step.scheme, scaling)
+        yield from step.work(source)
 
 
 @contextmanager
@@ -72,20 +103,39 @@ def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
     return Step(tensor, dtype, None, partial(_dequantize, dtype))
 
 
+def scaling_for(scheme: Scheme, shape: Shape, original: Descriptor | None) -> Scaling:
+    """With our own names."""
+    form = TensorScaleForm() if scheme.scale_dtype == TWO_LEVEL else None
+    return Scaling(scheme.block_for(shape), scheme.scale_dtype, original, tensor_scale=form)
+
+
 def requantizing(
-    tensor: Tensor, target: Format, scale_rounding: ScaleRounding | None, new_suffix: str | None
+    tensor: Tensor,
+    target: Format | NamedScheme,
+    scale_rounding: ScaleRounding | None,
+    search: bool,
+    new_suffix: str | None,
 ) -> Step:
     """With a `new_suffix` for its name, codes that have no scale get one."""
-    scaling, source = tensor.scaling, required_format(tensor.data.dtype)
+    scaling, source, shape = tensor.scaling, required_format(tensor.data.dtype), tensor.data.shape
     if not scaling and new_suffix:
-        scaling = Scaling(block_keeping(tensor.data.shape), FLOAT32, suffix=new_suffix)
-    if scaling and keeps_values(source, target):
-        return Step(tensor, DTYPES[target], scaling, partial(_recode, source, target))
+        scaling = Scaling(block_keeping(shape), FLOAT32, suffix=new_suffix)
+    elif scaling and source.is_narrow and scaling.names:
+        scaling = scaling.without_layout()
     block, scale_dtype = (scaling.block, scaling.dtype) if scaling else (None, FLOAT32)
+    has_powers = (target.scale_dtype if isinstance(target, NamedScheme) else scale_dtype) == E8M0
     scheme = requantizing_scheme(
-        target, block, scale_dtype, scale_rounding if scale_dtype == E8M0 else None
+        target, block, scale_dtype, scale_rounding if has_powers else None, search
     )
-    return quantizing(tensor, scheme, scaling)
+    if not scaling:
+        return quantizing(tensor, scheme, None)
+    if keeps_values(source, shape, scaling.block, scaling.dtype, scheme):
+        work = partial(_recode, source, scheme.format)
+        return Step(tensor, DTYPES[scheme.format], scaling, work)
+    new = scaling_for(scheme, shape, scaling.original)
+    if (new.block, new.dtype) != (block, scale_dtype):
+        scaling = Scaling(new.block, new.dtype, new.original, scaling.suffix)
+    return quantizing(tensor, scheme, replace(scaling, tensor_scale=new.tensor_scale))
 
 
 def rescaling(tensor: Tensor, old: Format, new: Format) -> Step:
@@ -111,7 +161,7 @@ def _quantize(
     def work(piece: Piece) -> tuple[Chunk, Errors]:
         values = job.values(piece)
         coded = job.encode(piece, values)
-        scales = coded.scales.astype(scheme.scale_dtype, copy=False)
+        scales = job.scheme.first_level(coded.scales)
         return Chunk(coded.codes, scales, piece.scales.start), errors_of_codes(values, coded)
 
     return job.tiling.map(work)
@@ -124,7 +174,12 @@ def _convert(dtype: Descriptor, source: FlatData) -> _Results:
     def work(piece: Piece) -> tuple[Chunk, Errors]:
         assert converter
         values = source.read(piece.items).astype(wide, copy=False)
-        codes, _ = converter.convert(values)
+        codes, status = converter.convert(values)
+        if status:
+            raise ValueError(
+                f"it has NaN or Inf, which {dtype} can hold only with scales: write .safetensors "
+                "or .zarr, and leave out --scale none"
+            )
         return Chunk(codes), errors_of_codes(values, Coded(piece, codes, one))
 
     return FlatScaled.unscaled(source).tiling.map(work)
@@ -144,7 +199,8 @@ def _recode(old: Format, new: Format, source: FlatData) -> _Results:
     def work(piece: Piece) -> tuple[Chunk, Errors]:
         codes, _ = recoder(old, new).convert(scaled.codes.read(piece.items))
         scales = rescaled(scaled.scales.read(piece.scales), old, new)
-        return Chunk(codes, scales, piece.scales.start), _no_errors(codes)
+        witnesses = codes if old.has_nan else scaled.coded(piece).restored()
+        return Chunk(codes, scales, piece.scales.start), _no_errors(witnesses)
 
     return scaled.tiling.map(work)
 
@@ -160,7 +216,7 @@ def _dequantize(dtype: Descriptor, source: FlatData) -> _Results:
         if dtype.itemsize > 2:
             return Chunk(values), _no_errors(values)
         # The audit sees the rounding from the other side, which changes only these two counts.
-        flushed = np.count_nonzero(coded.codes != 0) - np.count_nonzero(values.view("u2") << 1)
+        flushed = np.count_nonzero((values.view("u2") << 1 == 0) & (coded.codes != 0))
         errors = errors_of_codes(values, coded)._replace(saturated=0, flushed=int(flushed))
         return Chunk(values), errors
 

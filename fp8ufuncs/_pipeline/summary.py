@@ -67,7 +67,7 @@ class Summary:
         if names := [name for name, errors in found.items() if errors.hides_variation]:
             self.notes.append(
                 f"The RMS error is at least half the standard deviation in {', '.join(names)}. "
-                "Such data does not suit fp8: quantize leaves it alone with --exclude."
+                "Such data does not suit the format: quantize leaves it alone with --exclude."
             )
         if names := [name for name, errors in found.items() if errors.size and not errors.compared]:
             self.notes.append(

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from .._base.extras import needing
 from .._native import engine
 
-Advance: TypeAlias = Callable[[int], object]
+Advance: TypeAlias = Callable[[float], object]
 # It takes the number of bytes to read, and is then told of each part of them that is done.
 Progress: TypeAlias = Callable[[int], AbstractContextManager[Advance]]
 _CONNECT_SECONDS = 10
@@ -24,7 +24,7 @@ class Task:
     nbytes: int
 
 
-def unwatched(nbytes: int) -> None:
+def unwatched(nbytes: float) -> None:
     pass
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.known_dtypes import nbytes
+from .._base.known_dtypes import narrow_format
 from .._io import zarr_stores
-from .._io.boxes import Box, all_boxes, box_shape, extent, scales_box
+from .._io.boxes import Box, all_boxes, box_shape, extent, packed_box, scales_box
 from .._io.chunked import part_of
 from .._io.stamps import unchanged
+from .._io.stored import TensorScaleForm
 from .._scaled.accuracy import Errors
 from .._scaled.blocks import Shape, scales_shape
-from .._scaled.encoding import choose_scales, measure_all
+from .._scaled.choosing import choose_scales, finite_peak, measure_all, tally_all
 from .._scaled.flat import FlatData, working_dtype
+from .._scaled.packed import CODES_IN_WHOLE_BYTES, PackedCodes
 from .steps import Step, naming
 from .workers import Advance, Task, Workers
 
@@ -37,9 +39,9 @@ def write_store(
     for name, step in steps.items():
         data, scaling = step.tensor.data, step.scaling or step.tensor.scaling
         block = scaling.block if scaling else None
-        chunks = box_shape(data.shape, data.chunks, block)
+        chunks = _box_shape(step, data.chunks, block)
         if is_rechunked := bool(data.chunks) and _needs_much_memory(data.shape, chunks, block):
-            chunks = box_shape(data.shape, None, block)
+            chunks = _box_shape(step, None, block)
         place = "" if is_bare else name
         places = zarr_stores.create_tensor(
             store, place, name, step.dtype, data.shape, chunks, step.scaling
@@ -56,6 +58,17 @@ def write_store(
             if path.is_file():
                 path.unlink(missing_ok=True)
     return errors
+
+
+def _box_shape(step: Step, chunks: Shape | None, block: Shape | None) -> Shape:
+    """Packed codes are cut only between whole bytes."""
+    shape = step.tensor.data.shape
+    if not (shape and block and step.scaling and narrow_format(step.dtype)):
+        return box_shape(shape, chunks, block)
+    if block[-1] < shape[-1]:
+        block = (*block[:-1], math.lcm(block[-1], CODES_IN_WHOLE_BYTES))
+    *outer, last = box_shape(shape, chunks, block)
+    return (*outer, min(last + -last % CODES_IN_WHOLE_BYTES, max(shape[-1], 1)))
 
 
 def _needs_much_memory(shape: Shape, chunks: Shape, block: Shape | None) -> bool:
@@ -80,7 +93,7 @@ class _Job:
     @property
     def is_worth_sharing(self) -> bool:
         data = self.step.tensor.data
-        is_zarr = isinstance(data, zarr_stores.ZarrArray)
+        is_zarr = isinstance(getattr(data, "original", data), zarr_stores.ZarrArray)
         return is_zarr and self.chunks != data.shape and not self.is_rechunked
 
     def run_shared(self, workers: Workers) -> Errors:
@@ -101,6 +114,12 @@ class _Job:
         data = self.step.tensor.data
         boxes = list(all_boxes(data.shape, self.chunks))
         with naming(data.path, self.name):
+            if self.step.needs_peak:
+                peaks = workers.run([Task(partial(self._peak, read, box), 0) for box in boxes])
+                step = self.step.with_peak(max(peaks, default=0))
+                return replace(self, step=step)._run(read, workers)
+            if (tensor_scale := self.step.tensor_scale()) is not None:
+                self._store(2, (), TensorScaleForm().holding(tensor_scale))
             shared = self._shared_scales(read, boxes, workers)
             tasks = [
                 Task(partial(self._write, read, box, scales), self._nbytes(box))
@@ -109,25 +128,43 @@ class _Job:
             return reduce(Errors.joined, workers.run(tasks), Errors())
 
     def _nbytes(self, box: Box) -> int:
-        return nbytes(self.step.tensor.data.dtype, extent(box))
+        return round(self.step.tensor.data.nbytes_of(math.prod(extent(box))))
 
     def _shared_scales(self, read: _Reader, boxes: list[Box], workers: Workers) -> list[Any]:
-        """Each box's scales, where its blocks reach into other boxes. That takes a second pass."""
+        """Each box's scales, where its blocks reach into other boxes. That takes more passes."""
         scheme, scaling, tensor = self.step.scheme, self.step.scaling, self.step.tensor
         if not (scheme and scaling and any(self._continues_block(box) for box in boxes)):
             return [None] * len(boxes)
         dtype = working_dtype(np.dtype(np.float32) if tensor.scaling else tensor.data.dtype)
         peaks = np.zeros(scales_shape(tensor.data.shape, scaling.block), f"u{dtype.itemsize}")
-        places = [scales_box(box, scaling.block) for box in boxes]
-        tasks = [Task(partial(self._measure, read, box), 0) for box in boxes]
-        for place, found in zip(places, workers.run(tasks), strict=True):
-            np.maximum(peaks[place], found, out=peaks[place])
-        scales = choose_scales(scheme, dtype, peaks)
+        places, tallies = [scales_box(box, scaling.block) for box in boxes], None
+
+        def combine(totals: NDArray[Any], ufunc: np.ufunc, works: list[Any]) -> None:
+            results = workers.run([Task(work, 0) for work in works])
+            for place, found in zip(places, results, strict=True):
+                ufunc(totals[place], found, out=totals[place])
+
+        combine(peaks, np.maximum, [partial(self._measure, read, box) for box in boxes])
+        if scheme.search:
+            tallies = scheme.quantizer(dtype).zero_sums(peaks.size, True).reshape(*peaks.shape, -1)
+            pairs = zip(boxes, places, strict=True)
+            combine(tallies, np.add, [partial(self._tally, read, b, peaks[p]) for b, p in pairs])
+        scales = choose_scales(scheme, dtype, peaks, tallies)
         return [scales[place] for place in places]
 
     def _continues_block(self, box: Box) -> bool:
         assert self.step.scaling
         return any(each.start % n for each, n in zip(box, self.step.scaling.block, strict=True))
+
+    def _peak(self, read: _Reader, box: Box, advance: Advance) -> float:
+        assert self.step.scheme
+        return finite_peak(read(box), self.step.scheme)
+
+    def _tally(
+        self, read: _Reader, box: Box, peaks: NDArray[Any], advance: Advance
+    ) -> NDArray[Any]:
+        assert self.step.scheme and self.step.scaling
+        return tally_all(read(box), self.step.scaling.block, self.step.scheme, peaks)
 
     def _measure(self, read: _Reader, box: Box, advance: Advance) -> NDArray[Any]:
         assert self.step.scheme and self.step.scaling
@@ -138,11 +175,16 @@ class _Job:
     ) -> Errors:
         step, shape = self.step, extent(box)
         results = list(step.work(read(box)) if given is None else step.work(read(box), given))
-        self._store(0, box, np.concatenate([chunk.data for chunk, _ in results]))
+        runs = (chunk.data for chunk, _ in results)
+        if step.scaling and narrow_format(step.dtype):
+            stream = PackedCodes.of_runs(runs, step.dtype, shape).stream
+            self._store(0, packed_box(box, step.dtype), stream)
+        else:
+            self._store(0, box, np.concatenate(list(runs)))
         if step.scaling and not self._continues_block(box):
             count = math.prod(scales_shape(shape, step.scaling.block))
             scales = np.empty(count, step.scaling.dtype)
-            for (_, found, first), _ in results:
+            for (_, found, first, _), _ in results:
                 assert found is not None
                 scales[first : first + len(found)] = found
             self._store(1, scales_box(box, step.scaling.block), scales)

@@ -74,9 +74,9 @@ class QuantizedArray:
                 self._scales = self._scales.astype(dtype)
         self._block = full_block(given.shape, block)
         check_scales_shape(self._scales.shape, given.shape, self._block)
-        if isinstance(given, np.ndarray) and narrow_format(given.dtype):
-            given = PackedCodes.of(FlatArray(given))
         self._codes: NDArray[Any] | PackedCodes = given
+        if isinstance(given, np.ndarray) and narrow_format(given.dtype):
+            self._codes = PackedCodes.of(FlatArray(given))
 
     @property
     def codes(self) -> NDArray[Any]:
@@ -236,7 +236,9 @@ class QuantizedArray:
         return QuantizedArray, (self._codes, self._scales, self._block, *second_level)
 
     def __repr__(self) -> str:
-        second_level = "" if self._tensor_scale is None else f", tensor_scale={self._tensor_scale:g}"
+        second_level = (
+            "" if self._tensor_scale is None else f", tensor_scale={self._tensor_scale:g}"
+        )
         return (
             f"<QuantizedArray of {self._codes.dtype}, shape={self.shape}, block={self._block}, "
             f"{self._scales.dtype} scales{second_level}>"

@@ -12,7 +12,7 @@ from .._native.loops import report
 from .._native.parameters import Decoding
 from . import block_kernels
 from .blocks import Shape, block_keeping
-from .flat import FLOAT32, FlatArray, FlatData
+from .flat import FLOAT32, FlatArray, FlatData, swapped, swapped_shape
 from .packed import FlatPacked
 from .tiling import Piece, tiling_of
 
@@ -101,3 +101,10 @@ class FlatScaled:
 
         if status := max(self.tiling.map(write), default=0):
             report(status)
+
+
+def with_last_axes_swapped(flat: FlatData) -> FlatData:
+    if not isinstance(flat, FlatScaled):
+        return swapped(flat)
+    parts = swapped(flat.codes), swapped(flat.scales)
+    return FlatScaled(*parts, swapped_shape(flat.block), flat.tensor_scale)

@@ -203,12 +203,14 @@ class _Chunking:
         return scales.rechunk(chunks)
 
     def gather(self, found: Any, combine: Any) -> Any:
-        """From what was found in each chunk to what holds for each block, by `np.max` or `np.sum`."""
+        """From what each chunk has of a block to the whole, by `np.max` or `np.sum`."""
         for axis, owners in self.owners.items():
             if owners[-1]:
                 found = found.rechunk({axis: tuple(np.bincount(owners).tolist())})
                 chunks = (*found.chunks[:axis], (1,) * (owners[-1] + 1), *found.chunks[axis + 1 :])
-                found = _map(partial(combine, axis=axis, keepdims=True), [found], chunks, found.dtype)
+                found = _map(
+                    partial(combine, axis=axis, keepdims=True), [found], chunks, found.dtype
+                )
             else:
                 found = combine(found, axis, keepdims=True)
         return found

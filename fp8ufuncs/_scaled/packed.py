@@ -121,7 +121,9 @@ class PackedCodes(NamedTuple):
         return cls.of_runs(in_runs(codes), codes.dtype, codes.shape)
 
     @classmethod
-    def of_runs(cls, runs: Iterator[NDArray[Any]], dtype: Descriptor, shape: Shape) -> "PackedCodes":
+    def of_runs(
+        cls, runs: Iterator[NDArray[Any]], dtype: Descriptor, shape: Shape
+    ) -> "PackedCodes":
         stream, packer = np.empty(packed_shape(dtype, shape), BYTE), Packer(dtype, shape)
         rest = stream.reshape(-1)
         for data in (data for codes in runs for data in packer.bytes_of(codes)):

@@ -28,35 +28,40 @@ def requantizing_scheme(
     """Powers of two are rounded up by default, so that no value that fitted before is clipped."""
     blocking = None if block is None else Blocking(sizes=block)
     if isinstance(target, NamedScheme):
-        target, blocking, scale_dtype = target.format, target.blocking, target.scale_dtype
+        blocking, scale_dtype = target.blocking, target.scale_dtype
+        target = target.format
     if scale_rounding is None and scale_dtype == E8M0:
         scale_rounding = "ceil"
     return Scheme(target, blocking, scale_dtype, scale_rounding, search=search)
 
 
+def _exponent_shift(source: Format, target: Format) -> int:
+    """How much smaller a code's value becomes, as a power of two. 8-bit codes keep their bits."""
+    return 0 if source.is_narrow else target.bias - source.bias
+
+
 @cache
-def _exponent_shift(source: Format, target: Format) -> int | None:
-    """How much smaller each code's value becomes, as a power of two, if none need be rounded."""
+def _has_room(source: Format, target: Format) -> bool:
     if source.is_narrow:
-        return 0 if np.isin(source.values, target.values).all() else None
+        return bool(np.isin(source.values, target.values).all())
     same_fields = source.mantissa_bits == target.mantissa_bits
-    has_room = same_fields and source.largest_code <= target.largest_code
-    return target.bias - source.bias if has_room else None
+    return same_fields and source.largest_code <= target.largest_code
 
 
 def keeps_values(
     source: Format, shape: Shape, block: Shape, scale_dtype: Descriptor, scheme: Scheme
 ) -> bool:
     """Whether `recoder` and `rescaled` turn codes with such scales into those of `scheme`."""
-    shift = _exponent_shift(source, scheme.format)
+    if scale_dtype == TWO_LEVEL and _exponent_shift(source, scheme.format):
+        return False
     is_alike = (scheme.block_for(shape), scheme.scale_dtype) == (block, scale_dtype)
-    return is_alike and shift is not None and not (shift and scale_dtype == TWO_LEVEL)
+    return is_alike and _has_room(source, scheme.format)
 
 
 @cache
 def recoder(source: Format, target: Format) -> Converter:
     """-0, NaN and Inf get the codes that `target` has for them."""
-    values = np.ldexp(source.values, -(_exponent_shift(source, target) or 0))
+    values = np.ldexp(source.values, -_exponent_shift(source, target))
     encoder = converter_for(values.dtype, DTYPES[target], None, "saturate_finite")
     assert encoder
     return recoding(source, encoder.convert(values)[0])
@@ -74,7 +79,7 @@ def recoded(codes: NDArray[Any] | PackedCodes, target: Format) -> NDArray[Any] |
 
 
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
-    factor = np.float32(2.0 ** (_exponent_shift(source, target) or 0))
+    factor = np.float32(2.0 ** _exponent_shift(source, target))
     wide: NDArray[Any] = scales.astype(
         np.float64 if scales.itemsize > 4 else np.float32, copy=False
     )

@@ -81,7 +81,7 @@ def with_groups(size=32, **weights):
 BY_COLUMN = {"dtype": "fp8_e4m3", "qscheme": "per_channel", "ch_axis": 1}
 BY_ROW = {"qscheme": "per_channel", "ch_axis": 0}
 UNKNOWN = {
-    "NVFP4": changed("modelopt, by row", config=keyed("modelopt", quant_algo="NVFP4")),
+    "NVFP4_AWQ": changed("modelopt, by row", config=keyed("modelopt", quant_algo="NVFP4_AWQ")),
     "W4A8": changed(
         "modelopt, side file",
         side_files={"hf_quant_config.json": {"quantization": {"quant_algo": "W4A8"}}},

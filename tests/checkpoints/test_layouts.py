@@ -1,4 +1,4 @@
-"""What holds for every entry in the table of layouts."""
+"""What holds for every layout in which we write fp8."""
 
 import json
 
@@ -11,7 +11,7 @@ from fp8ufuncs._checkpoints.layouts import WRITABLE_LAYOUTS
 from support import assert_codes
 
 
-@pytest.fixture(params=WRITABLE_LAYOUTS)
+@pytest.fixture(params=[name for name, layout in WRITABLE_LAYOUTS.items() if layout.formats])
 def layout(request):
     return WRITABLE_LAYOUTS[request.param]
 

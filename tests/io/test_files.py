@@ -184,7 +184,7 @@ BAD_SAFETENSORS = [
     (raw_safetensors({"x": ONE, "y": ONE}, FOUR), "overlaps"),
     (raw_safetensors({"x": ONE | {"data_offsets": [4, 8]}}, FOUR * 2), "gap"),
     (raw_safetensors({"__metadata__": {"a": {}}}), "strings to strings"),
-    (with_metadata({}, version=2), "upgrade fp8ufuncs"),
+    (with_metadata({}, version=3), "upgrade fp8ufuncs"),
     (with_metadata([]), "needs a version and tensors"),
     (with_metadata({"v": {}}), "stray entry for 'v'"),
     (with_metadata({"w": {"block": [0]}}), "block that does not fit"),

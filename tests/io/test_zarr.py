@@ -160,7 +160,7 @@ def test_names_that_are_no_paths(tmp_path, name):
     ("place", "change", "cause"),
     [
         ("zarr.json", lambda data: data[:20], "cannot be read as Zarr"),
-        ("zarr.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "upgrade"),
+        ("zarr.json", lambda data: data.replace(b'"version": 1', b'"version": 3'), "upgrade"),
         ("zarr.json", lambda data: data.replace(b"70", b"7"), "do not fit its blocks"),
         ("scales/zarr.json", None, "lacks its codes or its scales"),
         ("codes/c/0/0", lambda data: data[:-1], "'codes' cannot be read"),

@@ -1,10 +1,11 @@
-"""The one table of layouts: the ways in which models store and describe fp8 weights."""
+"""The one table of layouts: the ways in which models store and describe quantized weights."""
 
 from . import (
     comfyui,
     compressed_tensors,
     fbgemm,
     fine_grained,
+    gpt_oss,
     mistral,
     modelopt,
     per_tensor,
@@ -27,6 +28,7 @@ LAYOUTS = {
         torchao.LAYOUT,
         quanto.LAYOUT,
         comfyui.LAYOUT,
+        gpt_oss.LAYOUT,
     )
 }
 DEFAULT_LAYOUT = compressed_tensors.LAYOUT

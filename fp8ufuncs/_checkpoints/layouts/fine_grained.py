@@ -2,6 +2,7 @@
 
 from ..._io.errors import are_counts
 from ..._scaled.blocks import Blocking, Shape
+from ..._scaled.named import MXFP4
 from ..model_types import LOST_IN_FINE_GRAINED
 from . import per_tensor
 from .record import (
@@ -11,6 +12,7 @@ from .record import (
     Description,
     Group,
     Layout,
+    PackedWeight,
     Settings,
     Weight,
     is_matrix_block,
@@ -33,7 +35,22 @@ def _read(clues: Clues) -> Description | None:
             weight = weight._replace(other_scales=[name_in(layer, "scale")])  # as in DeepSeek-V4
         return weight
 
-    return Description(weight_of, lambda layer: per_tensor.inputs_in(settings), settings=settings)
+    has_fp4_experts = "fp4" in (each.get("expert_dtype") for each in (settings, clues.config))
+    return Description(
+        weight_of,
+        lambda layer: per_tensor.inputs_in(settings),
+        settings=settings,
+        packed_of=_fp4_expert if has_fp4_experts else None,
+        loads_unpaired=True,
+    )
+
+
+def _fp4_expert(name: str) -> PackedWeight | None:
+    """As in DeepSeek-V4. The size of the other weights' blocks does not apply."""
+    if (layer := layer_of(name)) is None or "experts" not in layer:
+        return None
+    scales = [name_in(layer, leaf) for leaf in ("weight_scale_inv", "scale")]
+    return PackedWeight(name, name, scales, [MXFP4])
 
 
 def _write_config(contents: Contents) -> Settings:

@@ -1,5 +1,6 @@
 """What each layout says of itself, and what it finds in a model's description."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -9,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from ..._base.known_dtypes import Descriptor
 from ..._io.stored import Tensor
 from ..._scaled.blocks import BY_ROW, BY_TENSOR, Blocking, Shape
+from ..._scaled.named import NamedScheme
 from ..model_types import LOST_IN_EVERY_LAYOUT
 
 Settings: TypeAlias = dict[str, Any]  # a quantization_config
@@ -33,6 +35,7 @@ class Clues(NamedTuple):
     tensors: Mapping[str, Tensor]
     metadata: Mapping[str, str]
     path: Path  # for messages
+    config: Settings  # all of the model's, or empty
 
 
 class Weight(NamedTuple):
@@ -49,12 +52,26 @@ class Weight(NamedTuple):
     may_be_cast: bool = False  # small codes with no scales are values
 
 
+class PackedWeight(NamedTuple):
+    """How one weight of four or six bits is stored. Its scales decide among the `schemes`."""
+
+    name: str  # in a plain model
+    codes: str
+    scales: Sequence[str]  # exactly one of these names must exist
+    schemes: Sequence[NamedScheme]
+    tensor_scale: str | None = None
+    is_inverse: bool = False  # the tensor scale divides
+    is_swapped: bool = False  # a plain model has its last two axes the other way round
+    has_axis_of_blocks: bool = False  # the bytes of each block lie along a last axis of their own
+
+
 class Use(Enum):
     """What a description says of the scales of activations."""
 
     UNSTATED = auto()  # they are static e4m3 if they are there
     STATIC = auto()
     DYNAMIC = auto()  # stored ones are left over
+    TWO_LEVEL = auto()  # they are NVFP4's tensor scales, and the scales of blocks are dynamic
     NOT_E4M3 = auto()  # the activations have another type, or are not quantized
 
 
@@ -69,6 +86,10 @@ class Description:
     markers: Collection[str] = ()  # the tensors that are part of it
     metadata_keys: Collection[str] = ()
     cache_scales: Mapping[str, str] = field(default_factory=dict)  # besides its layout's
+    # Takes the name of a tensor of bytes, if the model has weights of fewer than 8 bits.
+    packed_of: Callable[[str], PackedWeight | None] | None = None
+    # Programs rely on `f8.load` giving such a model's packed codes apart from their scales.
+    loads_unpaired: bool = False
 
 
 class Group(NamedTuple):
@@ -76,7 +97,11 @@ class Group(NamedTuple):
 
     blocking: Blocking | None  # every layout refuses None, which means no scales
     activations: Activations | Literal["static"]
-    is_mx: bool = False
+    scheme: NamedScheme | None = None
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.scheme and self.scheme.format.is_narrow)
 
 
 class Contents(NamedTuple):
@@ -100,6 +125,7 @@ class Layout:
     # The last parts of the names of a layer's scales.
     weight_scales: Sequence[str] = ("weight_scale",)
     input_scales: Sequence[str] = ("input_scale",)
+    inverse_input_scale: str | None = None  # the tensor scale of NVFP4 activations, if it divides
     cache_scales: Mapping[str, str] | None = None  # None if it has none, not even `k_scale`
     # Programs rely on being given such a model even if it has unused scales or unknown settings.
     is_lenient: bool = False
@@ -109,6 +135,10 @@ class Layout:
     reason_to_refuse: Callable[[Group], str | None] | None = None
     scale_suffix: str = "_scale"  # after the name of a weight
     formats: Sequence[str] = ("e4m3fn",)
+    schemes: Sequence[NamedScheme] = ()
+    packed_weight: Callable[[str], PackedWeight] | None = None  # from its plain name
+    own_model_types: Sequence[str] = ()  # it is for these alone, and their default for its schemes
+    stacks: re.Pattern[str] | None = None  # of experts, if it quantizes those and no linear layer
     default_blocking: Blocking = BY_ROW
     allows_partial_blocks: bool = True
     takes_other_layouts: bool = False  # `requantize` can move a model into it

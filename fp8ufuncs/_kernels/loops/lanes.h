@@ -26,10 +26,10 @@ DEFINE_ACCESS(64)
 #define EACH_QUARTER UNROLLED for (int q = 0; q < PARTS(4); q++)
 
 // Takes four values one step further, side by side. The expression may use the index `k`.
-#define IN_TURNS(values, expression) \
-    UNROLLED for (int k = 0; k < 4; k++) { \
-        values[k] = expression; \
-        PIN(values[k]); \
+#define IN_TURNS(values, expression)                                                               \
+    UNROLLED for (int k = 0; k < 4; k++) {                                                         \
+        values[k] = expression;                                                                    \
+        PIN(values[k]);                                                                            \
     }
 
 // The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.

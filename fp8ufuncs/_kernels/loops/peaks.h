@@ -13,7 +13,8 @@ enum { SLOT_ROOM = 4096, MEASURE_AHEAD = 16384 };
 enum { FEWEST_FOR_STREAMS = 1 << 18 };
 
 INLINE u8v magnitudes8(const f8_blocks *blocks, u8v codes) {
-    return select8(less8(splat8(blocks->pivot), codes), codes - 128, codes) & (uint8_t)~blocks->ignored;
+    return select8(less8(splat8(blocks->pivot), codes), codes - 128, codes) &
+           (uint8_t)~blocks->ignored;
 }
 INLINE u16v magnitudes16(const f8_blocks *blocks, u16v bits) { return bits & INT16_MAX; }
 INLINE u32v magnitudes32(const f8_blocks *blocks, u32v bits) { return bits & INT32_MAX; }
@@ -28,14 +29,15 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
         return magnitudes##n(blocks, load##n(values, 0)) + (uint##n##_t)blocks->offset;            \
     }                                                                                              \
                                                                                                    \
-    INLINE u##n##v highest_in_streams##n(const f8_blocks *blocks, const char *values, size_t bytes) { \
-        u##n##v best[2] = {splat##n(0), splat##n(0)}; \
-        for (size_t at = 0; at < bytes; at += sizeof(u##n##v)) \
-            UNROLLED for (int stream = 0; stream < 4; stream++) best[stream % 2] = \
-                max##n(best[stream % 2], ranks##n(blocks, values + stream * bytes + at)); \
-        return max##n(best[0], best[1]); \
-    } \
- \
+    INLINE u##n##v highest_in_streams##n(const f8_blocks *blocks, const char *values,              \
+                                         size_t bytes) {                                           \
+        u##n##v best[2] = {splat##n(0), splat##n(0)};                                              \
+        for (size_t at = 0; at < bytes; at += sizeof(u##n##v))                                     \
+            UNROLLED for (int stream = 0; stream < 4; stream++) best[stream % 2] =                 \
+                max##n(best[stream % 2], ranks##n(blocks, values + stream * bytes + at));          \
+        return max##n(best[0], best[1]);                                                           \
+    }                                                                                              \
+                                                                                                   \
     /* The last vector may overlap the one before, which changes no maximum. */                    \
     INLINE void fill_whole_slots##n(const f8_blocks *blocks, const char *values, size_t count,     \
                                     char *slots) {                                                 \
@@ -46,9 +48,9 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
                 prefetch(block + last, MEASURE_AHEAD);                                             \
                 u##n##v best = ranks##n(blocks, block + last),                                     \
                         others = line ? load##n(slots + i * vector, 0) : best;                     \
-                size_t at = last < FEWEST_FOR_STREAMS ? 0 : last / (4 * vector) * (4 * vector); \
-                if (at) \
-                    best = max##n(best, highest_in_streams##n(blocks, block, at / 4)); \
+                size_t at = last < FEWEST_FOR_STREAMS ? 0 : last / (4 * vector) * (4 * vector);    \
+                if (at)                                                                            \
+                    best = max##n(best, highest_in_streams##n(blocks, block, at / 4));             \
                 for (; at + vector < last; at += 2 * vector) {                                     \
                     prefetch(block + at, MEASURE_AHEAD);                                           \
                     if (vector == WIDEST_VECTOR)                                                   \

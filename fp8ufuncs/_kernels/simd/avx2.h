@@ -93,7 +93,9 @@ INLINE u32v loosely_split64(u64v a, u64v b, int high) {
                        : _mm256_shuffle_ps((__m256)a, (__m256)b, 0x88));
 }
 INLINE u32v in_split_order(u32v v) { return (u32v)swap_middle(M(v)); }
-INLINE u32v split64(u64v a, u64v b, int high) { return in_split_order(loosely_split64(a, b, high)); }
+INLINE u32v split64(u64v a, u64v b, int high) {
+    return in_split_order(loosely_split64(a, b, high));
+}
 
 INLINE u16v weave32(u32v a, u32v b, int high) {
     return (u16v)_mm256_blend_epi16(M(high ? a >> 16 : a), M(high ? b : b << 16), 0xAA);
@@ -122,8 +124,9 @@ INLINE void store_low_bytes(char *p, u16v v) {
                                                     _mm256_extracti128_si256(M(v), 1)));
 }
 INLINE u32v load_triples(const char *p) {
-    return (u32v)_mm256_shuffle_epi8(_mm256_loadu2_m128i((const __m128i *)(p + 8), (const __m128i *)p),
-                                     M(((u8v){TRIPLES_SPREAD(0), TRIPLES_SPREAD(4)})));
+    return (u32v)_mm256_shuffle_epi8(
+        _mm256_loadu2_m128i((const __m128i *)(p + 8), (const __m128i *)p),
+        M(((u8v){TRIPLES_SPREAD(0), TRIPLES_SPREAD(4)})));
 }
 INLINE void store_triples(char *p, u32v v) {
     __m256i triples = _mm256_permutevar8x32_epi32(
@@ -135,7 +138,7 @@ INLINE void store_triples(char *p, u32v v) {
 
 // Only eight entries fit. The index, moved to the top, gives the sign and undoes its own low bits.
 INLINE f32v look_up_nibbles(const float *table, u32v index) {
-    u32v entries = (u32v)_mm256_loadu_ps(table) ^ (u32v){0, 1, 2, 3, 4, 5, 6, 7} << 28;
+    u32v entries = (u32v)_mm256_loadu_ps(table) ^ (u32v) { 0, 1, 2, 3, 4, 5, 6, 7 } << 28;
     return (f32v)((u32v)_mm256_permutevar8x32_epi32(M(entries), M(index)) ^ index << 28);
 }
 

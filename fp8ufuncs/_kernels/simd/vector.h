@@ -67,7 +67,7 @@ INLINE u8v shift_right8(u8v v, int count) {
 
 // Within 128 bits, these gather the low three bytes of each word, and spread them again.
 #define TRIPLES_GATHERED 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0
-#define TRIPLES_SPREAD(n) \
+#define TRIPLES_SPREAD(n)                                                                          \
     n, n + 1, n + 2, 0, n + 3, n + 4, n + 5, 0, n + 6, n + 7, n + 8, 0, n + 9, n + 10, n + 11, 0
 
 // Where the bytes of two woven pairs lie within 128 bits, and the reverse.

@@ -4,18 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..._base.formats import FORMATS
+from ..._base.formats import Format
 from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of
-from ..._checkpoints import choosing, models
-from ..._checkpoints.checkpoint import Checkpoint
+from ..._checkpoints import choosing, models, servers
 from ..._checkpoints.layers import Patterns, matches
-from ..._checkpoints.layouts import DEFAULT_LAYOUT, WRITABLE_LAYOUTS
-from ..._checkpoints.layouts.record import Activations, Group
+from ..._checkpoints.layouts import WRITABLE_LAYOUTS
+from ..._checkpoints.layouts.record import Activations, Group, Layout
 from ..._checkpoints.review import Review
-from ..._io.stored import Scaling, Source, Tensor
+from ..._io.stored import Source, Tensor
 from ..._scaled.blocks import BY_ROW, BY_TENSOR, Blocking
+from ..._scaled.choosing import finite_peak
 from ..._scaled.flat import FLOAT32
-from ..._scaled.scheme import E8M0, Scheme
+from ..._scaled.named import E8M0, NamedScheme
+from ..._scaled.scheme import ScaleRounding, Scheme
 from .. import steps
 from ..output import Output
 from ..sources import some_of
@@ -23,6 +24,7 @@ from ..steps import Step
 from ..summary import Summary
 from ..workers import Progress, no_progress
 from .notes import format_notes
+from .targets import target_named
 
 # The blocking and the type of scale for each word that `scale` may be, besides a block.
 _SCALES = {
@@ -50,6 +52,8 @@ def quantize(
     *,
     format: str | None = None,
     scale: str | None = None,
+    scale_rounding: ScaleRounding | None = None,
+    search: bool = False,
     layout: str | None = None,
     activations: Activations | None = None,
     include: Sequence[str] = (),
@@ -69,7 +73,7 @@ def quantize(
     models.refuse_model_parts(opened)
     notes = (review := Review(opened)).check_for_quantizing() + format_notes(format)
     if opened.config is not None and opened.readings:
-        if format or scale or layout or activations or include or exclude:
+        if any([format, scale, scale_rounding, search, layout, activations, include, exclude]):
             raise ValueError(
                 f"{opened.path}: is already quantized: "
                 "to change how, use requantize or the original"
@@ -79,56 +83,116 @@ def quantize(
             for name, each in opened.tensors.items()
         }
         return output.carry_out("quantized", [], kept, opened, progress)
-    if not output.holds_scales and scale not in (None, "none"):
-        raise ValueError(f"{destination}: holds codes alone: scales need .safetensors")
 
-    chosen = WRITABLE_LAYOUTS[layout] if layout else DEFAULT_LAYOUT
-    default = chosen.default_blocking if output.holds_scales else None, FLOAT32
-    scheme = Scheme(FORMATS[format or "e4m3fn"], *(parse_scale(scale) if scale else default))
-    reasons = _reasons_to_keep(opened, review, patterns)
+    target = target_named(format)
+    chosen = WRITABLE_LAYOUTS[layout] if layout else models.default_layout(opened.config, target)
+    scheme = _scheme(output, target, chosen, scale, scale_rounding, search)
+    reasons = _reasons_to_keep(opened, review, patterns, chosen)
+    tensors = {name: tensor for name, tensor in opened.tensors.items() if not reasons[name]}
     if opened.config is None:
         notes += _check_patterns(opened, patterns, reasons)
+        plan = {name: _step(tensor, scheme) for name, tensor in tensors.items()}
     else:
-        notes += models.check_format(opened.path, scheme.format, chosen)
-        group = Group(scheme.blocking, activations or "dynamic")
-        opened, more = _new_model(models.NewModel(opened, chosen), group, patterns, reasons)
-        notes += more
-
-    def step(tensor: Tensor, reason: str | None) -> Step:
-        if reason:
-            return steps.keeping(tensor, reason)
-        if not scheme.blocking:
-            return steps.quantizing(tensor, scheme, None)
-        block, original = scheme.block_for(tensor.data.shape), tensor.data.dtype
-        file_shape = (1,) if opened.config is not None and scheme.blocking == BY_TENSOR else None
-        scaling = Scaling(block, scheme.scale_dtype, original, chosen.scale_suffix, file_shape)
-        return steps.quantizing(tensor, scheme, scaling)
-
-    plan = {name: step(tensor, reasons[name]) for name, tensor in opened.tensors.items()}
+        notes += models.check_format(opened.path, target, chosen)
+        named = target if isinstance(target, NamedScheme) else None
+        default: Activations = "none" if scheme.format.is_narrow else "dynamic"
+        group, model = (
+            Group(scheme.blocking, activations or default, named),
+            models.NewModel(opened, chosen),
+        )
+        groups, more = _checked_groups(model, group, patterns, reasons)
+        opened, plan, notes = (
+            model.described(groups),
+            _model_steps(model, groups, scheme),
+            notes + more,
+        )
+    plan = {
+        name: steps.keeping(tensor, reason) if (reason := reasons[name]) else plan[name]
+        for name, tensor in opened.tensors.items()
+    }
     formats = {step.dtype for step in plan.values() if step.tensor.holds_codes}
     if format and formats - {DTYPES[scheme.format]}:
-        notes.append("Some tensors were already in another fp8 format: requantize changes those.")
+        notes.append("Some tensors were already in another format: requantize changes those.")
     return output.carry_out("quantized", notes, plan, opened, progress)
 
 
-def _reasons_to_keep(source: Source, review: Review, patterns: Patterns) -> dict[str, str | None]:
+def _scheme(
+    output: Output,
+    target: Format | NamedScheme,
+    layout: Layout,
+    scale: str | None,
+    scale_rounding: ScaleRounding | None,
+    search: bool,
+) -> Scheme:
+    blocking: Blocking | None
+    if not isinstance(target, NamedScheme):
+        default = layout.default_blocking if output.holds_scales else None, FLOAT32
+        fmt, (blocking, scale_dtype) = target, parse_scale(scale) if scale else default
+    elif scale:
+        raise ValueError(
+            f"{target.name} has its own blocks and scales: leave out --scale, "
+            f"or use --format {target.format.suffix}"
+        )
+    else:
+        fmt, blocking, scale_dtype = target.format, target.blocking, target.scale_dtype
+    if blocking or search:
+        output.check_holds_scales()
+    if search and not blocking:
+        raise ValueError("--search chooses scales, so it cannot go with --scale none")
+    if scale_rounding and scale_dtype != E8M0:
+        raise ValueError("--scale-rounding is for powers of two: use an MX format, or --scale mx")
+    return Scheme(fmt, blocking, scale_dtype, scale_rounding, search=search)
+
+
+def _step(tensor: Tensor, scheme: Scheme) -> Step:
+    data = tensor.data
+    scaling = steps.scaling_for(scheme, data.shape, data.dtype) if scheme.blocking else None
+    return steps.quantizing(tensor, scheme, scaling)
+
+
+def _model_steps(
+    model: models.NewModel, groups: Mapping[str, Group], scheme: Scheme
+) -> dict[str, Step]:
+    """Servers keep one tensor scale for the layers that they join, so those share theirs."""
+    found = {}
+    for layer, group in groups.items():
+        tensor = model.source.tensors[model.weight_name(layer)]
+        scaling = model.scaling_of(layer, group, scheme.scale_dtype, tensor.data.dtype)
+        found[layer] = steps.quantizing(tensor, scheme, scaling)
+    kinds = (*servers.FUSED, *servers.FUSED_IN_SOME_MODELS) if scheme.needs_tensor_scale else ()
+    for members in servers.fused_sets(groups, kinds):
+        peak = max(_peak_of(found[layer].tensor, scheme) for layer in members)
+        with steps.naming(model.source.path, model.weight_name(members[0])):
+            found |= {layer: found[layer].with_peak(peak) for layer in members}
+    return {model.weight_name(layer): step for layer, step in found.items()}
+
+
+def _peak_of(tensor: Tensor, scheme: Scheme) -> float:
+    with tensor.opened() as flat:
+        return finite_peak(flat, scheme)
+
+
+def _reasons_to_keep(
+    source: Source, review: Review, patterns: Patterns, layout: Layout
+) -> dict[str, str | None]:
     """For every tensor. Those with None are to be quantized."""
     scales = {source.full_name(f, n) for f in source.files for n in f.tensors if n in review.scales}
     is_model, reasons = source.config is not None, {}
     for name, tensor in source.tensors.items():
         reason = _reason_not_to_quantize(tensor)
         reason = reason or ("already quantized" if name in scales else None)
-        reason = reason or (choosing.reason_to_keep(name, tensor, patterns) if is_model else None)
+        if is_model:
+            reason = reason or choosing.reason_to_keep(name, tensor, patterns, layout)
         reasons[name] = reason or patterns.reason_to_keep(name)
     if is_model:
         reasons |= dict.fromkeys(choosing.joined_with_excluded(reasons, patterns), choosing.JOINED)
     return reasons
 
 
-def _new_model(
+def _checked_groups(
     model: models.NewModel, group: Group, patterns: Patterns, reasons: Mapping[str, str | None]
-) -> tuple[Checkpoint, list[str]]:
-    """The source with its new config, and notes for the summary."""
+) -> tuple[dict[str, Group], list[str]]:
+    """The layers to quantize, and notes for the summary."""
     model.check_group(group)
     notes = _check_patterns(model.source, patterns, reasons)
     groups = choosing.checked_groups(model, reasons, patterns, group)
@@ -137,7 +201,7 @@ def _new_model(
             f"Also left {len(joined)} weight(s) alone, as vLLM and SGLang join each with one that "
             f"was excluded, and need both to have one type: {some_of(joined)}."
         )
-    return model.described(groups), notes + model.check_shapes(groups) + model.notes(groups)
+    return groups, notes + model.check_shapes(groups) + model.notes(groups)
 
 
 def _reason_not_to_quantize(tensor: Tensor) -> str | None:

@@ -1,11 +1,12 @@
 """The plan of `requantize`, which changes a format, a layout or both."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from ..._base.formats import FORMATS, Format
-from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, required_format
+from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, narrow_format, required_format
 from ..._checkpoints import models
 from ..._checkpoints.advice import BARE_CODES
 from ..._checkpoints.checkpoint import Checkpoint, Extra
@@ -16,13 +17,16 @@ from ..._checkpoints.reading import Follows
 from ..._checkpoints.review import Review
 from ..._checkpoints.rewriting import ACTIVATIONS_KEY, undescribed, with_activations_for
 from ..._io.stored import Tensor, TensorFile
-from ..._scaled.scheme import E8M0, ScaleRounding
+from ..._scaled.blocks import full_block
+from ..._scaled.named import E8M0, NamedScheme
+from ..._scaled.scheme import ScaleRounding
 from .. import steps
 from ..output import Output
 from ..steps import Step
 from ..summary import Summary
 from ..workers import Progress, no_progress
 from .notes import dropped_notes, format_notes
+from .targets import target_named
 
 _FN, _FNUZ = (FORMATS[suffix] for suffix in E4M3)
 
@@ -34,6 +38,7 @@ def requantize(
     format: str | None = None,
     layout: str | None = None,
     scale_rounding: ScaleRounding | None = None,
+    search: bool = False,
     bare_codes: bool = False,
     column: Sequence[str] = (),
     force: bool = False,
@@ -44,17 +49,25 @@ def requantize(
         raise ValueError(f"{source}: --layout needs the scales that --bare-codes passes over")
     follows = Follows.NOTHING if bare_codes else Follows.EVERYTHING
     output = Output(source, destination, column, force, scheduler, follows)
-    opened, target = output.source, FORMATS[format or _FN.suffix]
+    opened, target = output.source, target_named(format)
     notes = [] if bare_codes else Review(opened).check(BARE_CODES)
     tensors = opened.tensors.values()
     if not any(each.holds_codes for each in tensors):
         among = " among those picked" if column else ""
-        raise ValueError(f"{opened.path}: has no fp8 tensor{among}: use quantize")
-    if scale_rounding and not any(each.scaling and each.scaling.dtype == E8M0 for each in tensors):
+        raise ValueError(f"{opened.path}: has no fp8 tensor{among}, nor fp6 or fp4: use quantize")
+    scale_dtypes = [each.scaling.dtype for each in tensors if each.scaling]
+    if isinstance(target, NamedScheme):
+        scale_dtypes = [target.scale_dtype]
+        output.check_holds_scales()
+    if search and not (format and output.holds_scales):
+        raise ValueError(f"{opened.path}: --search chooses new scales, and none are to be written")
+    if scale_rounding and E8M0 not in scale_dtypes:
         raise ValueError(f"{opened.path}: --scale-rounding is for e8m0 scales, and it has none")
     notes += format_notes(format)
     if opened.config is not None:
         notes += models.check_format(opened.path, target, None)
+    if format and (layout or (output.holds_description and not bare_codes)):
+        _check_described_schemes(opened, target)
 
     if layout:
         opened, dropped, more = moved(opened, TARGET_LAYOUTS[layout])
@@ -64,17 +77,42 @@ def requantize(
         notes += dropped_notes(dropped, "the new layout does not use them") + more
     elif bare_codes or not output.holds_description:
         opened = undescribed(opened)  # it would pair the new codes with the old scales
-    else:
+    elif isinstance(target, Format):
         _check_described_formats(opened, target)
 
     may_add_scale = output.holds_scales and opened.config is None
-    plan = _plan(opened, target, scale_rounding, may_add_scale=may_add_scale)
+    change = partial(steps.requantizing, scale_rounding=scale_rounding, search=search)
+    plan = _plan(opened, target, change, may_add_scale=may_add_scale, keeps_packed=not format)
     if rescaled := _rescaling_steps(opened, target):
+        assert isinstance(target, Format)
         plan |= rescaled
         opened = with_activations_for(opened, target.suffix if target is _FNUZ else None)
         verb = "Doubled" if target is _FNUZ else "Halved"
         notes.append(f"{verb} {len(rescaled)} scale(s) of activations, to suit {target.suffix}.")
     return output.carry_out("requantized", notes, plan, opened, progress)
+
+
+def _is_in(tensor: Tensor, target: Format | NamedScheme) -> bool:
+    if not isinstance(target, NamedScheme):
+        return tensor.data.dtype == DTYPES[target]
+    shape, scaling = tensor.data.shape, tensor.scaling
+    wanted = DTYPES[target.format], full_block(shape, target.blocking.trailing_sizes(shape))
+    has_scales = scaling is not None and scaling.dtype == target.scale_dtype
+    return has_scales and (tensor.data.dtype, scaling and scaling.block) == wanted
+
+
+def _check_described_schemes(source: Checkpoint, target: Format | NamedScheme) -> None:
+    """A description that is kept allows no new blocks, and no other width of code."""
+    changes_all = isinstance(target, NamedScheme) or target.is_narrow
+    for file in source.files:
+        is_described = source.config is not None or file.path in source.readings
+        for name, tensor in file.tensors.items() if is_described else ():
+            is_changed = tensor.holds_codes and not _is_in(tensor, target)
+            if is_changed and (changes_all or narrow_format(tensor.data.dtype)):
+                raise ValueError(
+                    f"{source.path}: its layout has {name!r} as {tensor.data.dtype}, so it cannot "
+                    f"become {target.name}: dequantize the source, and quantize that"
+                )
 
 
 def _check_described_formats(source: Checkpoint, target: Format) -> None:
@@ -93,7 +131,12 @@ def _check_described_formats(source: Checkpoint, target: Format) -> None:
 
 
 def _plan(
-    source: Checkpoint, target: Format, scale_rounding: ScaleRounding | None, *, may_add_scale: bool
+    source: Checkpoint,
+    target: Format | NamedScheme,
+    change: Callable[..., Step],
+    *,
+    may_add_scale: bool,
+    keeps_packed: bool,
 ) -> dict[str, Step]:
     names = {name for file in source.files for name in file.tensors}
 
@@ -101,13 +144,13 @@ def _plan(
         reading = source.readings.get(file.path)
         if not tensor.holds_codes or (reading and name in reading.description.markers):
             return steps.keeping(tensor, "not quantized")
-        if tensor.data.dtype == DTYPES[target]:
-            return steps.keeping(tensor, f"already {target.suffix}")
+        if _is_in(tensor, target) or (keeps_packed and narrow_format(tensor.data.dtype)):
+            return steps.keeping(tensor, f"already {required_format(tensor.data.dtype).suffix}")
         # With --bare-codes, a scale that was passed over may have the usual name.
         suffixes = ("_scale" + "_" * count for count in itertools.count())
         suffix = next(each for each in suffixes if name + each not in names)
         adds_scale = may_add_scale and not reading  # a layout has no name for it
-        return steps.requantizing(tensor, target, scale_rounding, suffix if adds_scale else None)
+        return change(tensor, target, new_suffix=suffix if adds_scale else None)
 
     return {
         source.full_name(file, name): step(file, name, tensor)
@@ -116,12 +159,12 @@ def _plan(
     }
 
 
-def _rescaling_steps(source: Checkpoint, target: Format) -> dict[str, Step]:
+def _rescaling_steps(source: Checkpoint, target: Format | NamedScheme) -> dict[str, Step]:
     """The same bits mean half as much in e4m3fnuz, so static scales of activations are doubled.
 
     They are halved again only if we doubled them, as nothing else says which format they suit.
     """
-    if target not in (_FN, _FNUZ):
+    if not isinstance(target, Format) or target not in (_FN, _FNUZ):
         return {}
     old = _FN if target is _FNUZ else _FNUZ
     tensors = {name: each for file in source.files for name, each in file.tensors.items()}

@@ -70,7 +70,8 @@ INLINE u32v search_lanes(const f8_search *search, const char *values, const char
 static unsigned search_short(const void *parameters, char *const *operands, size_t count) {
     const f8_search *search = parameters;
     for (size_t i = 0; i < count; i += WORDS) {
-        const char *values = operands[0] + 4 * i * search->length, *candidates = operands[1] + 4 * i;
+        const char *values = operands[0] + 4 * i * search->length,
+                   *candidates = operands[1] + 4 * i;
         store32(operands[2] + 4 * i, 0,
                 search->length == 16 ? search_lanes(search, values, candidates, 16)
                                      : search_lanes(search, values, candidates, 32));
@@ -102,7 +103,9 @@ static unsigned estimate_error(const void *parameters, char *const *operands, si
     return 0;
 }
 
-INLINE u64v widened_bits(uint32_t bits) { return double_bits(widen_float32(as_float(splat32(bits)), 0)); }
+INLINE u64v widened_bits(uint32_t bits) {
+    return double_bits(widen_float32(as_float(splat32(bits)), 0));
+}
 
 // The magnitude of the code's value, in any rounding mode that is not random.
 INLINE f64v round_quotient(const f8_trial *trial, u64v size, u64v negative) {

@@ -32,7 +32,8 @@ INLINE u32v first_level(const f8_scale_rule *rule, u32v scales) {
 INLINE u32v two_level_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v reach = as_float(both_levels(rule, splat32(rule->max_value)));
     u32v scales = as_bits(as_float(peaks) / reach);
-    scales = rounded_scales(rule, min32(max32(scales, splat32(rule->least)), splat32(rule->largest)));
+    scales =
+        rounded_scales(rule, min32(max32(scales, splat32(rule->least)), splat32(rule->largest)));
     scales = both_levels(rule, if_below32(splat32(0), peaks, scales, splat32(FLOAT32_ONE)));
     return if_below32(peaks, splat32(FLOAT32_INFINITY), scales, splat32(FLOAT32_INFINITY));
 }
@@ -76,7 +77,8 @@ INLINE void choose_by(const f8_scale_rule *rule, const char *peaks, char *scales
     for (size_t i = 0; i < count; i += LANES)
         for (int quarter = 0; quarter < PARTS(4); quarter++) {
             u32v peak = read(peaks + width * i, quarter);
-            u32v scale = has_two_levels ? two_level_scales(rule, peak) : one_level_scales(rule, peak);
+            u32v scale =
+                has_two_levels ? two_level_scales(rule, peak) : one_level_scales(rule, peak);
             store32(scales + 4 * i, quarter,
                     if_below32(peak, least_spoiling, scale, splat32(FLOAT32_NAN)));
         }
@@ -93,7 +95,8 @@ INLINE unsigned choose_all(const f8_scale_rule rule, char *const *operands, size
 
 #define DEFINE_CHOOSER(type, width)                                                                \
     static unsigned choose_##type(const void *parameters, char *const *operands, size_t count) {   \
-        return choose_all(*(const f8_scale_rule *)parameters, operands, count, read_##type, width); \
+        return choose_all(*(const f8_scale_rule *)parameters, operands, count, read_##type,        \
+                          width);                                                                  \
     }
 DEFINE_CHOOSER(float16, 2)
 DEFINE_CHOOSER(bfloat16, 2)

@@ -33,10 +33,10 @@ INLINE u32v peaks_of_group(const char *values, size_t words, size_t width) {
     }
     UNROLLED for (size_t left = vectors / 2; left; left /= 2)
         UNROLLED for (size_t i = 0; i < left; i++) {
-            u64v a = (u64v)peaks[2 * i], b = (u64v)peaks[2 * i + 1];
-            peaks[i] = in_split_order(
-                larger_words(loosely_split64(a, b, 0), loosely_split64(a, b, 1), width));
-        }
+        u64v a = (u64v)peaks[2 * i], b = (u64v)peaks[2 * i + 1];
+        peaks[i] =
+            in_split_order(larger_words(loosely_split64(a, b, 0), loosely_split64(a, b, 1), width));
+    }
     return peaks[0];
 }
 
@@ -91,7 +91,8 @@ INLINE bool prepare_scales(const f8_scale_rule *rule, const char *scales, char *
 // counts its own steps in its low half, and the least count is the code.
 INLINE u32v least_of_three_counts(f32v size, f32v factor, const f32v *addends) {
     u32v counts[3];
-    UNROLLED for (int i = 0; i < 3; i++) counts[i] = as_bits(multiply_add(size, factor, addends[i]));
+    UNROLLED for (int i = 0; i < 3; i++) counts[i] =
+        as_bits(multiply_add(size, factor, addends[i]));
     return (u32v)min16(min16((u16v)counts[0], (u16v)counts[1]), (u16v)counts[2]);
 }
 
@@ -134,8 +135,7 @@ INLINE unsigned quantize_short(const f8_short_blocks *blocks, char *const *opera
                                read_function *read, size_t width) {
     _Alignas(WIDEST_VECTOR) float factors[F8_SHORT_TILE / 16];
     const f8_scale_rule rule = blocks->rule;
-    if (!prepare_scales(&rule, operands[1], operands[3], factors,
-                        F8_SHORT_TILE / blocks->length))
+    if (!prepare_scales(&rule, operands[1], operands[3], factors, F8_SHORT_TILE / blocks->length))
         return F8_UNUSUAL;
     if (blocks->length == 16)
         quantize_steps(blocks, operands, factors, read, width, 16, 4, true);
