@@ -188,7 +188,10 @@ def _format_and_scaling(
     if not isinstance(found := format_or_scheme(dtype), NamedScheme):
         scale_dtype = scale_type(FLOAT32 if scale_dtype is None else as_dtype(scale_dtype))
         return found, Blocking(() if axis is None else axis, block), scale_dtype
-    if axis is not None or block is not None or scale_dtype is not None:
+    agrees = block is None or np.ravel(block).tolist() in ([found.length], [1, found.length])
+    if scale_dtype is not None:
+        agrees &= format_of(as_dtype(scale_dtype)) is format_of(found.scale_dtype)
+    if axis is not None or not agrees:
         raise ValueError(
             f"{found.name} always has blocks of {found.length} along the last axis, and "
             f"{found.scale_dtype} scales: to choose axis, block or scale_dtype, "
