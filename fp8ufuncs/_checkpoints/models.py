@@ -264,6 +264,13 @@ class NewModel:
 
     def _notes_of_experts(self, groups: Mapping[str, Group]) -> Iterator[str]:
         found = {group for layer, group in groups.items() if servers.experts_module(layer)}
+        for scheme, fault in self.layout.faults_with_experts.items():
+            if any(each.scheme == scheme for each in found):
+                yield (
+                    f"Do not load this model in transformers. Its experts are {scheme.name.upper()}"
+                    f", and transformers 5.27 {fault}. For transformers, dequantize the model, "
+                    "or quantize the original to mxfp4."
+                )
         found = {group for group in found if not group.is_packed}
         if any(each.activations == "none" for each in found):
             yield "With --activations none, neither vLLM nor SGLang loads a mixture of experts."

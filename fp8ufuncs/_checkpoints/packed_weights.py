@@ -96,6 +96,19 @@ def _joined(
     return with_axes_swapped(tensor) if weight.is_swapped else tensor, scheme
 
 
+def check_none_left(tensors: dict[str, Tensor]) -> None:
+    """Refuses scales whose codes were not found, once every weight has been paired."""
+    for name, tensor in tensors.items():
+        data = tensor.data
+        is_of_blocks = data.dtype.itemsize == 1 and len(data.shape) > 1
+        if is_of_blocks and "scale" in name.rpartition(".")[2] and not tensor.scaling:
+            raise bad_file(
+                data.path,
+                f"{name!r} seems to scale packed codes, but those are missing or are not bytes. "
+                + OTHER_LIBRARY,
+            )
+
+
 def as_stored(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Undoes the pairing of packed codes by our own metadata, so that a description can do it."""
     found: dict[str, Tensor] = {}

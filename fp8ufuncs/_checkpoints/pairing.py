@@ -14,7 +14,7 @@ from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY
 from .checkpoint import Pair
 from .codes import looks_scaled
 from .layouts.record import Description, Layout, Weight
-from .packed_weights import pair_packed
+from .packed_weights import check_none_left, pair_packed
 
 
 def pair_scales(
@@ -49,6 +49,8 @@ def pair_scales(
         raise bad_file(
             path, f"describes the {layout.name} layout, but no tensor is {kind} weight with scales"
         )
+    if description.packed_of:
+        check_none_left(tensors)
     return pairs, is_usual
 
 

@@ -84,7 +84,7 @@ def quanto(folder, weights, activations=None, dtype="float32"):
 def compressed_tensors(folder, preset, dtype="float32"):
     from compressed_tensors import ModelCompressor
     from compressed_tensors import quantization as q
-    from compressed_tensors.quantization.utils import calculate_qparams
+    from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
     from transformers import AutoModelForCausalLM, CompressedTensorsConfig
 
     config = q.QuantizationConfig(config_groups={preset: ["Linear"]}, ignore=["lm_head"])
@@ -93,10 +93,14 @@ def compressed_tensors(folder, preset, dtype="float32"):
         rows, columns = (*layer.weight_scale.shape, 1)[:2]
         blocks = layer.weight.detach().reshape(rows, len(layer.weight) // rows, columns, -1)
         limits = blocks.amin((1, 3)), blocks.amax((1, 3))
-        scales, _ = calculate_qparams(*limits, layer.quantization_scheme.weights)
+        if hasattr(layer, "weight_global_scale"):
+            layer.weight_global_scale.data.copy_(generate_gparam(blocks.min(), blocks.max()))
+        second_level = getattr(layer, "weight_global_scale", None)
+        scales, _ = calculate_qparams(*limits, layer.quantization_scheme.weights, second_level)
         layer.weight_scale.data.copy_(scales.reshape(layer.weight_scale.shape))
-        if hasattr(layer, "input_scale"):
-            layer.input_scale.data.fill_(0.25)
+        for name in ("input_scale", "input_global_scale"):
+            if hasattr(layer, name):
+                getattr(layer, name).data.fill_(0.25)
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
     model.save_pretrained(folder)
@@ -134,11 +138,16 @@ def modelopt(folder, preset, has_cache=False):
 
 
 def _modelopt_weights(model):
-    from modelopt.torch.quantization.qtensor import FP8QTensor, MXFP8QTensor
+    from modelopt.torch.quantization.qtensor import FP8QTensor, MXFP8QTensor, NVFP4QTensor
 
     found = {}
     for name, layer in linear_layers(model).items():
         codes, scales = layer.weight.detach(), layer.weight_scale
+        if hasattr(layer, "weight_scale_2"):
+            tensor = NVFP4QTensor((len(codes), 2 * codes.shape[1]), model.dtype, codes)
+            levels = {"scale": scales, "double_scale": layer.weight_scale_2}
+            found[name] = tensor.dequantize(**levels, block_sizes={-1: 16})
+            continue
         if scales.itemsize == 1:
             found[name] = MXFP8QTensor(codes.shape, model.dtype, codes).dequantize(scale=scales)
             continue

@@ -16,6 +16,7 @@ from checks import assert_has_weights, assert_refused, like
 from command import refusal, run, text
 from files import header_of, write_model, write_safetensors
 from fp8ufuncs._checkpoints.layouts import LAYOUTS
+from packed_stand_ins import PACKED
 from stand_ins import (
     ATTENTION,
     BLOCKS,
@@ -42,7 +43,7 @@ def stand_in(request):
 
 
 def test_every_layout_has_a_stand_in():
-    assert {each.layout for each in STAND_INS.values()} == LAYOUTS.keys()
+    assert {each.layout for each in (STAND_INS | PACKED).values()} == LAYOUTS.keys()
 
 
 def test_load_model_and_inspect(stand_in):

@@ -246,6 +246,10 @@ LAYOUT = Layout(
     packed_weight=_packed_weight,
     takes_other_layouts=True,
     loads_blocks_of_experts=False,
+    faults_with_experts={
+        MXFP8: "raises an error for them",
+        NVFP4: "silently drops their tensor scales, which makes them thousands of times too large",
+    },
     misread_model_types=LOST_IN_COMPRESSED_TENSORS,
     renamed_model_types=RENAMED_LAYERS,
 )

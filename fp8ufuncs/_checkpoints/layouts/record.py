@@ -143,6 +143,8 @@ class Layout:
     allows_partial_blocks: bool = True
     takes_other_layouts: bool = False  # `requantize` can move a model into it
     loads_blocks_of_experts: bool = True  # in transformers
+    # What goes wrong when transformers loads experts in one of the schemes.
+    faults_with_experts: Mapping[NamedScheme, str] = field(default_factory=dict)
     misread_model_types: Sequence[str] = LOST_IN_EVERY_LAYOUT  # transformers loses their scales
     renamed_model_types: Sequence[str] = ()  # it would take their kept layers for quantized ones
 
