@@ -8,6 +8,7 @@ COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_FILES))))
 BUILT := $(VENV)/built
 FUZZ_SECONDS ?= 600
 PINS ?=
+LLAMA_CPP ?= build/llama.cpp
 
 # Runs make in a copy of the working tree, which has an environment and a build of its own.
 make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
@@ -16,7 +17,7 @@ library = $(shell gcc -print-file-name=$(1).so)
 
 .PHONY: compile demo test test-model test-peers test-vendors test-emulated test-installs test-clang \
 	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
-	bench-cluster compare clean
+	bench-cluster bench-formats compare compare-narrow clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -96,6 +97,15 @@ bench-layouts: $(BUILT)
 
 bench-cluster: $(BUILT) $(VENV)/has-extras
 	$(BIN)/python -m benchmarks.cluster
+
+bench-formats: $(BUILT) $(VENV)/has-peers
+	$(BIN)/python -m benchmarks.formats $(if $(FILE),"$$FILE")
+
+compare-narrow: $(BUILT) $(VENV)/has-peers | $(LLAMA_CPP)
+	OMP_NUM_THREADS=1 FP8UFUNCS_NUM_THREADS=1 $(BIN)/python -m benchmarks.narrow $(LLAMA_CPP)
+
+$(LLAMA_CPP):
+	micromamba create -qy -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'
 
 compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)

@@ -1,4 +1,4 @@
-"""Awkward values and layouts, in every format. Each figure is that of the worst format."""
+"""Awkward values and layouts, in every fp8 format. Each figure is that of the worst format."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -124,7 +124,7 @@ def ratios(calls: Calls) -> dict[str, float]:
 def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
     """For each kind of work: our least lead over each peer, and the most that the values matter."""
     found = {name: {"ml_dtypes": np.inf, "torch": np.inf, USUAL: 1.0} for name in names}
-    for fmt in ML_DTYPES:
+    for fmt in (each for each in ML_DTYPES if not each.is_narrow):
         usual = normal(SIZE).reshape(-1, COLUMNS)
         usual = usual if fmt.signed else np.abs(usual)
         plain = work(usual, fmt, "Plain")

@@ -1,28 +1,16 @@
 """The table and the chart."""
 
-import platform
-import re
-from importlib.metadata import version
-from pathlib import Path
-
 from matplotlib.figure import Figure
 
-import fp8ufuncs as f8
-
+from ..tables import DOCS, table
 from .inputs import LARGE, PEERS, SMALL
-from .timing import OURS, Goal, Result
+from .timing import OURS, Result
 
-DOCS = Path(__file__).parents[2] / "docs"
 HEADER = ["Work", "Values", OURS, *PEERS, "Other", "Ratio (goal)"]
 CHARTED = {
     SMALL: ["float32 to fp8", "fp8 to float32", "max", "f8.sum"],
     LARGE: ["float32 to fp8", "fp8 to float32", "max", "quantize float32 by rows"],
 }
-
-
-def table(lines: list[list[str]]) -> str:
-    header, *rows = lines
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *rows))
 
 
 def table_of(results: list[Result]) -> str:
@@ -31,31 +19,8 @@ def table_of(results: list[Result]) -> str:
     return table([list(cells) for cells in zip(*columns, strict=True)])
 
 
-def verdict(result: Result, goal: Goal) -> str:
-    rival = max((name for name in goal.rivals if name in result.seconds), key=result.speed)
-    ratio = result.ratio_to(rival)
-    return f"{ratio:.2f}x {rival} ({goal.ratio}{'' if ratio >= goal.ratio else ', **missed**'})"
-
-
 def row(result: Result) -> list[str]:
-    speeds = {name: f"{result.speed(name):.3g}" for name in result.seconds}
-    columns = [speeds.pop(name, "") for name in (OURS, *PEERS)]
-    others = "; ".join(f"{speed} {name}" for name, speed in speeds.items())
-    verdicts = "; ".join(verdict(result, goal) for goal in result.goals)
-    return [result.name, f"{result.size:,}", *columns, others, verdicts]
-
-
-def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", text, re.MULTILINE))
-    cpu = ", ".join(f"{name} {value}" for name, value in fields.items() if name != "model name")
-    packages = ("numpy", "ml_dtypes", "torch", "jax", "numkong")
-    return (
-        f"Measured on {fields.get('model name', platform.machine())} ({cpu}), target "
-        f"`{f8.runtime.target()}`, with Python {platform.python_version()},\n"
-        f"{', '.join(f'{name} {version(name)}' for name in packages)}.\n"
-    )
+    return [result.name, f"{result.size:,}", *result.cells(PEERS)]
 
 
 def draw(results: list[Result]) -> None:
@@ -74,9 +39,3 @@ def draw(results: list[Result]) -> None:
             axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.supxlabel("Billions of values a second, on one thread", size="medium")
     figure.savefig(DOCS / "performance.png", dpi=100)
-
-
-def write(section: str, text: str) -> None:
-    page = DOCS / "performance.md"
-    place = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(place.sub(lambda _: text, page.read_text("utf-8"), count=1), "utf-8")

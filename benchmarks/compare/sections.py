@@ -11,6 +11,7 @@ import numpy as np
 
 import fp8ufuncs as f8
 
+from ..tables import machine, table, write
 from . import cases, cliffs, computing, growth, quantizing, report
 from .inputs import LARGE, PEERS, SMALL
 from .timing import OURS, Case, Goal, Result, measure, median_ratio, take_turns
@@ -89,7 +90,7 @@ def timed(all_cases: Iterable[Case], words: list[str]) -> Iterator[Result]:
 def run(section: str, words: list[str]) -> None:
     if section in ("cliffs", "growth"):
         tables = (cliffs if section == "cliffs" else growth).tables(words)
-        print(text := "\n".join(map(report.table, tables)))
+        print(text := "\n".join(map(table, tables)))
     else:
         source = {
             "one-thread": cases.all_cases,
@@ -100,10 +101,10 @@ def run(section: str, words: list[str]) -> None:
         results = list(timed(source[section](), words))
         text = report.table_of(results)
         if section == "two-threads":
-            print(limits := report.table(memory_table()))
+            print(limits := table(memory_table()))
             text += f"\n{limits}"
     if not words:
-        report.write(section, text)
+        write(section, text)
         if section == "one-thread":
-            report.write("machine", report.machine())
+            write("machine", machine("numpy", "ml_dtypes", "torch", "jax", "numkong"))
             report.draw(results)

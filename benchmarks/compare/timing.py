@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import fp8ufuncs as f8
+
 OURS = "fp8ufuncs"
 
 
@@ -40,6 +42,18 @@ class Result:
     def ratio_to(self, rival: str) -> float:
         return median_ratio(self.seconds[rival], self.seconds[OURS])
 
+    def verdict(self, goal: Goal) -> str:
+        rival = max((name for name in goal.rivals if name in self.seconds), key=self.speed)
+        ratio = self.ratio_to(rival)
+        return f"{ratio:.2f}x {rival} ({goal.ratio}{'' if ratio >= goal.ratio else ', **missed**'})"
+
+    def cells(self, peers: tuple[str, ...]) -> list[str]:
+        """Our speed, each peer's, all the others, and the ratios."""
+        speeds = {name: f"{self.speed(name):.3g}" for name in self.seconds}
+        columns = [speeds.pop(name, "") for name in (OURS, *peers)]
+        others = "; ".join(f"{speed} {name}" for name, speed in speeds.items())
+        return [*columns, others, "; ".join(map(self.verdict, self.goals))]
+
 
 def median_ratio(first: list[float], second: list[float]) -> float:
     return statistics.median(a / b for a, b in zip(first, second, strict=True))
@@ -60,10 +74,14 @@ def take_turns(
     return seconds
 
 
+def values_of(result: object) -> np.ndarray:
+    return np.asarray(result[...] if isinstance(result, f8.QuantizedArray) else result).astype(
+        float
+    )
+
+
 def measure(case: Case) -> Result:
     """Checks our values first."""
-    ours, expected = (
-        np.asarray(call()).astype(float) for call in (case.calls[OURS], case.expected)
-    )
+    ours, expected = (values_of(call()) for call in (case.calls[OURS], case.expected))
     np.testing.assert_allclose(ours, expected, 0, case.tolerance, err_msg=case.name)
     return Result(case.name, case.size, case.goals, take_turns(case.calls))

@@ -4,11 +4,11 @@ import numpy as np
 
 import fp8ufuncs as f8
 
-FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
+FORMATS = [name for name in f8.__all__ if name.startswith(("fp8_", "fp6_", "fp4_"))]
 SIZES = [16, 2**16, 2**24]
 # The check that every benchmark runs takes only a sample of the combinations.
 if os.environ.get("FP8UFUNCS_BENCH_SAMPLE"):
-    FORMATS, SIZES = ["fp8_e4m3fn", "fp8_e8m0fnu"], [2**16]
+    FORMATS, SIZES = ["fp8_e4m3fn", "fp8_e8m0fnu", "fp4_e2m1fn"], [2**16]
 
 
 def values(size: int) -> np.ndarray:

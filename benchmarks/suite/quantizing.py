@@ -1,3 +1,5 @@
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 
@@ -23,13 +25,19 @@ class Scaled(OneThread):
         super().setup()
         side = int(size**0.5)
         self.x, self.vector = values(size).astype(WIDE[dtype]).reshape(side, side), values(side)
-        self.options = OPTIONS[scales]
-        self.qa = f8.quantize(self.x, f8.fp8_e4m3fn, **self.options)
+        self.quantize = self.quantizer(scales)
+        self.qa = self.quantize(self.x)
+
+    def quantizer(self, scales: str) -> partial:
+        return partial(f8.quantize, dtype=f8.fp8_e4m3fn, **OPTIONS[scales])
 
     def time_quantize(self, *_: object) -> None:
-        f8.quantize(self.x, f8.fp8_e4m3fn, **self.options)
+        self.quantize(self.x)
 
     peakmem_quantize = time_quantize
+
+    def time_search(self, *_: object) -> None:
+        self.quantize(self.x, search=True)
 
     def time_dequantize(self, *_: object) -> None:
         self.qa.dequantize(self.x.dtype)
@@ -39,6 +47,14 @@ class Scaled(OneThread):
 
     def time_product(self, *_: object) -> None:
         self.qa @ self.vector
+
+
+class Named(Scaled):
+    params = (["mxfp4", "nvfp4", "mxfp6_e2m3"], list(WIDE), SIZES)
+    param_names = ("scheme", "dtype", "size")
+
+    def quantizer(self, scheme: str) -> partial:
+        return partial(f8.quantize, dtype=scheme)
 
 
 class Particular(OneThread):
