@@ -21,26 +21,52 @@ class Spec:
     mantissa_bits: int
     bias: int
     largest: float
-    nan: int  # the code that conversions write
+    nan: int | None = None  # the code that conversions write
     inf: int | None = None
     signed: bool = True
+    bits: int = 8
+
+    @property
+    def name(self):
+        return f"fp{self.bits}_{self.suffix}"
 
     @property
     def dtype(self):
-        return getattr(f8, f"fp8_{self.suffix}")
+        return getattr(f8, self.name)
 
     @property
     def ml_dtype(self):
         """Our own type stands in where ml_dtypes lacks the format."""
-        return getattr(ml_dtypes, f"float8_{self.suffix}", self.dtype)
+        return getattr(ml_dtypes, f"float{self.bits}_{self.suffix}", self.dtype)
 
     @property
     def has_twin(self):
         return self.ml_dtype is not self.dtype
 
     @property
+    def has_nan(self):
+        return self.nan is not None
+
+    @property
+    def sign_bit(self):
+        return 2 ** (self.bits - 1) * self.signed
+
+    @property
+    def codes(self):
+        return CODES[: 2**self.bits].copy()
+
+    @property
     def all_codes(self):
+        return self.codes.view(self.dtype)
+
+    @property
+    def all_bytes(self):
+        """The codes under every pattern of the bits that they leave spare."""
         return CODES.copy().view(self.dtype)
+
+    def code_in(self, q):
+        """Without the spare bits."""
+        return bits(q) & np.uint8(2**self.bits - 1)
 
     def magnitude(self, code):
         """As if every code were finite."""
@@ -62,7 +88,8 @@ class Spec:
 
     @cached_property
     def values(self):
-        values = np.full(128 if self.signed else 256, np.nan)
+        """Of each of the 256 bytes."""
+        values = np.full(self.sign_bit or 256, np.nan)
         values[: len(self.magnitudes) - 1] = self.magnitudes[:-1]
         if self.inf:
             values[self.inf] = np.inf
@@ -70,7 +97,7 @@ class Spec:
             values = np.concatenate([values, -values])
         if self.nan == 0x80:
             values[0x80] = -np.nan
-        return values
+        return np.resize(values, 256)
 
     def decode(self, q):
         return self.values[bits(q)]
@@ -89,16 +116,21 @@ class Spec:
         """From rounded magnitudes to codes: overflow, NaN, then the sign."""
         x = widen(x)
         too_large = len(self.magnitudes) - 1
-        overflow = too_large - 1 if saturate else self.inf or self.nan
+        overflow = too_large - 1 if saturate or not self.has_nan else self.inf or self.nan
         codes = np.where((magnitudes >= too_large) | np.isinf(x), overflow, magnitudes)
-        codes = np.where(np.isnan(x), self.nan, codes)
+        codes = np.where(np.isnan(x), self.nan or 0, codes)
         if not self.signed:
             return np.where(x > 0, codes, self.nan).astype(np.uint8)
         takes_sign = np.signbit(x) & ((codes != 0) | (self.nan != 0x80))
-        return (codes | takes_sign * 0x80).astype(np.uint8)
+        takes_sign ^= np.isnan(x) & (not self.has_nan)  # the zero of the other sign
+        return (codes | takes_sign * self.sign_bit).astype(np.uint8)
 
     def flags(self, x):
         """For each value, whether rounding it overflows, and whether it is invalid."""
+        if not self.has_nan:
+            is_finite = np.isfinite(widen(x))
+            size = np.abs(x) if x.dtype in (object, np.longdouble) else np.abs(widen(x))
+            return is_finite & (np.where(is_finite, size, 0) >= self.midpoints[-1]), ~is_finite
         x, result = widen(x), self.values[self.round(x)]
         overflow = np.isfinite(x) & ~np.isfinite(result) & (self.signed | (x > 0))
         return overflow, np.isnan(result) & ~np.isnan(x) & ~overflow
@@ -131,6 +163,15 @@ SPECS = {
         Spec("e8m0fnu", 0, 127, 2.0**127, nan=0xFF, signed=False),
     )
 }
+NARROW_SPECS = {
+    spec.suffix: spec
+    for spec in (
+        Spec("e2m1fn", 1, 1, 6, bits=4),
+        Spec("e2m3fn", 3, 1, 7.5, bits=6),
+        Spec("e3m2fn", 2, 3, 28, bits=6),
+    )
+}
+ALL_SPECS = SPECS | NARROW_SPECS
 
 
 def bits(array):
