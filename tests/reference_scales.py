@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 import fp8ufuncs as f8
-from reference import SPECS, widen
+from reference import ALL_SPECS, SPECS, widen
 
 SIGNED = [spec for spec in SPECS.values() if spec.signed]
 WIDE = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
@@ -52,15 +52,22 @@ def codes(x, spec, scales, block, max_value=np.inf):
     return np.where(np.isfinite(widen(x)), spec.round(clipped), spec.round(scaled))
 
 
+def spec_of(dtype):
+    return ALL_SPECS[np.dtype(dtype).name.partition("_")[2]]
+
+
+def scale_of_each_item(qa):
+    both = qa.scales if qa.tensor_scale is None else qa.scales.astype("f4") * qa.tensor_scale
+    return spread(widen(both), qa.block, qa.shape)
+
+
 def values(qa):
     """Exact, as float64."""
-    spec = SPECS[qa.codes.dtype.name.removeprefix("fp8_")]
-    return spec.decode(qa.codes) * spread(widen(qa.scales), qa.block, qa.shape)
+    return spec_of(qa.codes.dtype).decode(qa.codes) * scale_of_each_item(qa)
 
 
 def errors(x, qa):
-    largest = SPECS[qa.codes.dtype.name.removeprefix("fp8_")].largest
-    limits = spread(widen(qa.scales), qa.block, qa.shape) * largest * (1 + 2**-22)
+    limits = scale_of_each_item(qa) * spec_of(qa.codes.dtype).largest * (1 + 2**-22)
     x, restored = widen(x), widen(values(qa).astype(np.float32))
     finite = np.isfinite(x) & np.isfinite(restored)
     size, x, restored = x.size, x[finite], restored[finite]
