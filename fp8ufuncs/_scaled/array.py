@@ -25,7 +25,7 @@ from .choosing import measure_all, spoiled
 from .decoding import FlatScaled
 from .encoding import OnePiece, encode_all
 from .flat import FLOAT32, FLOAT64, FlatArray, FlatData, native, working_dtype
-from .indexing import pick
+from .indexing import picked_values
 from .packed import PackedCodes
 from .products import product
 from .requantizing import keeps_values, recoded, requantizing_scheme, rescaled
@@ -212,8 +212,9 @@ class QuantizedArray:
 
     def __getitem__(self, key: Any) -> Any:
         """What `dequantize()[key]` gives, at the cost of those items alone."""
-        picked = pick(self._codes, self._scales, self._block, key)
-        return self._with(*picked).dequantize()[()] if picked else self.dequantize()[key]
+        parts = self._codes, self._scales, self._block
+        found = picked_values(*parts, key, lambda *picked: self._with(*picked).dequantize())
+        return self.dequantize()[key] if found is None else found[()]
 
     def __matmul__(self, other: ArrayLike) -> Any:
         codes = None if isinstance(self._codes, PackedCodes) else self._codes

@@ -23,6 +23,7 @@ from .scheme import Scheme, clipper_for
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
+_MOST_UNPACKED = 1 << 17  # items, where a kernel that packs has given up
 
 
 class Quantization:
@@ -88,10 +89,20 @@ class Quantization:
         self, piece: Piece, values: NDArray[Any], stream: NDArray[np.uint8], scales: NDArray[Any]
     ) -> None:
         """Writes the stream, and the scales in their own type, if it `packs_in_registers`."""
-        if not self._quantizer.quantize_short(values, stream, scales, self.scheme.search):
+        if self._quantizer.quantize_short(values, stream, scales, self.scheme.search):
+            return
+        if values.size <= _MOST_UNPACKED:
             coded = self._encode(piece, values, self._known_scales(piece, values))
             pack_rows(coded.codes[None], stream[None])
             scales[...] = self.scheme.first_level(coded.scales)
+            return
+        # Only the parts that have an unusual scale need the slower way, and its memory.
+        first, length = piece.items.start, self._quantizer.short_length
+        for start in range(0, values.size, _MOST_UNPACKED):
+            stop = min(start + _MOST_UNPACKED, values.size)
+            [part] = self.tiling.covering(slice(first + start, first + stop))
+            room = stream[byte_count(self._code_dtype, start) : byte_count(self._code_dtype, stop)]
+            self.pack(part, values[start:stop], room, scales[start // length : stop // length])
 
     def _known_scales(self, piece: Piece, values: NDArray[Any]) -> NDArray[np.float32] | None:
         """None if the kernel is to choose them, while the values are in the cache."""

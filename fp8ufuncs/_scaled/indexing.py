@@ -1,36 +1,59 @@
-"""Picks some items of quantized codes, with their scales."""
+"""Dequantizes only the items that an index picks."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import Shape
+from .flat import FLOAT32, FlatArray
 from .packed import PackedCodes
 
-
-class Picked(NamedTuple):
-    codes: NDArray[Any] | PackedCodes
-    scales: NDArray[Any]
-    block: Shape  # along the trailing axes
+# It takes codes, their scales, and their block along the trailing axes.
+_Dequantize: TypeAlias = Callable[[Any, NDArray[Any], Shape], NDArray[Any]]
+_LOOKED_UP_AT_ONCE = 1 << 15  # items, each of which needs several indexes of eight bytes
 
 
-def pick(
-    codes: NDArray[Any] | PackedCodes, scales: NDArray[Any], block: Shape, key: Any
-) -> Picked | None:
+def picked_values(
+    codes: NDArray[Any] | PackedCodes,
+    scales: NDArray[Any],
+    block: Shape,
+    key: Any,
+    dequantize: _Dequantize,
+) -> NDArray[Any] | None:
     """None where dequantizing all would be cheaper than finding a scale for each item."""
-    shape, items = codes.shape, _quickly_picked(codes, key)
+    shape, key = codes.shape, _shortened(key, len(codes.shape))
+    items = _quickly_picked(codes, key)
     if items is not None and (rows := _rows(key, shape)) is not None:
-        return Picked(items, scales[rows // block[0]], block[1:])
-    wanted = np.broadcast_to(np.False_, shape)[key] if items is None else items
-    if 2 * np.prod(wanted.shape) > np.prod(shape):
+        return dequantize(items, scales[rows // block[0]], block[1:])
+    wanted = (np.broadcast_to(np.False_, shape)[key] if items is None else items).shape
+    if 2 * (size := math.prod(wanted)) > math.prod(shape):
         return None
-    places = [np.broadcast_to(axis, shape)[key] for axis in np.indices(shape, sparse=True)]
-    found = scales[tuple(map(np.floor_divide, places, block))]
-    if items is None:
-        assert isinstance(codes, PackedCodes)
-        items = np.broadcast_to(codes.at(places), wanted.shape)
-    return Picked(items, np.broadcast_to(found, wanted.shape), ())
+
+    def values_at(places: list[Any]) -> NDArray[Any]:
+        found = codes.at(places) if isinstance(codes, PackedCodes) else codes[tuple(places)]
+        return dequantize(found, scales[tuple(map(np.floor_divide, places, block))], ())
+
+    grid = np.indices(shape, np.min_scalar_type(max(shape, default=0)), sparse=True)
+    axes = [FlatArray(np.asarray(np.broadcast_to(axis, shape)[key])) for axis in grid]
+    values = np.empty(size, FLOAT32)
+    for start in range(0, size, _LOOKED_UP_AT_ONCE):
+        run = slice(start, min(start + _LOOKED_UP_AT_ONCE, size))
+        values[run] = values_at([axis.read(run).astype(np.intp) for axis in axes])
+    return values.reshape(wanted)
+
+
+def _shortened(key: Any, axes: int) -> Any:
+    """`rows, :` and `rows, ...` become `rows`, for which there is a quicker way."""
+    if not (isinstance(key, tuple) and 0 < len(key) <= axes):
+        return key
+    first, *others = key
+    are_whole = all(isinstance(each, slice) and each == slice(None) for each in others)
+    is_for_one_axis = isinstance(first, slice) or np.asarray(first).dtype.kind in "iu"
+    is_alone = are_whole or (len(others) == 1 and others[0] is ...)
+    return first if is_for_one_axis and is_alone and not isinstance(first, tuple) else key
 
 
 def _quickly_picked(

@@ -146,7 +146,9 @@ def dequantize(
     codes, scales = _lazy(codes), _lazy(scales)
     block = full_block(codes.shape, block)
     check_scales_shape(scales.shape, codes.shape, block)
-    if not (tensor_scale is None or isinstance(tensor_scale, da.Array)):
+    if isinstance(tensor_scale, da.Array):  # only its size and type are known yet
+        checked_tensor_scale(np.broadcast_to(np.ones((), tensor_scale.dtype), tensor_scale.shape))
+    elif tensor_scale is not None:
         tensor_scale = checked_tensor_scale(tensor_scale)
     late = [] if tensor_scale is None else [_lazy(tensor_scale).reshape(())]
     # Wrong types are refused now, rather than when the graph runs.

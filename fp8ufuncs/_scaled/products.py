@@ -13,7 +13,8 @@ from .._native.loops import Loop, report
 from .._ufuncs.product_loop import LIFT
 from . import block_kernels
 from .decoding import SHORT_LENGTHS, FlatScaled, both_levels, decoding_of
-from .flat import FLOAT32, FLOAT64, FlatArray, gives_views
+from .flat import FLOAT32, FLOAT64, FlatArray, gives_views, in_runs
+from .named import TWO_LEVEL
 from .packed import BYTE, FlatPacked
 from .tiling import Piece, tiling_of
 
@@ -48,9 +49,7 @@ def _in_float32(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any
     is_usual = largest < _LARGEST_FOR_NIBBLES and not 0 < least < 1 / _LARGEST_FOR_NIBBLES
     if right.ndim == 1 and is_usual and (stream := _rows_of_nibbles(left)) is not None:
         return _by_nibbles(left, stream, scales, np.ascontiguousarray(right))
-    if left.tensor_scale is not None:
-        scales = both_levels(scales, left.tensor_scale)
-    least_scale, largest_scale = _range_of(scales)
+    least_scale, largest_scale = _range_of_scales(scales, left.tensor_scale)
     # Subnormals are slow, so tiny factors are lifted by a power of two, if the sums have room.
     reach = len(right) * max(largest, 1) * max(largest_scale, 1)
     may_lift = reach * LIFT <= _LARGEST_FACTOR
@@ -62,8 +61,8 @@ def _in_float32(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any
     if codes is not None and is_by_rows and stays_in_range:
         return _with_a_scale_for_each_row(left, codes, right, scales)
     if may_lift and 0 < least_scale < _LEAST_FACTOR:
-        lifted = FlatArray(_times(scales, LIFT).reshape(left.scales.shape))
-        result = _in_float32(FlatScaled(left.codes, lifted, left.block), codes, right)
+        lifted = _times(both_levels(scales, left.tensor_scale), LIFT).reshape(left.scales.shape)
+        result = _in_float32(FlatScaled(left.codes, FlatArray(lifted), left.block), codes, right)
         return _times(result, 1 / LIFT)
     if right.ndim == 1:
         return _by_kernel(left, np.ascontiguousarray(right))
@@ -74,6 +73,11 @@ def _rows_of_nibbles(left: FlatScaled) -> NDArray[np.uint8] | None:
     """The packed codes, if they have four bits and are in short blocks with scales of one byte."""
     codes, (*others, length) = left.codes, left.block
     if not (isinstance(codes, FlatPacked) and required_format(codes.dtype).bits == 4):
+        return None
+    # The kernel multiplies by the tensor scale last, so no product before that may leave float32.
+    if left.tensor_scale and not (
+        left.scales.dtype == TWO_LEVEL and _LEAST_FACTOR < left.tensor_scale < _LARGEST_FACTOR
+    ):
         return None
     is_short = length in SHORT_LENGTHS and max(others, default=1) == 1
     is_direct = left.scales.dtype.itemsize == 1 and gives_views(codes.stream, BYTE)
@@ -103,6 +107,14 @@ def _range_of(values: NDArray[Any]) -> tuple[float, float]:
     return block_kernels.extreme_magnitude(flat, least=True), block_kernels.extreme_magnitude(flat)
 
 
+def _range_of_scales(scales: NDArray[Any], tensor_scale: float | None) -> tuple[float, float]:
+    """Of both levels, whose products are made only a few at a time."""
+    if tensor_scale is None:
+        return _range_of(scales)
+    runs = (both_levels(run, tensor_scale) for run in in_runs(FlatArray(scales)))
+    return _range_of(np.array([_range_of(run) for run in runs], FLOAT32))
+
+
 def _times(values: NDArray[Any], power_of_two: float) -> NDArray[Any]:
     with np.errstate(under="ignore"):
         return (values.astype(FLOAT64) * power_of_two).astype(FLOAT32)
@@ -111,7 +123,7 @@ def _times(values: NDArray[Any], power_of_two: float) -> NDArray[Any]:
 def _with_a_scale_for_each_row(
     left: FlatScaled, codes: NDArray[Any], right: NDArray[Any], scales: NDArray[Any]
 ) -> NDArray[Any]:
-    scales = scales.astype(FLOAT32, copy=False).reshape(left.scales.shape)
+    scales = both_levels(scales, left.tensor_scale).reshape(left.scales.shape)
     for axis, (size, length) in enumerate(zip(left.shape, left.block, strict=True)):
         if 1 < length < size:
             scales = scales.take(np.arange(size) // length, axis)

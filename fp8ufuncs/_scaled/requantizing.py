@@ -80,6 +80,8 @@ def recoded(codes: NDArray[Any] | PackedCodes, target: Format) -> NDArray[Any] |
 
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
     factor = np.float32(2.0 ** _exponent_shift(source, target))
+    if source.is_narrow:  # it has many scales, and none changes
+        return scales.copy()
     wide: NDArray[Any] = scales.astype(
         np.float64 if scales.itemsize > 4 else np.float32, copy=False
     )
