@@ -46,6 +46,7 @@ ODD = [
 ]
 ODD += ["", "w", "w_scale", "\ud800", "..", "U8", "F8_E8M0", "BF16", "BOOL", "e3m4", "e8m0fnu"]
 ODD += ["fp8", "tensor", "channel", "group", "vit", "_scale_inv", "model.safetensors"]
+ODD += ["e2m1fn", "e3m2fn", "multiplies", "divides", "w_scale_2", "shape", "names", False]
 
 NOTES = {
     "version": 1,
@@ -61,6 +62,20 @@ HEADER = {
     "none": {"dtype": "F32", "shape": [0, 2], "data_offsets": [16, 16]},
     "w": {"dtype": "F8_E4M3", "shape": [2, 4], "data_offsets": [16, 24]},
     "u": {"dtype": "U8", "shape": [8], "data_offsets": [24, 32]},
+}
+PACKED = {"format": "e2m1fn", "shape": [2, 7], "block": [1, 4], "tensor_scale": "multiplies"}
+PLAIN_PACKED = {"format": "e2m3fn", "shape": [21], "scaled": False}
+NAMED_PACKED = PACKED | {"names": ["w", "w_scale", "w_scale_2"], "swapped": True}
+PACKED_NOTES = [
+    {"version": 2, "tensors": {name: record, "u": PLAIN_PACKED}}
+    for name, record in (("w", PACKED | {"dtype": "float16"}), ("v", NAMED_PACKED))
+]
+PACKED_HEADER = {
+    "__metadata__": {"fp8ufuncs": json.dumps(PACKED_NOTES[0])},
+    "w_scale_2": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]},
+    "w_scale": {"dtype": "F8_E4M3", "shape": [2, 2], "data_offsets": [4, 8]},
+    "w": {"dtype": "U8", "shape": [2, 4], "data_offsets": [8, 16]},
+    "u": {"dtype": "U8", "shape": [16], "data_offsets": [16, 32]},
 }
 WEIGHTS = {"type": "float", "num_bits": 8, "symmetric": True, "strategy": "block"}
 SETTINGS = {
@@ -81,7 +96,8 @@ def with_header(folder, text):
 
 def with_metadata(folder, text):
     metadata = {"fp8ufuncs": text.decode(errors="replace")}
-    return with_header(folder, HEADER | {"__metadata__": metadata})
+    header = PACKED_HEADER if b"e2m" in text else HEADER
+    return with_header(folder, header | {"__metadata__": metadata})
 
 
 def with_config(folder, text):
@@ -99,8 +115,8 @@ def with_config(folder, text):
 
 
 TARGETS = {
-    "header": (with_header, [HEADER]),
-    "metadata": (with_metadata, [NOTES]),
+    "header": (with_header, [HEADER, PACKED_HEADER]),
+    "metadata": (with_metadata, [NOTES, *PACKED_NOTES]),
     "config": (with_config, [CONFIG, CONFIG | {"quantization_config": SETTINGS}, INDEX]),
 }
 
@@ -120,6 +136,7 @@ def check(write, folder, text):
     out = folder / f"out{source.suffix}"
     commands = [["inspect"], ["quantize", out], ["dequantize", out]]
     commands.append(["requantize", out, "--format", "e4m3fnuz"])
+    commands.append(["requantize", out, "--format", "mxfp4"])
     name, *words = commands[len(text) % len(commands)]
     status, _, error = outcome(name, source, *words)
     assert not status or (str(folder) in error and error.count("\n") == 1), error

@@ -31,6 +31,7 @@ FIRST_VERSION, NEWEST_VERSION = 1, 2
 WHAT = f"the {KEY} metadata"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 _TENSOR_SCALES = ("multiplies", "divides")
+_OF_SCALES = {"block", "tensor_scale", "scale_suffix", "names"}
 
 
 def check_version(path: Path, record: Any) -> None:
@@ -55,6 +56,12 @@ def dtype_and_shape(path: Path, name: str, record: dict[str, Any]) -> tuple[Desc
     fmt = FORMATS.get(str(record.get("format")))
     if not (fmt and fmt.is_narrow):
         raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+    # Were it enough to leave out the block, a damaged record would pass codes off as values.
+    says_unscaled = record.get("scaled") is False and not record.keys() & _OF_SCALES
+    is_sound = ("block" in record and "scaled" not in record) or says_unscaled
+    is_sound &= "swapped" not in record or (record["swapped"] is True and "names" in record)
+    if not (is_sound and isinstance(record.get("dtype", ""), str)):
+        raise bad_file(path, f"{WHAT} has a wrong or incomplete entry for {name!r}")
     return DTYPES[fmt], checked_shape(path, name, record.get("shape"), DTYPES[fmt])
 
 
@@ -88,7 +95,7 @@ def records_of(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
     record: dict[str, Any] = {}
     shape, scaling = entry.as_stored()
     if is_packed := narrow_format(entry.dtype):
-        record |= describe_packed(entry.dtype, shape)
+        record |= describe_packed(entry.dtype, shape) | ({} if scaling else {"scaled": False})
     elif (fmt := format_of(entry.dtype)) and not fmt.safetensors_tag:
         record["format"] = fmt.suffix
     if scaling and (is_packed or not scaling.names):  # version 1 has no place for a layout's names
@@ -136,6 +143,8 @@ def _described(
     def take(index: int) -> Tensor:
         if names[index] == names[0] or names[index] not in tensors:
             raise bad_file(path, f"the scales of {name!r}, {names[index]!r}, are missing")
+        if tensors[names[index]].scaling:
+            raise bad_file(path, f"the scales of {name!r} have scales of their own")
         return tensors.pop(names[index])
 
     if "shape" in record:
@@ -145,7 +154,7 @@ def _described(
         if not fmt or fmt.is_narrow or data.dtype != np.uint8:
             raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
         data = replace(data, file_dtype=DTYPES[fmt])
-    if "block" not in record:
+    if "block" not in record and "tensor_scale" not in record:
         return Tensor(data, is_ours="format" in record)
     block, original = block_and_original(path, name, record, data.shape)
     scales, second_level = take(1), None

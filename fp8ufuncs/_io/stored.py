@@ -275,9 +275,9 @@ def paired(
     block = full_block(data.shape, block)
     scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
     if second_level:
-        form = TensorScaleForm(
-            second_level.name, second_level.is_inverse, second_level.stored.shape
-        )
+        # Our own name for it must follow the tensor's, if that changes.
+        own_name = None if second_level.name == f"{name}_scale_2" else second_level.name
+        form = TensorScaleForm(own_name, second_level.is_inverse, second_level.stored.shape)
         scaling = replace(scaling, tensor_scale=form)
     scales = replace(scales, shape=scales_shape(data.shape, block))
     return Tensor(data, scales, scaling, is_ours, second_level)
