@@ -148,13 +148,25 @@ def _corner(box: Box) -> Shape:
 def part_of(flat: FlatData, box: Box) -> FlatData:
     """In memory."""
     if isinstance(flat, FlatScaled):
-        scales = part_of(flat.scales, boxes.scales_box(box, flat.block))
-        return FlatScaled(part_of(flat.codes, box), scales, flat.block, flat.tensor_scale)
+        return FlatScaled(part_of(flat.codes, box), *_scales_in(flat, box), flat.tensor_scale)
     if isinstance(flat, FlatPacked) and box:
         return FlatArray(_unpacked_part(flat, box))
     if isinstance(flat, FlatChunked) and not flat.is_unpacked:
         return FlatArray(flat.read_box(box))
     return FlatArray(boxes.read_runs(flat.read, flat.shape, box, flat.dtype))
+
+
+def _scales_in(flat: FlatScaled, box: Box) -> tuple[FlatData, Shape]:
+    """With their block, which is smaller along an axis where the box is out of step with it."""
+    places = boxes.scales_box(box, flat.block)
+    scales, block = part_of(flat.scales, places), list(flat.block)
+    for axis, (items, place, length) in enumerate(zip(box, places, flat.block, strict=True)):
+        if items.start % length and place.stop - place.start > 1:
+            block[axis] = math.gcd(items.start, length)
+            owners = np.arange(items.start, items.stop, block[axis]) // length - place.start
+            whole = scales.read(slice(0, math.prod(scales.shape))).reshape(scales.shape)
+            scales = FlatArray(whole.take(owners, axis))
+    return scales, tuple(block)
 
 
 def _unpacked_part(flat: FlatPacked, box: Box) -> NDArray[Any]:

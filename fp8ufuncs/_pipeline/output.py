@@ -122,7 +122,9 @@ class Output:
         notes += left_out_notes(self.source)
         for name, step in steps.items():
             shape, scaling = step.tensor.data.shape, step.scaling
-            size = packed_nbytes(step.dtype, shape) + 4 * bool(scaling and scaling.tensor_scale)
+            is_packed = scaling or self.kind in (None, SAFETENSORS)
+            size = (packed_nbytes if is_packed else nbytes)(step.dtype, shape)
+            size += 4 * bool(scaling and scaling.tensor_scale)
             size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
             found = None if step.reason else errors[name]
             summary.tensors[name] = TensorSummary(

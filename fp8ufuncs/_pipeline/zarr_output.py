@@ -26,6 +26,7 @@ from .workers import Advance, Task, Workers
 
 _Reader = Callable[[Box], FlatData]
 _MOST_ITEMS = 1 << 24  # in memory at once
+_ITEMS_FOR_A_TALLY = 400  # of as many bytes as a search keeps for a block, twice over
 
 
 def write_store(
@@ -40,7 +41,7 @@ def write_store(
         data, scaling = step.tensor.data, step.scaling or step.tensor.scaling
         block = scaling.block if scaling else None
         chunks = _box_shape(step, data.chunks, block)
-        if is_rechunked := bool(data.chunks) and _needs_much_memory(data.shape, chunks, block):
+        if is_rechunked := bool(data.chunks) and _needs_much_memory(step, chunks, block):
             chunks = _box_shape(step, None, block)
         place = "" if is_bare else name
         places = zarr_stores.create_tensor(
@@ -67,18 +68,21 @@ def _box_shape(step: Step, chunks: Shape | None, block: Shape | None) -> Shape:
         return box_shape(shape, chunks, block)
     if block[-1] < shape[-1]:
         block = (*block[:-1], math.lcm(block[-1], CODES_IN_WHOLE_BYTES))
+        if chunks and block[-1] >= shape[-1]:  # it would be taken for one that may be cut anywhere
+            chunks = (*chunks[:-1], shape[-1])
     *outer, last = box_shape(shape, chunks, block)
     return (*outer, min(last + -last % CODES_IN_WHOLE_BYTES, max(shape[-1], 1)))
 
 
-def _needs_much_memory(shape: Shape, chunks: Shape, block: Shape | None) -> bool:
+def _needs_much_memory(step: Step, chunks: Shape, block: Shape | None) -> bool:
     """A chunk is held whole, and so are all the scales if chunks cut their blocks."""
-    block = block or (1,) * len(shape)
+    shape, searches = step.tensor.data.shape, bool(step.scheme and step.scheme.search)
+    block, items_for_a_scale = block or (1,) * len(shape), _ITEMS_FOR_A_TALLY if searches else 4
     cuts_blocks = any(
         n < size and n % each for size, n, each in zip(shape, chunks, block, strict=True)
     )
     scale_count = math.prod(scales_shape(shape, block)) if cuts_blocks else 0
-    return max(math.prod(chunks), 4 * scale_count) > _MOST_ITEMS
+    return max(math.prod(chunks), items_for_a_scale * scale_count) > _MOST_ITEMS
 
 
 @dataclass(frozen=True)

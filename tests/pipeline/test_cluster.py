@@ -70,6 +70,14 @@ def test_checkpoints_by_file_and_other_sources_by_tensor(tmp_path, client):
     assert_same_as_without(client.scheduler.address, tmp_path, "dequantize", "q", "back.zarr")
 
 
+@pytest.mark.parametrize("flags", ["--format nvfp4", "--format e2m3fn --scale tensor"])
+def test_packed_codes_and_a_search_by_chunks(tmp_path, client, rng, flags):
+    zarr.create_array("y.zarr", data=rng.standard_normal((20, 45)), chunks=(11, 24))
+    address, flags = client.scheduler.address, [*flags.split(), "--search"]
+    assert_same_as_without(address, tmp_path, "quantize", "y.zarr", "q.zarr", *flags)
+    assert_same_as_without(address, tmp_path, "requantize", "q.zarr", "r.zarr", "--format", "mxfp4")
+
+
 class DiesOnce(distributed.WorkerPlugin):
     """Kills the first worker that is about to put a file in its place."""
 
