@@ -11,12 +11,21 @@ import pytest
 import fp8ufuncs as f8
 from command import run
 from fp8ufuncs._io import metadata
-from reference import SPECS
+from reference import NARROW_SPECS, SPECS
 from support import VERSION_1_FORMATS, assert_codes, posix
 
 STORED = Path(__file__).parent / "stored" / "version1"
+STORED_2 = STORED.with_name("version2")
 # Its rows' scales are 1 and 4 in e4m3fn, and every value is kept exactly.
 MATRIX = np.float32([[448, -1.5, 0, 0.25], [-6, 1792, 8, -0.0]])
+# Every scheme of four or six bits keeps these values exactly.
+NARROW_MATRIX = np.float32([[6, -1.5, 0, 0.5, 2], [-0.0, 24, 8, -2, 12]])
+NARROW_SCHEMES = {
+    "mxfp4": ("fp4_e2m1fn", (1, 32), "fp8_e8m0fnu", None),
+    "mxfp6_e2m3": ("fp6_e2m3fn", (1, 32), "fp8_e8m0fnu", None),
+    "mxfp6_e3m2": ("fp6_e3m2fn", (1, 32), "fp8_e8m0fnu", None),
+    "nvfp4": ("fp4_e2m1fn", (1, 16), "fp8_e4m3fn", np.float32(24 / 2688)),
+}
 
 
 def assert_matrix(qa, block, scale_dtype=np.float32):
@@ -114,3 +123,49 @@ def test_what_the_command_wrote(tmp_path, name):
     assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
     run("dequantize", STORED / name, tmp_path / "x.npz", "--dtype", "original")
     assert_codes(np.load(tmp_path / "x.npz")["fc1.weight"], MATRIX.astype(np.float16))
+
+
+def assert_narrow_matrix(qa, name):
+    found = str(qa.codes.dtype), qa.block, str(qa.scales.dtype), qa.tensor_scale
+    assert found == NARROW_SCHEMES[name]
+    assert_codes(qa.dequantize(), NARROW_MATRIX)
+
+
+def assert_every_narrow_code(arrays):
+    for suffix, spec in NARROW_SPECS.items():
+        assert arrays[suffix].dtype == spec.dtype
+        assert_codes(arrays[suffix], spec.all_codes)
+
+
+@pytest.mark.parametrize("name", ["saved.safetensors", "group.zarr"])
+def test_packed_tensors(name):
+    assert_every_narrow_code(found := f8.load(STORED_2 / name))
+    for scheme in NARROW_SCHEMES:
+        assert_narrow_matrix(found[scheme], scheme)
+
+
+@pytest.mark.parametrize("name", ["nvfp4.safetensors", "bare.zarr"])
+def test_packed_tensors_that_the_command_wrote(tmp_path, name):
+    assert_narrow_matrix(f8.load(STORED_2 / name)["matrix"], "nvfp4")
+    run("dequantize", STORED_2 / name, tmp_path / "x.npy", "--dtype", "original")
+    assert_codes(np.load(tmp_path / "x.npy"), NARROW_MATRIX.astype(np.float16))
+
+
+@pytest.mark.parametrize("load", [np.load, f8.load])
+def test_narrow_codes_in_numpy_files(load):
+    assert_every_narrow_code(load(STORED_2 / "codes.npz"))
+    found = load(STORED_2 / "matrix.npy")
+    found = found if load is np.load else found["matrix"]
+    assert (found.dtype, found.tolist()) == (f8.fp6_e3m2fn, NARROW_MATRIX.tolist())
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_pickles_of_narrow_codes(protocol):
+    found = pickle.loads((STORED_2 / f"protocol{protocol}.pickle").read_bytes())
+    assert_every_narrow_code(found["arrays"])
+    for scheme in NARROW_SCHEMES:
+        assert_narrow_matrix(found["quantized"][scheme], scheme)
+    assert_codes(found["swapped"].dequantize(), NARROW_MATRIX.T)
+    specs = NARROW_SPECS.values()
+    assert list(map(repr, found["scalars"])) == [f"{spec.name}(-1.5)" for spec in specs]
+    assert found["types"] == [f8.fp4_e2m1fn, np.dtype(f8.fp6_e2m3fn)]
