@@ -31,11 +31,13 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 	$(BIN)/pytest -q --network tests/dtypes/test_real_model.py
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -q --peers -m peers tests/checkpoints tests/test_neighbours.py $(ARGS)
+	$(BIN)/pytest -q --peers -m peers tests/checkpoints tests/test_neighbours.py \
+		tests/scaled/test_peer_bits.py $(ARGS)
 
 # Quark compiles an extension with the ninja that it installs.
 test-vendors: $(BUILT) $(VENV)/has-test $(VENV)/has-vendors
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -q --vendors -m vendors tests/checkpoints $(ARGS)
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -q --vendors -m vendors tests/checkpoints \
+		tests/scaled/test_peer_bits.py $(ARGS)
 
 test-emulated: $(BUILT) $(VENV)/has-test
 	$(BIN)/pytest -q --emulated tests/kernels/test_other_architecture.py $(ARGS)
