@@ -92,13 +92,23 @@ typedef struct {
     f8_quotients *remembered;
 } encoder;
 
+// A narrow format's least normal value is so large that a huge power of two would move it to where
+// rounding.h can no longer count the steps down to zero.
+static bool can_shift(const encoder *self, const f8_stretch *items) {
+    if (!self->chose_powers || items->range != F8_USUAL_SCALES || items->sharing == 1)
+        return false;
+    size_t count = (items->count - 1) / items->sharing + 1;
+    return !(self->division.encoding->narrow_sign &&
+             f8_any_past((const float *)items->scales.data, count, 100, -1));
+}
+
 static unsigned encode_stretch(const f8_stretch *items, void *context) {
     encoder *self = context;
     self->divide.count = self->encode.count = items->count;
     self->divide.operands[0] = items->values;
     self->divide.operands[1] = items->scales;
     self->division.lifts = items->range == F8_TINY_SCALES;
-    self->division.shifts = self->chose_powers && items->range == F8_USUAL_SCALES;
+    self->division.shifts = can_shift(self, items);
     self->division.remembered = items->range == F8_USUAL_SCALES ? self->remembered : NULL;
     if (self->is_fused) {
         self->divide.operands[2] = items->codes;

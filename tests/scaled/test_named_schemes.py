@@ -110,6 +110,18 @@ def test_every_boundary_between_powers_of_two(target, name, wide):
         checked(x, name, scale_rounding=rounding)
 
 
+@named
+@pytest.mark.parametrize("wide", WIDE[1:3])
+def test_small_items_beside_a_peak_of_any_size(target, name, wide):
+    x = np.resize([0, -0.0, 1e-40, -2e-38, 1e-30, -1, 1e-45], (277, 128))
+    peaks = np.ldexp(1.9, np.arange(-149, 128))[:, None]
+    x = np.where(np.abs(x) < peaks, x, 0)
+    x[:, ::16] = peaks
+    for rows in np.array_split(x.astype(wide), 7):
+        check_each_path(rows, name)
+        checked(rows[:-1], name, max_value=3)
+
+
 def test_the_three_roundings_of_a_scale():
     x = np.float32([[4], [6], [6.01], [6.99], [7], [7.99], [0]])
     found = [f8.quantize(x, "mxfp4", scale_rounding=each).scales for each in SCALE_ROUNDINGS]
