@@ -103,7 +103,7 @@ class FlatChunked:
                 self._slab(index)[max(items.start - index * size, 0) : items.stop - index * size]
                 for index in range(items.start // size, (items.stop - 1) // size + 1)
             ]
-        return np.concatenate(parts)
+        return np.concatenate(parts) if parts else np.empty(0, self.dtype)
 
     def _slab(self, index: int) -> NDArray[Any]:
         if index not in self._slabs:

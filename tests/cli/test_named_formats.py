@@ -151,6 +151,13 @@ def test_requantize_with_flags_from_zarr(small_boxes, x):
         assert_same(f8.load(out)["x"], qa.requantize("mxfp4", scale_rounding="even", search=True))
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("e2m1fn", FP4), ("e4m3fn", E4M3)])
+def test_a_copy_from_zarr_with_fewer_scales_than_pieces(small_pieces, x, name, dtype):
+    run("quantize", "x.npy", "x.zarr", "--format", name, "--scale", "tensor")
+    run("requantize", "x.zarr", "q.safetensors", "--format", name)
+    assert_same(f8.load("q.safetensors")["x"], f8.quantize(x, dtype))
+
+
 @pytest.mark.parametrize("spec", NARROW_SPECS.values(), ids=NARROW_SPECS)
 @pytest.mark.parametrize("out", ["q.npy", "q.npz", "q.safetensors", "q.zarr"])
 def test_no_scales(rng, spec, out):
