@@ -167,7 +167,7 @@ cdef class Quantizer:
 
     def quantize_short(self, values, stream, scales, bint searches):
         """Writes the stream and the scales, in their own type, and returns whether it could."""
-        assert self.short_length and values.itemsize == self.width >= 4 * searches
+        assert self.short_length and values.itemsize == self.width >= 4u * searches
         cdef f8_short_quantizer packing = self.packing
         packing.search = &self.searching if searches else NULL
         cdef f8_packed_run run = run_of(&packing.blocks, stream, values)
@@ -182,7 +182,7 @@ cdef class Quantizer:
         cdef f8_blocked_array array
         cdef size_t count = describe(&array, piece, None, scales, values).scales
         cdef float *first_peak = <float *>start_of(peaks, count, 4)
-        assert array.width == max(self.width, 4)
+        assert array.width == max(self.width, sizeof(float))
         with nogil:
             c.search_scales(&array, &self.searching, first_peak)
 
@@ -204,7 +204,7 @@ cdef class Quantizer:
         cdef size_t count = describe(&array, piece, None, scales, values).scales
         cdef float *first_peak = <float *>start_of(peaks, count, 4)
         cdef f8_error_sums totals = self.sums_in(sums, count)
-        assert array.width == max(self.width, 4)
+        assert array.width == max(self.width, sizeof(float))
         with nogil:
             c.add_errors(&array, &self.searching, first_peak, totals)
 
@@ -305,7 +305,7 @@ def move_rows(int bits, codes, streams, *, bint packs):
     assert isinstance(codes, ndarray) and isinstance(streams, ndarray) and bits in (4, 6)
     cdef f8_packed_rows rows
     rows.bits, (rows.rows, rows.length) = bits, codes.shape
-    assert len(streams) == rows.rows and 8 * streams.shape[1] >= bits * rows.length
+    assert len(streams) == len(codes) and 8 * streams.shape[1] >= bits * rows.length
     if not codes.size:
         return
     for each in (codes, streams):
