@@ -15,9 +15,11 @@ from .._base.known_dtypes import Descriptor
 from .._native.engine import DefaultModes
 from .block_kernels import extreme_magnitude
 from .blocks import Shape, block_keeping, scales_shape
-from .flat import FLOAT32, FLOAT64, FlatData, gives_views, working_dtype
+from .flat import FLOAT32, FLOAT64, FlatBox, FlatData, gives_views, working_dtype
 from .scheme import LEAST_TENSOR_SCALE, Scheme
-from .tiling import Piece, Tiling, tiling_of
+from .tiling import Piece, Tiling, boxes, tiling_of
+
+_SEARCHED_AT_ONCE = 2048  # blocks that span pieces, each of which has a tally of up to 776 bytes
 
 
 def _combined(
@@ -127,6 +129,21 @@ def scales_of(source: FlatData, block: Shape, scheme: Scheme) -> NDArray[Any]:
     peaks, dtype = measure_all(source, block, scheme), working_dtype(source.dtype)
     if not scheme.search:
         return choose_scales(scheme, dtype, peaks)
+    scales = np.empty(peaks.shape, scheme.scale_dtype)
+    for start in range(0, peaks.size, _SEARCHED_AT_ONCE):
+        stop = min(start + _SEARCHED_AT_ONCE, peaks.size)
+        for outer, first, last in boxes(peaks.shape, start, stop):
+            place = (*(slice(at, at + 1) for at in outer), slice(first, last))
+            ranges = [
+                range(each.start * length, min(each.stop * length, size))
+                for each, length, size in zip(place, block, source.shape, strict=False)
+            ]
+            scales[place] = _searched(FlatBox(source, ranges), block, scheme, peaks[place])
+    return scales
+
+
+def _searched(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any]) -> NDArray[Any]:
+    dtype = working_dtype(source.dtype)
     scales = plain_scales(scheme, dtype, peaks)
     estimates = tally_all(source, block, scheme, peaks, is_exact=False)
     if scheme.quantizer(dtype).pick_scales(scales.reshape(-1), estimates):

@@ -91,6 +91,25 @@ def gives_views(source: FlatData, dtype: Descriptor) -> bool:
     return isinstance(source, FlatArray) and source.gives_views and source.dtype == dtype
 
 
+class FlatBox:
+    """Of the original, a range along each of the first axes, and all of the others."""
+
+    def __init__(self, original: FlatData, ranges: list[range]) -> None:
+        self._original, self._ranges, self.dtype = original, ranges, original.dtype
+        self.shape = (*map(len, ranges), *original.shape[len(ranges) :])
+
+    def read(self, items: slice) -> NDArray[Any]:
+        axis, runs = len(self._ranges) - 1, []
+        length, inner = math.prod(self.shape[axis:]), math.prod(self.shape[axis + 1 :])
+        for start in range(items.start - items.start % length, items.stop, length):
+            index = np.unravel_index(start // inner, self.shape[: axis + 1])
+            place = [each[at] for each, at in zip(self._ranges, index, strict=True)]
+            shift = int(np.ravel_multi_index(place, self._original.shape[: axis + 1])) * inner
+            first, last = max(items.start - start, 0), min(items.stop - start, length)
+            runs.append(self._original.read(slice(shift + first, shift + last)))
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+
+
 def swapped_shape(shape: Shape) -> Shape:
     return (*shape[:-2], shape[-1], shape[-2])
 

@@ -1,9 +1,12 @@
 """`search=True` picks the scales that the model does, by every route."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import fp8ufuncs as f8
+from fp8ufuncs._scaled import choosing, tiling
 from reference import NARROW_SPECS, bits
 from reference_blocks import (
     E8M0,
@@ -64,6 +67,22 @@ def test_blocks_that_span_pieces(small_pieces, target, rng, scale_dtype, wide, b
     x[4, 0] = np.inf
     for dtype in (FP4, f8.fp8_e4m3fn):
         searched(x, dtype, block=block, scale_dtype=scale_dtype)
+
+
+@pytest.mark.parametrize("block", [(5, 1, 1), (2, 3, 4), (1, 9, 7), (5, 2, 30), (1, 9, 30)])
+def test_such_blocks_are_searched_a_few_at_a_time(small_pieces, monkeypatch, rng, block):
+    monkeypatch.setattr(choosing, "_SEARCHED_AT_ONCE", 37 if block[1] == 1 else 3)
+    searched(np.asfortranarray(varied(rng, (5, 9, 30))), FP4, block=block)
+
+
+def test_the_memory_of_many_blocks_that_span_pieces(monkeypatch, rng):
+    monkeypatch.setattr(tiling, "LARGEST_PIECE", 1000)
+    x = varied(rng, (2, 20_001))
+    tracemalloc.start()
+    f8.quantize(x, FP4, axis=1, search=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6e6
 
 
 @pytest.mark.parametrize("length", [16, 32, 40, 200])
