@@ -1,5 +1,6 @@
 """Which casts exist, how safe each is, and the loop that does it."""
 
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -44,8 +45,19 @@ def cast_specs(fmt: Format) -> list[CastSpec]:
     return specs
 
 
+@cache
+def _bits_of_values(fmt: Format) -> frozenset[int]:
+    return frozenset(fmt.values.view(np.uint64).tolist())
+
+
+def _safety_between(source: Format, result: Format) -> _Casting:
+    return "safe" if _bits_of_values(source) <= _bits_of_values(result) else "same_kind"
+
+
 def _safety_into(fmt: Format, source: Descriptor) -> _Casting:
-    if format_of(source) is fmt or (source.kind == "b" and fmt.signed):
+    if other := format_of(source):
+        return _safety_between(other, fmt)
+    if source.kind == "b" and fmt.signed:
         return "safe"
     return "unsafe" if source.kind == "c" else "same_kind"
 
@@ -54,7 +66,7 @@ def _safety_out_of(fmt: Format, result: Descriptor) -> _Casting:
     if result.kind in "biu":
         return "unsafe"
     if other := format_of(result):
-        return "safe" if other is fmt else "same_kind"
+        return _safety_between(fmt, other)
     return "same_kind" if result == np.float16 and not fmt.signed else "safe"
 
 
