@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._base.known_dtypes import as_array, as_dtype, check_out
+from ._base.known_dtypes import as_array, as_dtype, check_out, narrow_format
 from ._base.modes import Overflow, Rounding, random_key
 from ._dtypes.conversions import converter_for
 from ._dtypes.converter import Converter
@@ -65,7 +65,10 @@ def _same_bits(array: NDArray[Any], dtype: np.dtype[Any], out: NDArray[Any] | No
         out = np.empty_like(array, dtype)
     # A ufunc on integers is safe from overlap, and leaves a signalling NaN alone.
     bits = [each.view(f"{each.dtype.byteorder}u{each.itemsize}") for each in (out, array)]
-    np.positive(bits[1], out=bits[0])
+    if fmt := narrow_format(dtype):  # ml_dtypes would take a spare bit for a sign
+        np.bitwise_and(bits[1], fmt.code_mask, out=bits[0])
+    else:
+        np.positive(bits[1], out=bits[0])
     return out
 
 

@@ -13,7 +13,7 @@ from ._base.known_dtypes import BFLOAT16, ML_DTYPES, as_array, format_of, requir
 def asarray(x: Any) -> NDArray[Any]:
     """A NumPy array that shares memory with a torch, JAX or ml_dtypes one on the CPU.
 
-    float8 types become ours, and torch's bfloat16 becomes ml_dtypes'.
+    float8, float6 and float4 types become ours, and torch's bfloat16 becomes ml_dtypes'.
     """
     if (jax := sys.modules.get("jax")) and isinstance(x, jax.Array):
         for device in x.devices():
@@ -23,10 +23,15 @@ def asarray(x: Any) -> NDArray[Any]:
 
 
 def to_ml_dtypes(q: Any) -> NDArray[Any]:
-    """A view of an fp8 array with ml_dtypes' type, which JAX and ONNX take."""
+    """A view of an fp8, fp6 or fp4 array with ml_dtypes' type, which JAX and ONNX take.
+
+    If a byte has bits set above its code, ml_dtypes would misread it, so the result is a copy.
+    """
     array = asarray(q)
     if (fmt := required_format(array.dtype)) not in ML_DTYPES:
         raise TypeError(f"ml_dtypes has no {fmt.suffix} format: convert to one that it has")
+    if fmt.is_narrow and array.view(np.uint8).max(initial=0) > fmt.code_mask:
+        return array.astype(ML_DTYPES[fmt])
     view: NDArray[Any] = array.view(ML_DTYPES[fmt])
     return view
 
