@@ -12,7 +12,7 @@ from .._native.loops cimport report
 from .._native.numpy_api cimport Py_NewRef, PyType_Slot, import_numpy, npy_bool, npy_intp
 from .._native.parameters cimport Ranking
 
-from .scalar import Float8, round_to_odd
+from .scalar import MASKED_FILL, Float8, round_to_odd
 
 
 cdef extern from "Python.h":
@@ -80,6 +80,8 @@ cdef class Codec:
             code[0] = (<Scalar *>value).code
             return 0
         if not (type(value) is float or type(value) is int and value.bit_length() <= 53):
+            if isinstance(value, bytes) and value == MASKED_FILL and not self.format.has_nan:
+                value = self.format.largest_value  # as NaN, it would make every slice warn
             value = round_to_odd(value)
         cdef double wide = value
         cdef uint8_t rounded

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 # NumPy gives masked arrays of the kind "V" this fill value, and casts it when it unpickles them.
-_MASKED_FILL = b"???"
+MASKED_FILL = b"???"
 
 
 def _exact(compare: Callable[[Any, Any], Any]) -> Any:
@@ -86,7 +86,7 @@ def round_to_odd(value: Any) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bytes):
-        value = math.nan if value == _MASKED_FILL else value.decode()
+        value = math.nan if value == MASKED_FILL else value.decode()
     if value is None:
         return math.nan
     if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
