@@ -190,7 +190,7 @@ cdef class Formula:
         self.function, self.encoding = function, Encoding(format)
         self.values, self.signed = format.values.tolist(), format.signed
         self.inputs, self.outputs = inputs, len(operands) - inputs
-        self.keeps_nan_sign, self.has_nan = keeps_nan_sign, format.has_nan
+        self.keeps_nan_sign, self.has_nan = keeps_nan_sign and format.has_nan, format.has_nan
         half_step = ldexp(1, ilogb(format.largest_value) - format.mantissa_bits - 1)
         self.clamped_from = INFINITY if format.has_nan else format.largest_value + half_step
         for i in range(len(operands)):
