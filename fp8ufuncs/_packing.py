@@ -61,7 +61,8 @@ def _as_words(words: ArrayLike, *, takes_bytes: bool) -> NDArray[Any]:
         items = np.array(words, dtype=object, ndmin=1)
         if all(type(item) is int for item in items.flat):
             return items.astype(_WORD)
-    raise TypeError(f"words must be uint32, int32 or Python ints, not {array.dtype}")
+    choices = "uint8, " * takes_bytes + "uint32, int32 or Python ints"
+    raise TypeError(f"words must be {choices}, not {array.dtype}")
 
 
 def _with_contiguous_rows(array: NDArray[Any]) -> NDArray[Any]:

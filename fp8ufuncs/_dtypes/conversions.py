@@ -44,8 +44,8 @@ def _require_number(action: str, dtype: Descriptor, kinds: str) -> None:
         or any(dtype.type is each.type for each in WIDE_FLOATS)
     ):
         raise TypeError(
-            f"cannot {action} {dtype}: the choices are fp8, float16, bfloat16, float32, float64 "
-            "and integers"
+            f"cannot {action} {dtype}: the choices are fp8, fp6, fp4, float16, bfloat16, float32, "
+            "float64 and integers"
         )
 
 
