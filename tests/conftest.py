@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 import fp8ufuncs as f8
 from fp8ufuncs._io import boxes, entries
 from fp8ufuncs._scaled import tiling
-from reference import SPECS
+from reference import ALL_SPECS, SPECS
 
 settings.register_profile(
     "seeded",
@@ -63,7 +63,13 @@ def target(request, restore_runtime):
 
 @pytest.fixture(params=SPECS)
 def spec(request):
+    """An 8-bit format. Some folders and files make this `any_spec`."""
     return SPECS[request.param]
+
+
+@pytest.fixture(params=ALL_SPECS)
+def any_spec(request):
+    return ALL_SPECS[request.param]
 
 
 @pytest.fixture

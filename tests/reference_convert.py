@@ -6,7 +6,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 
-from reference import SPECS, widen
+from reference import ALL_SPECS, widen
 
 DETERMINISTIC = [
     "nearest_even",
@@ -17,10 +17,10 @@ DETERMINISTIC = [
 ]
 ROUNDINGS = [*DETERMINISTIC, "stochastic"]
 OVERFLOWS = ["nonfinite", "saturate", "saturate_finite"]
-FP8 = {np.dtype(spec.dtype): spec for spec in SPECS.values()}
+OURS = {np.dtype(spec.dtype): spec for spec in ALL_SPECS.values()}
 WIDE = [np.dtype(each) for each in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
 INTEGERS = [np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2, 4, 8)]
-ALL_TYPES = [*FP8, *WIDE, *INTEGERS]
+ALL_TYPES = [*OURS, *WIDE, *INTEGERS]
 
 
 def random_bits(seed, count, first_index=0):
@@ -35,15 +35,15 @@ def random_bits(seed, count, first_index=0):
 
 
 def limits_of(dtype):
-    return ml_dtypes.finfo(FP8[dtype].ml_dtype if dtype in FP8 else dtype)
+    return ml_dtypes.finfo(OURS[dtype].ml_dtype if dtype in OURS else dtype)
 
 
 class Neighbours:
     """Where each magnitude lies among the values of `dtype`, continued past its largest one."""
 
     def __init__(self, x, dtype):
-        self.dtype, self.spec = dtype, FP8.get(dtype)
-        self.wide = FP8[x.dtype].decode(x) if x.dtype in FP8 else widen(x)
+        self.dtype, self.spec = dtype, OURS.get(dtype)
+        self.wide = OURS[x.dtype].decode(x) if x.dtype in OURS else widen(x)
         self.negative = np.signbit(self.wide)
         exact = x if x.dtype.kind in "iu" else np.where(np.isfinite(self.wide), self.wide, 0)
         limits = None if dtype.kind in "iu" else limits_of(dtype)
@@ -96,7 +96,8 @@ class Neighbours:
 
         largest = float(limits_of(self.dtype).max)
         has_inf = not self.spec or bool(self.spec.inf)
-        beyond, too_large = np.inf if has_inf else np.nan, size > largest
+        has_nan = not self.spec or self.spec.has_nan
+        beyond, too_large = np.inf if has_inf else np.nan if has_nan else largest, size > largest
         inward = np.where(self.negative, "toward_positive", "toward_negative") == rounding
         stays_finite = inward | (rounding == "toward_zero") | (overflow != "nonfinite")
         size = np.where(too_large, np.where(stays_finite, largest, beyond), size).astype(float)
@@ -105,4 +106,6 @@ class Neighbours:
         if self.spec and not self.spec.signed:
             return np.where(self.wide > 0, size.clip(2.0**-127), np.nan), refused | (self.wide <= 0)
         values = np.copysign(size, self.wide)
+        if not has_nan:
+            return np.where(nan, np.where(self.negative, 0.0, -0.0), values), refused | nan
         return values + 0.0 if self.spec and self.spec.nan == 0x80 else values, refused

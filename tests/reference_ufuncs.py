@@ -60,6 +60,8 @@ def as_tuple(results):
 def expected_results(spec, ufunc, *inputs):
     """Inputs are wide floats. Float results come back as fp8."""
     results = as_tuple(quietly(wide_results, spec, ufunc, *inputs))
+    if not spec.has_nan:  # a NaN counts as positive
+        results = [np.where(np.isnan(x), np.nan, x) if x.dtype.kind == "f" else x for x in results]
     return [
         spec.round(each).view(spec.dtype) if each.dtype.kind == "f" else each for each in results
     ]

@@ -11,13 +11,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from reference import bits, widen
+from reference import NARROW_SPECS, SPECS, bits, widen
 
 # Below, at and above each target's vector width, and past the buffers and the aligning head.
 LENGTHS = [1, 3, 4, 15, 16, 17, 23, 24, 31, 32, 33, 63, 64, 65, 130, 1025, 4099, 9001]
 VERSION_1_FORMATS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]
 VERSION_1_FORMATS += ["e8m0fnu"]
 
+each_fp8 = pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
+each_narrow = pytest.mark.parametrize("spec", NARROW_SPECS.values(), ids=NARROW_SPECS)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 unsanitized = pytest.mark.skipif(

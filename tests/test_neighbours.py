@@ -9,14 +9,21 @@ import onnx
 import onnx.reference
 import pytest
 import threadpoolctl
+import zarr
 
 import fp8ufuncs as f8
+import fp8ufuncs.zarr
 from reference import bits
-from support import assert_codes, assert_values, run_python
+from support import assert_codes, assert_values, each_fp8, each_narrow, run_python
 
 E4M3 = f8.fp8_e4m3fn
 IN_TORCH = ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"]
 peers = pytest.mark.peers
+
+
+@pytest.fixture
+def spec(any_spec):
+    return any_spec
 
 
 @pytest.fixture
@@ -29,7 +36,7 @@ def test_ml_dtypes_shares_memory(spec):
         with pytest.raises(TypeError, match="ml_dtypes has no"):
             f8.to_ml_dtypes(spec.all_codes)
         return
-    ours = spec.all_codes.reshape(16, 16).T[::-2]
+    ours = spec.all_codes.reshape(4, -1).T[::-2]
     theirs = f8.to_ml_dtypes(ours)
     again = f8.asarray(theirs)
     assert (theirs.dtype, again.dtype) == (spec.ml_dtype, spec.dtype)
@@ -42,10 +49,34 @@ def test_ml_dtypes_shares_memory(spec):
         f8.to_ml_dtypes(np.ones(1))
 
 
+@each_narrow
+def test_ml_dtypes_is_given_no_spare_bits(spec):
+    """It would take them for a sign."""
+    q = spec.all_bytes
+    for theirs in (f8.to_ml_dtypes(q), q.astype(spec.ml_dtype), f8.convert(q, spec.ml_dtype)):
+        assert theirs.dtype == spec.ml_dtype
+        assert_values(theirs.astype(np.float32), spec.values)
+    assert_codes(q, spec.all_bytes)
+
+
+@each_narrow
+def test_zarr_arrays_of_narrow_codes(tmp_path, spec):
+    fp8ufuncs.zarr.register()
+    shape = len(spec.codes) + 1
+    zarr.create_array(tmp_path, shape=shape, chunks=1, dtype=spec.dtype)[:-1] = spec.all_codes
+    opened = zarr.open_array(tmp_path)
+    assert opened.dtype == spec.dtype
+    assert opened.metadata.to_dict()["data_type"] == spec.ml_dtype.__name__
+    assert bits(opened[:]).tolist() == [*spec.codes, 0]
+    for fill_value in (np.nan, "NaN", np.inf, "-Infinity"):
+        with pytest.raises(ValueError, match="cannot be a fill value"):
+            zarr.create_array({}, shape=1, dtype=spec.dtype, fill_value=fill_value)
+
+
 @peers
 def test_torch_shares_memory_and_keeps_it_alive(torch, spec):
     owner = spec.all_codes.base
-    ours, alive = owner.view(spec.dtype).reshape(16, 16).T[::2], weakref.ref(owner)
+    ours, alive = owner.view(spec.dtype).reshape(4, -1).T[::2], weakref.ref(owner)
     if spec.suffix not in IN_TORCH:
         with pytest.raises(TypeError, match=f"torch has no {spec.suffix}"):
             f8.to_torch(ours)
@@ -90,6 +121,7 @@ def test_what_cannot_be_shared(torch):
 
 
 @peers
+@each_fp8
 def test_the_jax_recipe(spec):
     import jax.numpy as jnp
 
@@ -115,6 +147,7 @@ def test_the_onnx_recipe(rng, suffix):
 
 @pytest.mark.unsampled
 @pytest.mark.skipif(not hasattr(np.dtypes, "register_dlpack_dtype"), reason="needs NumPy 2.5")
+@each_fp8
 def test_dlpack_exports_ours_and_still_imports_ml_dtypes(spec):
     if not spec.has_twin:
         pytest.skip("ml_dtypes imports what we export")

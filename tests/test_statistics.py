@@ -12,20 +12,25 @@ from hypothesis.extra.numpy import array_shapes, valid_tuple_axes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fp8ufuncs as f8
-from reference import SPECS, bits, widen
-from support import LENGTHS, assert_values, quietly
+from reference import ALL_SPECS, widen
+from support import LENGTHS, assert_values, cast, each_fp8, quietly
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.longdouble, ">f4"]
 REDUCTIONS = [f8.sum, f8.mean, f8.var, f8.std, f8.argmax, f8.argmin, f8.absmax]
 
 
+@pytest.fixture
+def spec(any_spec):
+    return any_spec
+
+
 def finite_codes(spec, rng, shape):
-    return rng.choice(spec.all_codes[np.isfinite(spec.values)], shape)
+    return rng.choice(spec.all_bytes[np.isfinite(spec.values)], shape)
 
 
 def test_sum_of_each_code(spec, target):
     for count in (1, 64, 1100):
-        rows = np.repeat(spec.all_codes[:, None], count, axis=1)
+        rows = np.repeat(spec.all_bytes[:, None], count, axis=1)
         assert_array_equal(f8.sum(rows, 1), spec.values * count, strict=True)
         omitted = np.where(np.isnan(spec.values), 0, spec.values * count)
         assert_array_equal(f8.sum(rows, 1, nan_policy="omit"), omitted)
@@ -52,7 +57,7 @@ def test_long_sums_overflow_no_lane(spec, target, threads):
     f8.runtime.set_num_threads(threads)
     count = 2**20 if target == "scalar" else 2**24 + 5
     q = np.full(count, spec.largest, spec.dtype)
-    q[7] = np.nan
+    q[7] = np.nan if spec.has_nan else spec.largest
     assert f8.mean(q, nan_policy="omit") == spec.largest
     assert f8.var(q, nan_policy="omit") == 0
 
@@ -75,15 +80,15 @@ def test_variance_is_exact(spec, rng):
         assert_allclose(f8.std(q[0], ddof=1), math.sqrt(expected[0]), 5e-16)
 
 
-@given(st.data(), st.sampled_from(list(SPECS.values())), st.booleans(), st.booleans())
+@given(st.data(), st.sampled_from(list(ALL_SPECS.values())), st.booleans(), st.booleans())
 def test_axes_and_nan_as_in_numpy(data, spec, keepdims, omit):
     shape = data.draw(array_shapes(min_dims=0, max_dims=3, max_side=9))
     axis = data.draw(st.none() | valid_tuple_axes(len(shape)))
     rng = np.random.default_rng(data.draw(st.integers(0, 99)))
-    q = np.asarray(rng.uniform(0.3, 9, shape[::-1])).astype(spec.dtype).T
+    q = np.asarray(rng.uniform(0.3, min(spec.largest, 9), shape[::-1])).astype(spec.dtype).T
     keywords = {"axis": axis, "keepdims": keepdims}
     policy = "omit" if omit else "propagate"
-    if q.size > 1:
+    if q.size > 1 and spec.has_nan:
         q.flat[rng.integers(q.size)] = np.nan
     values = spec.decode(q)
     used = ~np.isnan(values) | (not omit)
@@ -109,12 +114,12 @@ ROW_LENGTHS = [2, 3, 4, 8, 15, 16, 31, 32, 33, 64, 65, 128, 130, 600, 1024]
 
 
 @pytest.mark.parametrize("layout", ROW_LAYOUTS.values(), ids=ROW_LAYOUTS)
-@pytest.mark.parametrize("dtype", [*FLOATS[:4], *(spec.dtype for spec in SPECS.values())])
+@pytest.mark.parametrize("dtype", [*FLOATS[:4], *(spec.dtype for spec in ALL_SPECS.values())])
 def test_absmax_of_many_rows(target, rng, dtype, layout):
     for shape in (*((131, length) for length in ROW_LENGTHS), (3, 4099), (4500, 3)):
         x = np.frombuffer(rng.bytes(math.prod(shape) * np.dtype(dtype).itemsize), dtype)
         x = x.reshape(shape).copy()
-        x[1] = np.nan
+        x[1] = cast(np.array(np.nan), dtype)
         sizes = np.abs(widen(x))
         sizes[np.isnan(sizes)] = np.nan  # fmax would not pass over a signalling one
         for policy, larger in {"propagate": np.maximum, "omit": np.fmax}.items():
@@ -126,14 +131,14 @@ def test_absmax_of_many_rows(target, rng, dtype, layout):
 @pytest.mark.parametrize("layout", ROW_LAYOUTS.values(), ids=ROW_LAYOUTS)
 def test_sums_and_places_in_many_rows(spec, target, rng, layout):
     for length in ROW_LENGTHS:
-        q = rng.choice(spec.all_codes[np.isfinite(spec.values) & (spec.values < 1e5)], (9, length))
+        q = rng.choice(spec.all_bytes[np.isfinite(spec.values) & (spec.values < 1e5)], (9, length))
         q = q if spec.signed else np.maximum(q, spec.dtype(2**-20))
         for policy in ("propagate", "omit"):
             values = spec.decode(q)
             expected = np.nansum(values, 1)
             assert_array_equal(f8.sum(*layout(q), nan_policy=policy), expected, strict=True)
             assert_array_equal(f8.argmax(q, 1, nan_policy=policy), np.nanargmax(values, 1))
-            q[4, -1] = np.nan
+            q[4, -1] = quietly(spec.dtype, np.nan)
 
 
 def test_infinities():
@@ -159,20 +164,24 @@ def test_empty_arrays(spec):
 @pytest.mark.parametrize("axis", [None, 0, -1])
 @pytest.mark.parametrize("keepdims", [False, True])
 def test_argmax_and_argmin(spec, target, rng, axis, keepdims):
-    q = rng.permutation(np.tile(spec.all_codes, 60)).reshape(30, 4, 128)[::-1]
+    q = rng.permutation(np.tile(spec.all_bytes, 60)).reshape(30, 4, 128)[::-1]
     values = spec.decode(q)
     for ours, plain, skipping in [(f8.argmax, np.argmax, np.fmax), (f8.argmin, np.argmin, np.fmin)]:
         keywords = {"axis": axis, "keepdims": keepdims}
         assert_array_equal(ours(q, **keywords), plain(values, **keywords), strict=True)
         expected = np.argmax(values == skipping.reduce(values, axis, keepdims=True), **keywords)
         assert_array_equal(ours(q, **keywords, nan_policy="omit"), expected, strict=True)
+
+
+@each_fp8
+def test_argmax_of_nans_alone(spec):
     with pytest.raises(ValueError, match="all NaN"):
         f8.argmax(np.array([[1, 2], [np.nan] * 2], spec.dtype), 1, nan_policy="omit")
 
 
 @pytest.mark.parametrize(("policy", "larger"), [("propagate", np.maximum), ("omit", np.fmax)])
 def test_absmax_of_every_pair(spec, target, policy, larger):
-    pairs = np.array(np.meshgrid(spec.all_codes, spec.all_codes)).reshape(2, -1)
+    pairs = np.array(np.meshgrid(spec.all_bytes, spec.all_bytes)).reshape(2, -1)
     expected = larger(*np.abs(spec.decode(pairs)))
     assert_values(f8.absmax(pairs, 0, nan_policy=policy), expected)
     assert_values(f8.absmax(np.tile(pairs.T[::7], 35), 1, nan_policy=policy), expected[::7])
@@ -193,9 +202,9 @@ def test_absmax_of_wide_floats(target, rng, dtype, policy, larger):
 
 def test_code_counts(spec, target, rng):
     for count in LENGTHS:
-        q = rng.choice(spec.all_codes, (count, 3))
+        q = rng.choice(spec.all_bytes, (count, 3))
         for view in (q, q[:, 1], q[:, :2].T):
-            expected = np.bincount(bits(view).ravel(), minlength=256)
+            expected = np.bincount(spec.code_in(view).ravel(), minlength=256)
             assert_array_equal(f8.code_counts(view), expected, strict=True)
     assert f8.code_counts(spec.dtype(1)).sum() == 1
 
@@ -203,7 +212,7 @@ def test_code_counts(spec, target, rng):
 @pytest.mark.parametrize("keywords", [{}, {"bins": 7, "range": (-1, 3)}, {"bins": [-2, 0, 0.5, 9]}])
 def test_histogram(spec, rng, keywords):
     q = finite_codes(spec, rng, 300)
-    if keywords:
+    if keywords and spec.has_nan:
         q[0] = np.nan
     for ours, expected in zip(
         f8.histogram(q, **keywords), np.histogram(spec.decode(q), **keywords), strict=True
@@ -220,7 +229,7 @@ def test_histogram_refuses_what_it_cannot_do():
 
 @pytest.mark.parametrize("function", REDUCTIONS)
 def test_keywords_and_errors(spec, function):
-    q = np.array([[1, 2, 4], [2, 8, 1]], spec.dtype)
+    q = np.array([[1, 2, 4], [2, 0.5, 1]], spec.dtype)
     expected = function(q, 1, nan_policy="raise")
     assert_array_equal(function(q.view(spec.ml_dtype), 1), expected, strict=True)
     out = np.empty(2)
@@ -236,9 +245,10 @@ def test_keywords_and_errors(spec, function):
         function(np.arange(3, dtype=np.int64))
     with pytest.raises(TypeError, match="mask"):
         function(np.ma.array(q, mask=q > 2))
-    q[1, 1] = np.nan
-    with pytest.raises(ValueError, match="contains NaN"):
-        function(q, 1, nan_policy="raise")
+    if spec.has_nan:
+        q[1, 1] = np.nan
+        with pytest.raises(ValueError, match="contains NaN"):
+            function(q, 1, nan_policy="raise")
 
 
 @pytest.mark.parametrize("function", [*REDUCTIONS, f8.code_counts, f8.histogram])

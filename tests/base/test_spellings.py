@@ -8,8 +8,9 @@ import pytest
 import fp8ufuncs as f8
 import fp8ufuncs.dask
 from command import run
-from reference_scales import SIGNED
+from reference import ALL_SPECS
 
+SIGNED = {suffix: spec for suffix, spec in ALL_SPECS.items() if spec.signed}
 X = np.float32([[1, 2, 3, 4]])
 
 
@@ -25,14 +26,15 @@ class TorchDtype:
         return f"torch.{self.name}"
 
 
-def names(suffix):
-    return [suffix, suffix.upper(), f"FP8_{suffix}", f"Float8_{suffix}", f"torch.float8_{suffix}"]
+def names(suffix, bits=8):
+    prefixes = f"FP{bits}_", f"Float{bits}_", f"torch.float{bits}_"
+    return [suffix, suffix.upper(), *(prefix + suffix for prefix in prefixes)]
 
 
-@pytest.mark.parametrize("spec", SIGNED, ids=lambda spec: spec.suffix)
+@pytest.mark.parametrize("spec", SIGNED.values(), ids=SIGNED)
 def test_formats_in_functions(spec):
     had_torch = "torch" in sys.modules
-    spellings = [*names(spec.suffix), TorchDtype(f"float8_{spec.suffix}")]
+    spellings = [*names(spec.suffix, spec.bits), TorchDtype(f"float{spec.bits}_{spec.suffix}")]
     for name in spellings if spec.has_twin else spellings[:3]:
         results = [
             f8.quantize(X, name).codes,
@@ -58,7 +60,7 @@ def test_wider_types_in_functions(name):
 def test_other_types():
     assert f8.quantize(X, "e4m3fn", scale_dtype="E8M0FNU").scales.dtype == f8.fp8_e8m0fnu
     assert f8.convert(X, TorchDtype("int32")).dtype == np.int32
-    for name in ("e4m3x", "F4", TorchDtype("qint8")):
+    for name in ("e4m3x", "F4", "fp8_e2m1fn", "fp4_e4m3fn", TorchDtype("qint8")):
         with pytest.raises(TypeError, match="not understood"):
             f8.convert(X, name)
 

@@ -10,7 +10,7 @@ from numpy.exceptions import ComplexWarning
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
-from reference import CODES, SPECS, bits
+from reference import ALL_SPECS, CODES, bits
 from support import LENGTHS, assert_codes, assert_values, boundaries, cast, recorded_flags
 
 pytestmark = pytest.mark.usefixtures("target")
@@ -67,7 +67,7 @@ def test_long_double_is_rounded_once(spec):
 
 @given(x=arrays(st.sampled_from([np.float32, np.float64]), st.integers(0, 150)))
 def test_any_floats(x):
-    for spec in SPECS.values():
+    for spec in ALL_SPECS.values():
         assert_codes(cast(x, spec.dtype), spec.round(x))
 
 
@@ -96,8 +96,9 @@ def test_flags_of_each_boundary(spec, dtype):
             assert flags_of_cast(np.full(5, value), spec.dtype) == {name}
 
 
-def test_signalling_float16_nan_raises_no_flag(spec):
-    assert flags_of_cast(np.full(70, 0x7C01, np.uint16).view(np.float16), spec.dtype) == set()
+def test_signalling_float16_nan_raises_a_flag_only_if_it_is_lost(spec):
+    flags = flags_of_cast(np.full(70, 0x7C01, np.uint16).view(np.float16), spec.dtype)
+    assert flags == (set() if spec.has_nan else {"invalid"})
 
 
 def test_overflow_warns_and_raises_as_for_float16():
@@ -133,21 +134,21 @@ def test_from_complex_warns_and_takes_the_real_part(spec, dtype):
 
 @pytest.mark.parametrize("dtype", VECTOR_FLOATS)
 def test_every_code_to_floats(spec, dtype):
-    result = cast(spec.all_codes, dtype)
+    result = cast(spec.all_bytes, dtype)
     assert_values(result, cast(spec.values, dtype))
-    assert_codes(result, cast(CODES.view(spec.ml_dtype), dtype))
+    assert_codes(result, cast(spec.code_in(CODES).view(spec.ml_dtype), dtype))
     lossy = dtype is np.float16 and not spec.signed
-    assert flags_of_cast(spec.all_codes, dtype) == ({"overflow"} if lossy else set())
+    assert flags_of_cast(spec.all_bytes, dtype) == ({"overflow"} if lossy else set())
 
 
 @pytest.mark.parametrize("dtype", [bool, np.longdouble, np.complex64, complex, np.clongdouble])
 def test_every_code_to_other_numbers(spec, dtype):
-    assert_array_equal(spec.all_codes.astype(dtype), spec.values.astype(dtype), strict=True)
+    assert_array_equal(spec.all_bytes.astype(dtype), spec.values.astype(dtype), strict=True)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=lambda dtype: dtype.char)
 def test_to_integers_truncates_and_reports_what_does_not_fit(spec, dtype):
-    info, values, q = np.iinfo(dtype), spec.values, spec.all_codes
+    info, values, q = np.iinfo(dtype), spec.values, spec.all_bytes
     fits = np.array([np.isfinite(each) and info.min <= int(each) <= info.max for each in values])
     assert_array_equal(q[fits].astype(dtype), np.trunc(values[fits]).astype(dtype), strict=True)
     for value, code in zip(values[~fits], q[~fits], strict=True):
@@ -157,23 +158,23 @@ def test_to_integers_truncates_and_reports_what_does_not_fit(spec, dtype):
         assert result[0] == (0 if np.isnan(value) else info.max if value > 0 else info.min)
 
 
-@pytest.mark.parametrize("source", SPECS.values(), ids=SPECS)
+@pytest.mark.parametrize("source", ALL_SPECS.values(), ids=ALL_SPECS)
 def test_between_formats_ours_and_ml_dtypes(spec, source):
-    expected = CODES if source is spec else spec.round(source.values)
+    expected = spec.code_in(CODES) if source is spec else spec.round(source.values)
     for x, dtype in [
-        (source.all_codes, spec.dtype),
-        (source.all_codes, spec.ml_dtype),
+        (source.all_bytes, spec.dtype),
+        (source.all_bytes, spec.ml_dtype),
         (CODES.view(source.ml_dtype), spec.dtype),
     ]:
-        assert_codes(cast(x, dtype), expected)
+        assert_codes(cast(x, dtype), CODES if x.dtype == dtype else expected)
     overflow, invalid = spec.flags(source.values)
-    assert flags_of_cast(source.all_codes[~overflow & ~invalid], spec.dtype) == set()
+    assert flags_of_cast(source.all_bytes[~overflow & ~invalid], spec.dtype) == set()
     for name, codes in (("overflow", CODES[overflow]), ("invalid", CODES[invalid])):
-        assert all(flags_of_cast(source.all_codes[[code]], spec.dtype) == {name} for code in codes)
+        assert all(flags_of_cast(source.all_bytes[[code]], spec.dtype) == {name} for code in codes)
 
 
 def test_objects(spec):
-    objects = spec.all_codes.astype(object)
+    objects = spec.all_bytes.astype(object)
     assert {type(each) for each in objects} == {float}
     assert_codes(objects.astype(spec.dtype), spec.round(spec.values))
 
@@ -186,10 +187,14 @@ def test_decoding_any_length(spec, rng, length):
 
 
 def test_a_cast_is_safe_exactly_when_it_keeps_every_value(spec):
-    others = [dtype for other in SPECS.values() for dtype in (other.dtype, other.ml_dtype)]
+    others = [dtype for other in ALL_SPECS.values() for dtype in (other.dtype, other.ml_dtype)]
     for dtype in [bool, *INTEGERS, *VECTOR_FLOATS, np.longdouble, *others]:
-        back = cast(cast(spec.all_codes, dtype), np.float64)
-        assert np.can_cast(spec.dtype, dtype) == np.array_equal(back, spec.values, equal_nan=True)
+        back = cast(cast(spec.all_bytes, dtype), np.float64)
+        keeps_signs = np.array_equal(np.signbit(back), np.signbit(spec.values))
+        keeps_values = keeps_signs and np.array_equal(back, spec.values, equal_nan=True)
+        assert np.can_cast(spec.dtype, dtype) == keeps_values
+        if dtype in others[::2]:
+            assert np.can_cast(spec.ml_dtype, dtype) == keeps_values
     assert np.can_cast(bool, spec.dtype) == spec.signed
     for dtype in [*INTEGERS, *VECTOR_FLOATS]:
         assert not np.can_cast(dtype, spec.dtype)

@@ -8,25 +8,34 @@ from hypothesis.extra import numpy as stn
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
-from reference import CODES, SPECS, bits, widen
+from reference import ALL_SPECS, CODES, bits, widen
 from reference_convert import (
     ALL_TYPES,
     DETERMINISTIC,
-    FP8,
     INTEGERS,
+    OURS,
     OVERFLOWS,
     ROUNDINGS,
     WIDE,
     Neighbours,
     limits_of,
 )
-from support import LENGTHS, assert_codes, assert_values, boundaries, cast, quietly, recorded_flags
+from support import (
+    LENGTHS,
+    assert_codes,
+    assert_values,
+    boundaries,
+    cast,
+    each_fp8,
+    quietly,
+    recorded_flags,
+)
 
 
 def landmarks(dtype, rng):
     """Values of `dtype` and the ties between them, as longdouble: all of an fp8 format's."""
-    if dtype in FP8:
-        return np.concatenate([FP8[dtype].magnitudes, FP8[dtype].midpoints]).astype(np.longdouble)
+    if dtype in OURS:
+        return np.concatenate([OURS[dtype].magnitudes, OURS[dtype].midpoints]).astype(np.longdouble)
     if dtype.kind in "iu":
         top = np.longdouble(np.iinfo(dtype).max)
         return np.array([0, 1, 2, top - 1, top, top + 1, top + 2]).repeat(2) + [0, 0.5] * 7
@@ -125,7 +134,7 @@ def test_truncation_hides_no_overflow(target, value, dtype):
 def test_the_default_is_astype(target, spec, source):
     x = cast(boundaries(spec, np.float64), source)
     assert_codes(quietly(f8.convert, x, spec.dtype), cast(x, spec.dtype))
-    assert_codes(quietly(f8.convert, spec.all_codes, source), cast(spec.all_codes, source))
+    assert_codes(quietly(f8.convert, spec.all_bytes, source), cast(spec.all_bytes, source))
 
 
 def test_integers_round_toward_zero_by_default():
@@ -139,16 +148,18 @@ def test_narrowing_float64_agrees_with_the_cpu(x):
 
 
 @given(
-    stn.arrays("f4", 70, elements=st.floats(-15, 15, width=32)),
-    st.sampled_from(list(SPECS.values())[:-1]),
+    stn.arrays("f4", 70, elements=st.floats(-1, 1, width=32)),
+    st.sampled_from([spec for spec in ALL_SPECS.values() if spec.signed]),
 )
-def test_directed_roundings_enclose_the_value_and_the_other_results(x, spec):
+def test_directed_roundings_enclose_the_value_and_the_other_results(shares, spec):
+    x = shares * min(spec.largest, 15)
     results = {each: spec.decode(f8.convert(x, spec.dtype, rounding=each)) for each in ROUNDINGS}
     for value in (x, *results.values()):
         assert ((results["toward_negative"] <= value) & (value <= results["toward_positive"])).all()
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
+@each_fp8
 def test_flags(target, spec, rounding):
     for source in ("f4", "f8"):
         for value in (1, np.nan, np.inf, -np.inf, 3.4e38, -3.4e38, 0):
@@ -168,11 +179,17 @@ def test_flags(target, spec, rounding):
 @pytest.mark.parametrize("rounding", ["toward_positive", "stochastic"])
 @pytest.mark.parametrize(
     ("source", "dtype"),
-    [("f4", "fp8_e4m3fn"), ("f8", "f2"), ("fp8_e5m2", "i4"), ("i2", "fp8_e5m2")],
+    [
+        ("f4", "fp8_e4m3fn"),
+        ("f8", "f2"),
+        ("fp8_e5m2", "i4"),
+        ("i2", "fp8_e5m2"),
+        ("f2", "fp4_e2m1fn"),
+    ],
 )
 def test_layouts_change_nothing(target, rng, source, dtype, rounding):
     def convert(x, dtype=dtype, out=None):
-        return f8.convert(x, dtype, rounding=rounding, rng=3, out=out)
+        return f8.convert(x, dtype, rounding=rounding, overflow="saturate", rng=3, out=out)
 
     x = rng.uniform(-99, 99, (131, 3, 67)).astype(source)
     expected = convert(x)
@@ -206,10 +223,10 @@ def test_equal_types_keep_every_bit():
     x = np.array([0x7F800001, 0xFFC12345, 0x7F800000], np.uint32).view(np.float32)
     assert_codes(f8.convert(x, "f4", overflow="saturate", out=np.empty(3, "f4")), x)
     assert_codes(f8.convert(x.byteswap().view(">f4"), "f4"), x)
-    for spec in SPECS.values():
+    for spec in ALL_SPECS.values():
         result = f8.convert(CODES.view(spec.ml_dtype), spec.dtype, overflow="raise")
         assert result.dtype == spec.dtype
-        assert_codes(result, CODES)
+        assert_codes(result, spec.code_in(CODES))
 
 
 @pytest.mark.parametrize("dtype", WIDE[:3], ids=str)
@@ -223,8 +240,8 @@ def test_other_inputs():
     assert f8.convert([True, False], "f2").tolist() == [1, 0]
     assert f8.convert(np.empty((0, 3))[:, ::2], "f2", rounding="stochastic").shape == (0, 2)
     assert f8.convert(np.array(2.5), "i1").shape == ()
-    theirs = SPECS["e5m2"].ml_dtype
-    assert f8.convert(np.ones(2, theirs), SPECS["e4m3"].ml_dtype).tolist() == [1, 1]
+    theirs = ALL_SPECS["e5m2"].ml_dtype
+    assert f8.convert(np.ones(2, theirs), ALL_SPECS["e4m3"].ml_dtype).tolist() == [1, 1]
 
 
 def test_raise_names_the_first_offender_and_leaves_out_alone():

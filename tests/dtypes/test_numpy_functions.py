@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from support import assert_values, run_python
+from support import assert_values, recorded_flags, run_python
 
 PAGE = Path(__file__).parents[2] / "docs" / "from-ml-dtypes.md"
 UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
@@ -43,9 +43,11 @@ def argument_lists(spec):
 
     v, w, m, n = values(60), values(60), values(6, 6), values(6, 6)
     holed, holed_matrix = v.copy(), m.copy()
-    holed[[3, 20]] = holed_matrix[1, 2] = np.nan
+    holed[[3, 20]] = holed_matrix[1, 2] = np.nan if spec.has_nan else -spec.largest
     yield from [(v,), (m,), (holed,), (holed_matrix,), ([v, w],)]
     yield from [(v, w), (m, n), (holed, w), (v[:3], w[:3]), (v[0], v[1])]
+    if not spec.has_nan:
+        yield from [(v, np.nan), (v, np.inf), (v > 0, v, np.nan), (v, 1, np.nan)]
     yield from [(v, 3), (v, 0.3), (m, 1), (holed_matrix, 1), (v, w, v[::-1]), (v[0], v[1], 9)]
 
 
@@ -64,6 +66,8 @@ def agree(spec, ours, wide):
     if wide.dtype.kind not in "biufc":
         return True
     if ours.dtype == spec.dtype:
+        if not (spec.has_nan or np.isfinite(wide).all()):
+            return False
         wide = spec.values[spec.round(wide.astype(float))]
     return ours.shape == wide.shape and np.allclose(ours.astype(complex), wide, 1e-4, 1e-4, True)
 
@@ -75,10 +79,12 @@ def test_sweep(spec):
             for name, function in FUNCTIONS.items():
                 try:
                     expected = function(*converted(arguments, float))
-                    result = function(*converted(arguments, spec.dtype))
+                    with recorded_flags() as flags:
+                        result = function(*converted(arguments, spec.dtype))
                 except Exception:  # the arguments do not fit, or fp8 is refused
                     continue
-                (right if agree(spec, result, expected) else wrong).add(name)
+                if spec.has_nan or not flags:  # the others often saturate, but must then say so
+                    (right if agree(spec, result, expected) else wrong).add(name)
     documented = UNFIXABLE if spec.signed else UNFIXABLE | UNFIXABLE_WITHOUT_ZERO
     assert wrong <= documented, wrong - documented
     assert len(right - wrong) > 170
@@ -100,15 +106,16 @@ def test_masked_extremes_in_either_order_of_import(imports):
 
 
 def test_masked_arrays(spec):
-    masked = np.ma.array(np.array([1, 2, 8], spec.dtype), mask=[False, False, True])
+    masked = np.ma.array(np.array([1, 2, 4], spec.dtype), mask=[False, False, True])
     assert masked.max() == 2
-    assert_values(masked.filled(np.nan), [1, 2, np.nan])
+    filler = np.nan if spec.has_nan else -0.5
+    assert_values(masked.filled(filler), [1, 2, filler])
 
 
 @pytest.mark.parametrize("use", [repr, str, np.ma.filled, operator.attrgetter("fill_value"), len])
-def test_masked_arrays_can_be_unpickled(spec, use):
-    masked = np.ma.array(np.array([1, 2, 8], spec.dtype), mask=[False, False, True])
+def test_masked_arrays_can_be_sliced_and_unpickled(spec, use):
+    masked = np.ma.array(np.array([1, 2, 4], spec.dtype), mask=[False, False, True])
     use(masked)
     again = pickle.loads(pickle.dumps(masked))
     assert again.dtype == spec.dtype
-    assert_values(again.filled(np.nan), [1, 2, np.nan])
+    assert again.tolist() == masked[:].tolist() == [1, 2, None]

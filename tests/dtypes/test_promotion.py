@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from reference import SPECS
+from reference import ALL_SPECS
 from support import run_python
 
 WIDER = {
@@ -14,8 +14,8 @@ WIDER = {
 
 
 def expected_types(spec):
-    others = {other.dtype: np.float32 for other in SPECS.values()}
-    others |= {other.ml_dtype: np.float32 for other in SPECS.values()}
+    others = {other.dtype: np.float32 for other in ALL_SPECS.values()}
+    others |= {other.ml_dtype: np.float32 for other in ALL_SPECS.values()}
     narrow = {np.bool: spec.dtype, np.float16: np.float16}
     narrow = narrow if spec.signed else dict.fromkeys(narrow, np.float32)
     return WIDER | others | narrow | dict.fromkeys([spec.dtype, spec.ml_dtype], spec.dtype)

@@ -16,19 +16,19 @@ COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, 
 
 
 def test_every_code_converts_prints_and_formats_exactly(spec):
-    for scalar, value in zip(spec.all_codes, spec.values.tolist(), strict=True):
+    for scalar, value in zip(spec.all_bytes, spec.values.tolist(), strict=True):
         assert type(scalar) is spec.dtype
         assert_values([float(scalar), scalar.item()], [value, value])
         assert bool(scalar) is bool(value)
         assert str(scalar) == f"{scalar}" == str(value)
-        assert repr(scalar) == f"fp8_{spec.suffix}({value})"
+        assert repr(scalar) == f"{spec.name}({value})"
         assert f"{scalar:+10.3f} {scalar:e}" == f"{value:+10.3f} {value:e}"
         if math.isfinite(value):
             assert int(scalar) == int(value)
 
 
 def test_hash_agrees_with_equality(spec):
-    for scalar, value in zip(spec.all_codes, spec.values.tolist(), strict=True):
+    for scalar, value in zip(spec.all_bytes, spec.values.tolist(), strict=True):
         if math.isnan(value):
             assert scalar in {scalar}
         else:
@@ -38,7 +38,7 @@ def test_hash_agrees_with_equality(spec):
 @pytest.mark.parametrize("compare", COMPARISONS)
 def test_comparisons_are_exact(spec, compare):
     others = [0, 0.1, 1, 1000, 2**127 + 1, 10**400, -math.inf, math.nan, f8.fp8_e5m2(1.5)]
-    for scalar, value in zip(spec.all_codes, spec.values.tolist(), strict=True):
+    for scalar, value in zip(spec.all_bytes, spec.values.tolist(), strict=True):
         for other in others:
             exact = other if isinstance(other, int) else float(other)
             assert compare(scalar, other) is np.bool_(compare(value, exact))
@@ -55,7 +55,7 @@ def test_comparing_with_other_objects():
 
 
 def test_pickle_and_copy_keep_the_bits(spec):
-    for scalar in spec.all_codes:
+    for scalar in spec.all_bytes:
         for twin in (pickle.loads(pickle.dumps(scalar)), copy.deepcopy(scalar), spec.dtype(scalar)):
             assert type(twin) is spec.dtype
             assert twin.tobytes() == scalar.tobytes()
@@ -127,7 +127,7 @@ def test_a_refused_value_leaves_the_item_alone(value, error):
 
 
 def test_methods_of_a_float(spec):
-    for x in spec.all_codes[np.isfinite(spec.values)]:
+    for x in spec.all_bytes[np.isfinite(spec.values)]:
         value = float(x)
         assert x.is_integer() is value.is_integer()
         assert x.as_integer_ratio() == value.as_integer_ratio()
@@ -135,5 +135,6 @@ def test_methods_of_a_float(spec):
             assert type(function(x)) is int and function(x) == function(value)
         if value > 0.1:
             assert type(round(x, 1)) is spec.dtype and round(x, 1) == spec.dtype(round(value, 1))
-    with pytest.raises(ValueError, match="NaN"):
-        spec.dtype("nan").as_integer_ratio()
+    if spec.has_nan:
+        with pytest.raises(ValueError, match="NaN"):
+            spec.dtype("nan").as_integer_ratio()

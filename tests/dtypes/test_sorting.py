@@ -7,10 +7,10 @@ from support import LENGTHS, assert_codes
 
 
 def arrays(spec, rng):
-    yield rng.permutation(spec.all_codes)
-    tied = spec.all_codes[(spec.values == 0) | ~np.isfinite(spec.values) | (spec.values == 1)]
+    yield rng.permutation(spec.all_bytes)
+    tied = spec.all_bytes[(spec.values == 0) | ~np.isfinite(spec.values) | (spec.values == 1)]
     for count in LENGTHS:
-        yield rng.choice(spec.all_codes, count)
+        yield rng.choice(spec.all_bytes, count)
         yield rng.choice(tied, count)
 
 
@@ -28,25 +28,25 @@ def test_sort_and_argsort(spec, rng, kind):
 
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_axes(spec, rng, axis):
-    q = rng.choice(spec.all_codes, (40, 10))[::-1]
+    q = rng.choice(spec.all_bytes, (40, 10))[::-1]
     assert_array_equal(spec.decode(np.sort(q, axis)), np.sort(spec.decode(q), axis))
     assert_array_equal(np.argsort(q, axis), np.argsort(spec.decode(q), axis, stable=True))
 
 
 @pytest.mark.parametrize("count", [10, 2000])
 def test_lexsort(spec, rng, count):
-    keys = rng.choice(spec.all_codes[[0, 9, 70, 128, 255]], (3, count))
+    keys = rng.choice(spec.all_bytes[[0, 9, 70, 128, 255]], (3, count))
     assert_array_equal(np.lexsort(keys), np.lexsort(spec.decode(keys)))
 
 
 def test_partition_search_and_nonzero(spec, rng):
-    q = rng.choice(spec.all_codes, 700)
+    q = rng.choice(spec.all_bytes, 700)
     values = spec.decode(q)
     for k in (0, 300, 699):
         assert_array_equal(spec.decode(np.partition(q, k)[k]), np.sort(values)[k])
         assert_array_equal(values[np.argpartition(q, k)[k]], np.sort(values)[k])
     for side in ("left", "right"):
         expected = np.searchsorted(np.sort(values), spec.values, side)
-        assert_array_equal(np.searchsorted(np.sort(q), spec.all_codes, side), expected)
+        assert_array_equal(np.searchsorted(np.sort(q), spec.all_bytes, side), expected)
     assert np.searchsorted(np.sort(q), 1e40) == np.searchsorted(np.sort(values), 1e40)
-    assert_array_equal(np.nonzero(spec.all_codes), np.nonzero(spec.values))
+    assert_array_equal(np.nonzero(spec.all_bytes), np.nonzero(spec.values))

@@ -26,7 +26,8 @@ def test_the_stream_is_pinned(target):
 
 @pytest.mark.parametrize("source", ["f2", "f4", "f8"])
 def test_it_is_unbiased_for_subnormals_too(spec, source):
-    for low in (0, 1, 9, len(spec.magnitudes) - 3) if spec.signed else (120, 130):
+    last = len(spec.magnitudes) - 3
+    for low in (0, 1, min(9, last), last) if spec.signed else (120, 130):
         below, above = spec.magnitudes[low : low + 2]
         for share in (0.01, 0.3, 0.9):
             x = np.full(2**17, below + share * (above - below), source)

@@ -11,9 +11,9 @@ KINDS = [str, bytes, ">U40", np.dtypes.StringDType()]
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_value_round_trips(spec, kind):
-    texts = spec.all_codes.astype(kind)
+    texts = spec.all_bytes.astype(kind)
     printed = [each.decode() if kind is bytes else each for each in texts.tolist()]
-    assert printed == [str(each) for each in spec.all_codes]
+    assert printed == [str(each) for each in spec.all_bytes]
     assert_values(texts.astype(spec.dtype), spec.values)
     assert_values(texts[::-3].astype(spec.dtype), spec.values[::-3])
 
@@ -35,5 +35,5 @@ def test_safety(spec):
 
 def test_text_files(spec):
     file = io.StringIO()
-    np.savetxt(file, spec.all_codes)
+    np.savetxt(file, spec.all_bytes)
     assert_values(np.loadtxt(io.StringIO(file.getvalue()), spec.dtype), spec.values)

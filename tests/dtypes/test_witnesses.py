@@ -23,6 +23,9 @@ GFLOAT_MODES = {
 GFLOAT_FORMATS = {
     "fp8_e4m3fn": gfloat.formats.format_info_ocp_e4m3,
     "fp8_e5m2": gfloat.formats.format_info_ocp_e5m2,
+    "fp6_e2m3fn": gfloat.formats.format_info_ocp_e2m3,
+    "fp6_e3m2fn": gfloat.formats.format_info_ocp_e3m2,
+    "fp4_e2m1fn": gfloat.formats.format_info_ocp_e2m1,
     "bfloat16": gfloat.formats.format_info_bfloat16,
     "float16": gfloat.formats.format_info_binary16,
 }
@@ -32,7 +35,7 @@ GFLOAT_FORMATS = {
 @pytest.mark.parametrize("dtype", GFLOAT_FORMATS)
 @pytest.mark.parametrize("overflow", ["nonfinite", "saturate"])
 def test_gfloat(dtype, rounding, overflow):
-    # Every tie of these four formats, in float32: gfloat misrounds one float64.
+    # Every tie of these formats, in float32: gfloat misrounds one float64.
     ties = np.arange(2**20, dtype=np.uint32)[:: 1 if dtype == "float16" else 8] << 12
     x = np.concatenate([ties, ties + 1, ties - 1]).view(np.float32)
     x = x[np.isfinite(x)]
@@ -41,7 +44,7 @@ def test_gfloat(dtype, rounding, overflow):
         GFLOAT_FORMATS[dtype],
         x.astype(float),
         GFLOAT_MODES[rounding],
-        overflow == "saturate",
+        overflow == "saturate" or dtype.startswith(("fp4", "fp6")),
     )
     assert_values(quietly(f8.convert, x, dtype, rounding=rounding, overflow=overflow), expected)
 

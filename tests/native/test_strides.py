@@ -41,8 +41,9 @@ def test_strides_write_their_items_and_nothing_else(target, rng, dtype, step):
 
 
 @pytest.mark.parametrize("dtype", WIDE)
-def test_short_rows_with_gaps(target, spec, dtype):
-    codes = np.resize(spec.all_codes, (256, 71))
+def test_short_rows_with_gaps(target, any_spec, dtype):
+    spec = any_spec
+    codes = np.resize(spec.all_bytes, (256, 71))
     values = cast(codes, dtype)
     for length in (1, 3, 15, 16, 33, 63, 64, 70):
         assert_values(cast(codes[:, :length], dtype), values[:, :length])

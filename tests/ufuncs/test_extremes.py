@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
 import fp8ufuncs as f8
-from reference import CODES, SPECS, bits
-from support import LENGTHS, assert_codes, assert_values
+from reference import ALL_SPECS, CODES, bits
+from support import LENGTHS, assert_codes, assert_values, each_fp8
 
 EXTREMES = [np.maximum, np.minimum, np.fmax, np.fmin]
 
@@ -25,7 +25,7 @@ def without_nan(spec, rng, shape):
 
 @pytest.mark.parametrize("ufunc", EXTREMES)
 def test_every_pair(target, spec, ufunc):
-    a, b = spec.all_codes[:, None], spec.all_codes
+    a, b = spec.all_bytes[:, None], spec.all_bytes
     expected = with_ordered_zeros(ufunc, spec.decode(a), spec.decode(b))
     result = ufunc(a, b)
     assert result.dtype == spec.dtype
@@ -37,6 +37,7 @@ def test_every_pair(target, spec, ufunc):
     assert_codes(ufunc.reduce(pairs.repeat(13, axis=-1), axis=-1), result)
 
 
+@each_fp8
 def test_one_nan_at_any_position(target, spec, rng):
     nans = CODES[np.isnan(spec.values)]
     for length in LENGTHS:
@@ -51,12 +52,12 @@ def test_one_nan_at_any_position(target, spec, rng):
 
 @given(
     codes=arrays(np.uint8, array_shapes(max_dims=3, max_side=40), elements=st.integers(0, 255)),
-    suffix=st.sampled_from(list(SPECS)),
+    suffix=st.sampled_from(list(ALL_SPECS)),
     ufunc=st.sampled_from(EXTREMES),
     data=st.data(),
 )
 def test_reductions_on_any_axes(target, codes, suffix, ufunc, data):
-    spec = SPECS[suffix]
+    spec = ALL_SPECS[suffix]
     q = codes.view(spec.dtype)[:: data.draw(st.sampled_from([1, -1, 2]))]
     axis = tuple(data.draw(st.sets(st.integers(0, q.ndim - 1))))
     expected = with_ordered_zeros(ufunc.reduce, spec.decode(q), axis=axis)
@@ -119,4 +120,4 @@ def test_empty_reductions_raise(spec):
 
 @pytest.mark.parametrize("predicate", [np.isnan, np.isinf, np.isfinite, np.signbit])
 def test_predicates(target, spec, predicate):
-    assert_array_equal(predicate(spec.all_codes), predicate(spec.values), strict=True)
+    assert_array_equal(predicate(spec.all_bytes), predicate(spec.values), strict=True)

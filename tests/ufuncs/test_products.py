@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fp8ufuncs as f8
-from reference import SPECS, widen
-from support import assert_values, quietly, recorded_flags, run_python
+from reference import ALL_SPECS, widen
+from support import assert_codes, assert_values, quietly, recorded_flags, run_python
 
 FP8 = f8.fp8_e4m3fn
 LAYOUTS = {
@@ -70,7 +70,7 @@ def test_a_subnormal_beside_a_large_value_overflows_nothing():
 
 def test_kernels_read_every_code(spec, target):
     rows = np.ones((256, 128), spec.dtype)
-    rows[:, 37] = spec.all_codes
+    rows[:, 37] = spec.all_bytes
     picker = np.eye(128, dtype=np.float32)[37]
     for matrix in (rows, np.asfortranarray(rows)):
         assert_array_equal(matrix @ picker, spec.values)
@@ -79,7 +79,7 @@ def test_kernels_read_every_code(spec, target):
 @given(
     st.lists(st.sampled_from([0, 1, 2, 7, 64, 100]), min_size=3, max_size=3),
     st.lists(
-        st.sampled_from([np.float32, *(each.dtype for each in SPECS.values())]),
+        st.sampled_from([np.float32, *(each.dtype for each in ALL_SPECS.values())]),
         min_size=2,
         max_size=2,
     ),
@@ -157,9 +157,10 @@ print(peak() - before)
 
 
 def test_dot_rounds_once(spec, rng):
+    count = 100 if spec.largest > 15 else 20
     a, b = (
-        rng.uniform(0.05, 0.3, (4, 100)).astype(spec.dtype),
-        rng.uniform(0.5, 1, (100, 3)).astype(spec.dtype),
+        rng.uniform(0.05, 0.3, (4, count)).astype(spec.dtype),
+        rng.uniform(0.5, 1, (count, 3)).astype(spec.dtype),
     )
     result = np.dot(a, b)
     assert result.dtype == spec.dtype
@@ -167,4 +168,4 @@ def test_dot_rounds_once(spec, rng):
     large = np.full(2, spec.largest, spec.dtype)
     with pytest.warns(RuntimeWarning, match="overflow"):
         np.dot(large, large)
-    assert not np.isfinite(quietly(np.vdot, large, large))
+    assert_codes(quietly(np.vdot, large, large), spec.round(2 * spec.largest**2.0))

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fp8ufuncs as f8
-from support import assert_values
+from support import assert_values, each_fp8
 
 
 @pytest.fixture
@@ -57,6 +57,7 @@ def test_summing_in_fp8_is_refused(spec, q, function):
     "function", [np.nansum, np.nanmean, np.nanprod, np.nanmax, np.nanmin, np.nanmedian]
 )
 @pytest.mark.parametrize("axis", [None, 0, 2])
+@each_fp8
 def test_functions_that_skip_nan(spec, q, function, axis):
     if not spec.signed and function in (np.nansum, np.nanmean):
         pytest.skip("NumPy replaces NaN with zero, which this format lacks")
@@ -69,9 +70,10 @@ def test_functions_that_skip_nan(spec, q, function, axis):
 
 def test_median(spec, q):
     assert_values(np.median(q, axis=1), np.median(spec.decode(q), axis=1))
-    assert np.median(np.full(2, 8, spec.dtype)) == 8
-    q[0, 0, 0] = np.nan
-    assert np.isnan(np.median(q))
+    assert np.median(np.full(2, 4, spec.dtype)) == 4
+    if spec.has_nan:
+        q[0, 0, 0] = np.nan
+        assert np.isnan(np.median(q))
 
 
 def test_nan_to_num():

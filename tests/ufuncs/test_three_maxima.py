@@ -7,16 +7,16 @@ from ml_dtypes import bfloat16
 
 import fp8ufuncs as f8
 from reference import CODES, bits, widen
-from reference_convert import FP8, WIDE, limits_of
+from reference_convert import OURS, WIDE, limits_of
 from support import LENGTHS, assert_codes, assert_values
 
 NAMES = ["fmaximum", "fminimum", "fmaxnum", "fminnum", "fmaxnum_ieee", "fminnum_ieee"]
 each_name = pytest.mark.parametrize("name", NAMES)
-each_type = pytest.mark.parametrize("dtype", [*FP8, *WIDE], ids=str)
+each_type = pytest.mark.parametrize("dtype", [*OURS, *WIDE], ids=str)
 
 
 def samples(dtype):
-    if dtype in FP8:
+    if dtype in OURS:
         return CODES.view(dtype)
     edges = bits(np.array([0, 1, 7, np.inf, np.nan], dtype))
     near = np.concatenate([edges, edges + 1, edges - 1])
@@ -24,7 +24,7 @@ def samples(dtype):
 
 
 def signalling(x):
-    if x.dtype in FP8 and not FP8[x.dtype].inf:
+    if x.dtype in OURS and not OURS[x.dtype].inf:
         return np.zeros(x.shape, bool)
     return np.isnan(widen(x)) & (bits(x) >> limits_of(x.dtype).nmant - 1 & 1 == 0)
 
@@ -58,7 +58,8 @@ def test_reductions_go_from_the_left(target, rng, name, dtype):
     numbers, nans = x[~np.isnan(widen(x))], x[np.isnan(widen(x))]
     for length in LENGTHS[1:-2]:
         rows = rng.choice(numbers, (30, length))
-        rows[np.arange(24), [0, 1, -1, -2, length // 2, length // 3] * 4] = rng.choice(nans, 24)
+        places = [0, 1, -1, -2, length // 2, length // 3] * 4
+        rows[np.arange(24), places] = rng.choice(nans if nans.size else numbers, 24)
         expected = functools.reduce(ufunc, rows.T)
         assert_values(ufunc.reduce(rows, axis=1), expected)
         assert_values(ufunc.reduce(rows.T.copy(), axis=0), expected)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy._core import umath
 
 import fp8ufuncs as f8
-from reference import SPECS, bits, widen
+from reference import ALL_SPECS, bits, widen
 from reference_ufuncs import BINARY, UNARY, as_tuple, expected_results
-from support import LENGTHS, assert_codes, assert_values, quietly, recorded_flags
+from support import LENGTHS, assert_codes, assert_values, each_fp8, quietly, recorded_flags
 
 ARITHMETIC = [np.add, np.subtract, np.multiply, np.divide]
 NUMBERS = [0, -0.0, 1, -3, 0.1, 1000, 2**-20, 1e30, np.inf, -np.inf, np.nan]
@@ -18,7 +18,12 @@ each_binary = pytest.mark.parametrize("ufunc", BINARY, ids=lambda ufunc: ufunc._
 
 
 def all_pairs(spec):
-    return np.repeat(spec.all_codes, 256), np.tile(spec.all_codes, 256)
+    return np.repeat(spec.all_bytes, 256), np.tile(spec.all_bytes, 256)
+
+
+def each_code_or_pair(spec, ufunc):
+    """With no spare bit set."""
+    return np.array(np.meshgrid(*[spec.all_codes] * ufunc.nin)).reshape(ufunc.nin, -1)
 
 
 def on_each_target():
@@ -44,6 +49,7 @@ def check(spec, ufunc, *inputs):
         if results is first:
             for result, wanted in zip(results, expected, strict=True):
                 assert_values(result, wanted)
+                assert result.dtype != spec.dtype or bits(result).max() < 2**spec.bits
 
 
 def flags_of(ufunc, *inputs):
@@ -54,7 +60,7 @@ def flags_of(ufunc, *inputs):
 
 @each_unary
 def test_every_code(spec, ufunc):
-    check(spec, ufunc, spec.all_codes)
+    check(spec, ufunc, spec.all_bytes)
 
 
 @each_binary
@@ -65,18 +71,18 @@ def test_every_pair(spec, ufunc):
 @each_binary
 def test_python_numbers_keep_their_precision(spec, ufunc):
     # Short runs are computed, and long ones get a table.
-    for number, codes in itertools.product(NUMBERS, [spec.all_codes, np.tile(spec.all_codes, 3)]):
+    for number, codes in itertools.product(NUMBERS, [spec.all_bytes, np.tile(spec.all_bytes, 3)]):
         check(spec, ufunc, codes, number)
         check(spec, ufunc, number, codes)
 
 
 def test_ldexp(spec):
-    check(spec, np.ldexp, spec.all_codes[:, None], np.arange(-300, 300, 3))
+    check(spec, np.ldexp, spec.all_bytes[:, None], np.arange(-300, 300, 3))
     for exponent in (3, -2, True, np.int8(-1), np.uint32(2), 2**40):
-        check(spec, np.ldexp, np.tile(spec.all_codes, 3), exponent)
+        check(spec, np.ldexp, np.tile(spec.all_bytes, 3), exponent)
     for exponent in (1.0, spec.dtype(1), np.uint64(1)):
         with pytest.raises(TypeError):
-            np.ldexp(spec.all_codes, exponent)
+            np.ldexp(spec.all_bytes, exponent)
 
 
 def test_clip(spec, rng):
@@ -84,13 +90,13 @@ def test_clip(spec, rng):
     for bounds in itertools.product([low, low[0], -1000, 0.3, np.nan], [high, 1000, 1.1, -0.0]):
         check(spec, umath.clip, q, *bounds)
     finite = q[np.isfinite(q)]
-    assert_codes(finite.clip(-1e60, 1e60), finite)
+    assert_codes(finite.clip(-1e60, 1e60), spec.code_in(finite))
     assert_values(quietly(np.clip, q, None, 1), quietly(np.minimum, q, 1))
 
 
 @pytest.mark.parametrize("ufunc", UNARY + BINARY, ids=lambda ufunc: ufunc.__name__)
 def test_agrees_with_ml_dtypes(spec, ufunc):
-    inputs = all_pairs(spec) if ufunc.nin == 2 else [spec.all_codes]
+    inputs = each_code_or_pair(spec, ufunc)
     values = np.array([spec.decode(each) for each in inputs])
     ours = as_tuple(quietly(ufunc, *inputs))
     theirs = as_tuple(quietly(ufunc, *[each.view(spec.ml_dtype) for each in inputs]))
@@ -101,6 +107,7 @@ def test_agrees_with_ml_dtypes(spec, ufunc):
         assert comparable.mean() > 0.9 or not spec.signed
         if ufunc is np.spacing:
             comparable &= values[0] != 0  # theirs is negative for -0, unlike float64's
+            comparable &= (np.abs(values[0]) != spec.largest) | spec.has_nan  # theirs is 0
         if ufunc is np.frexp:
             comparable &= np.isfinite(values[0])  # C leaves the exponent unspecified
         if their.dtype == np.float32:
@@ -121,8 +128,9 @@ def test_warnings_are_those_of_float16(ufunc):
 
 
 @pytest.mark.parametrize("ufunc", UNARY + BINARY, ids=lambda ufunc: ufunc.__name__)
+@each_fp8
 def test_warns_exactly_when_a_finite_number_is_lost(spec, ufunc, rng):
-    inputs = np.array(all_pairs(spec) if ufunc.nin == 2 else [spec.all_codes])
+    inputs = each_code_or_pair(spec, ufunc)
     inputs = inputs[:, np.isfinite(spec.decode(inputs)).all(axis=0)]
     lost = ~np.isfinite([widen(each) for each in as_tuple(quietly(ufunc, *inputs))]).all(axis=0)
     for _ in on_each_target():
@@ -133,9 +141,10 @@ def test_warns_exactly_when_a_finite_number_is_lost(spec, ufunc, rng):
 
 
 @pytest.mark.parametrize("ufunc", ARITHMETIC)
+@each_fp8
 def test_infinities_and_nans_warn_alike_in_vectors(spec, target, ufunc):
-    specials = spec.all_codes[~np.isfinite(spec.values)]
-    others = spec.all_codes[[0, 0x6F, 0xEF]]
+    specials = spec.all_bytes[~np.isfinite(spec.values)]
+    others = spec.all_bytes[[0, 0x6F, 0xEF]]
     for a, b in itertools.product(np.concatenate([specials, others]), repeat=2):
         assert flags_of(ufunc, np.full(70, a), np.full(70, b)) == flags_of(ufunc, a, b), (a, b)
 
@@ -144,14 +153,14 @@ def test_infinities_and_nans_warn_alike_in_vectors(spec, target, ufunc):
 def test_every_path_gives_the_same_bits(spec, target, ufunc):
     a, b = all_pairs(spec)
     expected = quietly(ufunc, a, b).reshape(256, 256)
-    assert_codes(quietly(ufunc, spec.all_codes[:, None], spec.all_codes), expected)
+    assert_codes(quietly(ufunc, spec.all_bytes[:, None], spec.all_bytes), expected)
     short_runs = [
         quietly(ufunc, *pair) for pair in zip(np.split(a, 4096), np.split(b, 4096), strict=True)
     ]
     assert_codes(np.concatenate(short_runs), expected.ravel())
     for code in (0x00, 0x3B, 0x7E, 0x80, 0xFF):
-        assert_codes(quietly(ufunc, spec.all_codes[code], b), np.tile(expected[code], 256))
-        assert_codes(quietly(ufunc, b, spec.all_codes[code]), np.tile(expected[:, code], 256))
+        assert_codes(quietly(ufunc, spec.all_bytes[code], b), np.tile(expected[code], 256))
+        assert_codes(quietly(ufunc, b, spec.all_bytes[code]), np.tile(expected[:, code], 256))
 
 
 def test_threads_report_their_warnings():
@@ -172,7 +181,7 @@ def test_a_later_row_clears_no_warning():
 @given(
     st.data(),
     st.sampled_from([*ARITHMETIC, np.hypot, np.greater]),
-    st.sampled_from(list(SPECS.values())),
+    st.sampled_from(list(ALL_SPECS.values())),
 )
 def test_layouts_and_overlap(data, ufunc, spec):
     count = data.draw(st.sampled_from(LENGTHS))
@@ -190,7 +199,7 @@ def test_layouts_and_overlap(data, ufunc, spec):
 @pytest.mark.parametrize("count", [5, 3000])
 @pytest.mark.parametrize("replaced", [0, 1])
 def test_two_results_in_place(spec, count, replaced):
-    q = np.resize(spec.all_codes[40:], count)
+    q = np.resize(spec.all_bytes[40:], count)
     for ufunc, others in [(np.modf, []), (np.divmod, [3])]:
         expected, out = quietly(ufunc, q, *others), (q.copy(), q.copy())
         quietly(ufunc, out[replaced], *others, out=out)
@@ -229,27 +238,27 @@ def test_identities_and_reordering():
 
 def test_at(spec):
     q = np.ones(4, spec.dtype)
-    np.multiply.at(q, [0, 0, 0, 2], spec.dtype(2))
+    np.multiply.at(q, [0, 0, 2], spec.dtype(2))
     np.add.at(q, [1], 1)
     np.reciprocal.at(q, [2])
-    assert q.tolist() == [8, 2, 0.5, 1]
+    assert q.tolist() == [4, 2, 0.5, 1]
 
 
 def test_operators_and_scalars(spec):
-    two, q = spec.dtype(2), np.array([1, 2, 4], spec.dtype)
+    two, q = spec.dtype(2), np.array([0.5, 1, 2], spec.dtype)
     results = [two * two, two + 2, 8 / two, two**2, abs(two * 2), np.sqrt(two * two) * two]
     assert all(type(each) is spec.dtype and each == 4 for each in results)
     q *= 2
     q /= two
-    assert (q**0.5).dtype == spec.dtype and q.tolist() == [1, 2, 4]
+    assert (q**0.5).dtype == spec.dtype and q.tolist() == [0.5, 1, 2]
 
 
 @pytest.mark.parametrize("copies", [1, 5])  # short runs are computed, and long ones get a table
 def test_sign_operations_change_only_the_sign_bit(target, spec, copies):
     if not spec.signed:
         pytest.skip("it has no sign bit")
-    q = np.tile(spec.all_codes, copies)
-    magnitudes = bits(q) & 0x7F
+    q = np.tile(spec.all_bytes, copies)
+    magnitudes = bits(q) & spec.sign_bit - 1
     # Without -0, the sign bit is all that tells zero from NaN, and both stay as they are.
     has_sign = np.signbit(spec.dtype(-0.0)) | (magnitudes != 0)
     cases = [(-q, ~np.signbit(q)), (+q, np.signbit(q)), (q.conj(), np.signbit(q))]
@@ -257,7 +266,7 @@ def test_sign_operations_change_only_the_sign_bit(target, spec, copies):
     cases += [(np.copysign(q, np.full_like(q, sign)), sign < 0) for sign in (1, -1)]
     cases += [(np.array([-each for each in q]), ~np.signbit(q))]
     for found, is_negative in cases:
-        expected = np.where(has_sign, magnitudes | np.uint8(0x80) * is_negative, bits(q))
+        expected = np.where(has_sign, magnitudes | np.uint8(spec.sign_bit) * is_negative, bits(q))
         assert_codes(found, expected.astype(np.uint8))
 
 

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def spec(any_spec):
+    return any_spec
