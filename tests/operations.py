@@ -21,6 +21,12 @@ from fp8ufuncs._ufuncs.operations import OPERATIONS
 from support import VERSION_1_FORMATS, recorded_flags
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
+SCHEMES = {
+    "fp4_e2m1fn": ["mxfp4", "nvfp4"],
+    "fp6_e2m3fn": ["mxfp6_e2m3"],
+    "fp6_e3m2fn": ["mxfp6_e3m2"],
+}
+FORMATS += SCHEMES
 DIGESTS = json.loads((Path(__file__).parent / "stored" / "digests.json").read_text())
 # A later format or instruction has groups of its own, so that it changes no older digest.
 FIRST_FORMATS = [f"fp8_{suffix}" for suffix in VERSION_1_FORMATS]
@@ -31,6 +37,7 @@ ROUNDINGS = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "
 OVERFLOWS = ["nonfinite", "saturate", "saturate_finite"]
 EXTREMES = ["fmaximum", "fminimum", "fmaxnum", "fminnum", "fmaxnum_ieee", "fminnum_ieee"]
 STATISTICS = ["sum", "mean", "var", "std", "argmax", "argmin", "absmax"]
+SEARCHED_BY_ROWS = ["fp8_e4m3fn", "fp8_e5m2fnuz"]
 COLUMNS = 67
 SUBNORMAL = np.uint64(5).view(np.float64).item()
 ACCUMULATIONS = "float32 accumulations"  # their last bits depend on the order of additions
@@ -50,6 +57,12 @@ class Inputs:
 
     def matrix(self, *arguments, **keywords):
         return self(*arguments, **keywords).reshape(self.rows, COLUMNS)
+
+    def whole_blocks(self, *arguments, **keywords):
+        """The last items, in rows that blocks of 32 divide."""
+        items = self(*arguments, **keywords)
+        columns = min(160, len(items) // 32 * 32)
+        return items[len(items) % columns :].reshape(-1, columns)
 
     def _make(self, dtype, seed, kind):
         noise = np.random.PCG64(seed).random_raw(self.rows * COLUMNS)
@@ -140,6 +153,56 @@ def quantizing(fp8, make):
                 yield f"{kind} {wide} by {name}", partial(round_trip, x, fp8, **options)
 
 
+def packed_round_trip(x, scheme, **options):
+    qa = f8.quantize(x, scheme, **options)
+    tensor_scale = np.array(qa.tensor_scale or 1, np.float32)
+    return [qa.packed, qa.scales, tensor_scale, *map(qa.dequantize, FLOATS), qa[::2, 1]]
+
+
+def in_blocks(make):
+    """Whole blocks and usual scales have kernels of their own."""
+    for shape in (make.whole_blocks, make.matrix):
+        for wide in FLOATS:
+            for kind in ("tame", "tiny", "any")[: 2 + (wide == "float16")]:
+                yield f"{kind} {wide} in {shape.__name__}", shape(wide, kind=kind)
+
+
+def named(scheme, make):
+    for name, x in in_blocks(make):
+        yield name, partial(packed_round_trip, x, scheme)
+    x = make.whole_blocks("float32", kind="tame")
+    yield "stochastic", partial(packed_round_trip, x, scheme, rounding="stochastic", rng=7)
+    yield "requantized", partial(round_trip, x, scheme)
+    for rounding in ("even", "ceil") if scheme.startswith("mx") else ():
+        yield (
+            f"scales by {rounding}",
+            partial(packed_round_trip, x, scheme, scale_rounding=rounding),
+        )
+
+
+def searched(x, dtype, **options):
+    qa = f8.quantize(x, dtype, search=True, **options)
+    return [qa.codes, qa.scales]
+
+
+def searching(dtype, make):
+    options = {"axis": 0} if dtype in FORMATS else {}
+    for name, x in in_blocks(make):
+        yield name, partial(searched, x, dtype, **options)
+    x = make.whole_blocks("float32", kind="tame")
+    yield "toward zero", partial(searched, x, dtype, rounding="toward_zero", **options)
+    if dtype in FORMATS:
+        yield "tensor", partial(searched, x, dtype, scale_dtype="bfloat16")
+
+
+def packing(narrow, make):
+    for shape in (make, make.matrix, make.whole_blocks):
+        name = getattr(shape, "__name__", "vector")
+        yield f"pack {name}", partial(f8.pack, shape(narrow))
+        for words in ("uint8", "uint32"):
+            yield f"unpack {words} {name}", partial(f8.unpack, shape(words), narrow)
+
+
 def each_instruction(family, make):
     word, x, y = make("uint32"), make("float32"), make("float32", 1)
     operands_by_kernel = {
@@ -174,11 +237,16 @@ def accumulations(fp8, make):
             f"blocks of {block} @ vector",
             partial(f8.quantize(x, fp8, block=block).__matmul__, x[-1]),
         )
+    for scheme in SCHEMES.get(fp8, ()):
+        for values in (x, make.whole_blocks("float32", kind="tame")):
+            product = partial(f8.quantize(values, scheme).__matmul__, values[-1])
+            yield f"{scheme} of {values.shape[1]} columns @ vector", product
 
 
 def groups(make, formats=FORMATS):
     """Each group's name, and its calls by name."""
     signed = [each for each in formats if each != "fp8_e8m0fnu"]
+    schemes = [scheme for each in formats for scheme in SCHEMES.get(each, ())]
     subjects = {
         casts: formats,
         conversions: [*formats, *FLOATS, "int32"],
@@ -186,6 +254,9 @@ def groups(make, formats=FORMATS):
         extremes: [*formats, *FLOATS],
         statistics: formats,
         quantizing: signed,
+        named: schemes,
+        searching: [*schemes, *(each for each in formats if each in SEARCHED_BY_ROWS)],
+        packing: [each for each in formats if each in SCHEMES],
         instructions: ["gfx940", "gfx12", "ptx"],
     }
     for group, names in subjects.items():

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import mmap
+import re
 import sys
 from functools import partial
 
@@ -14,7 +15,8 @@ from operations import Inputs, all_calls, fingerprint
 from support import glibc, output_of, posix, unsanitized
 
 E4M3 = f8.fp8_e4m3fn
-FORMATS = ["fp8_e4m3fn", "fp8_e8m0fnu"]
+FORMATS = ["fp8_e4m3fn", "fp8_e8m0fnu", "fp4_e2m1fn", "fp6_e3m2fn"]
+PACKED = re.compile(r"packing|(named|searching) .*(tame float32|any float16)|.*fp4 of")
 
 
 def guarded(array, at_end):
@@ -73,6 +75,7 @@ def bytes_from_malloc():
 def check_that_nothing_is_kept(count):
     make = Inputs(1)
     calls = [*all_calls(make, FORMATS[:1]).values(), *other_calls(make(E4M3), make("float32"))]
+    calls += [call for name, call in all_calls(make, ["fp4_e2m1fn"]).items() if PACKED.match(name)]
     dtypes = [np.dtype(each) for each in (E4M3, "fp8_e5m2", "bfloat16", *"efd?Iq")]
     watched = [*make.made.values(), *dtypes, *map(type, dtypes), E4M3, True, False]
     rounds = -(-count // len(calls))

@@ -16,8 +16,13 @@ pytestmark = pytest.mark.slow
 SHARED = re.compile(
     r"casts.*: (from|to) (float32|int64)$|fp8_e4m3fn: stochastic from (float32|int64)"
     r"|: (add|less|exp|power|fmaximum of tame|sum None|np.max None|code_counts|cvt_sr_fp8_f32)$"
-    r"|tame float32 by (tensor|rows)|matrix @ vector"
+    r"|tame float32 by (tensor|rows)|matrix @ vector|searching fp8_e4m3fn: tensor"
 )
+SHARED_IF_NARROW = re.compile(
+    r"casts.*: from float32$|: (np.max None|pack vector)$|fp4 of 160 columns @ vector"
+    r"|(named|searching) \w+4: tame float32 in whole|named nvfp4: tame float32"
+)
+EVERY = re.compile("")
 
 
 def on_threads(count, function, call):
@@ -27,12 +32,12 @@ def on_threads(count, function, call):
 
 @pytest.mark.parametrize(
     "names",
-    [SHARED, pytest.param(re.compile(""), marks=pytest.mark.exhaustive)],
+    [(SHARED, SHARED_IF_NARROW), pytest.param((EVERY, EVERY), marks=pytest.mark.exhaustive)],
     ids=["some", "all"],
 )
 def test_the_number_of_threads_changes_nothing(names):
-    calls = all_calls(Inputs(2**23 // COLUMNS + 1), ["fp8_e4m3fn"])
-    chosen = [name for name in calls if names.search(name)]
+    calls = all_calls(Inputs(2**23 // COLUMNS + 1), ["fp8_e4m3fn", "fp4_e2m1fn"])
+    chosen = [name for name in calls if names["fp4" in name].search(name)]
     assert len(chosen) > 20
     for name in chosen:
         if name.startswith(ACCUMULATIONS):
