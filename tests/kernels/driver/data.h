@@ -1,12 +1,16 @@
 // Inputs that are the same on any machine, and digests of results.
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "job.h"
 
 enum { COUNT = 65536 + 37, ROUNDS = 24, WIDEST = 16 };
+
+// For a result that would otherwise be wrong, or untested, on every target alike.
+#define REQUIRE(condition) ((condition) ? (void)0 : (fputs(#condition "\n", stderr), abort()))
 
 static char arrays[F8_MAX_OPERANDS][COUNT * WIDEST];
 static uint64_t state;

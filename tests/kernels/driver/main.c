@@ -4,24 +4,29 @@
 #include <stdio.h>
 
 #include "formats.h"
+#include "packed_runs.h"
 #include "runs.h"
 #include "scaled_runs.h"
 
 #define KERNEL_NAME(id, function) #function,
 static const char *const names[] = {F8_KERNELS(KERNEL_NAME)};
 
-static uint64_t run_round(f8_kernel_id kernel, int round) {
+static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
+    narrow_format narrow = narrow_for(round);
+    uint8_t spare_bits = is_narrow ? 8 - narrow.bits : 0;
     static char entries[256 * WIDEST];
-    f8_encoding encoding = encoding_for(round);
+    f8_encoding encoding = is_narrow ? narrow_encoding(round) : encoding_for(round);
     f8_ranking ranking;
     f8_table table = {.width = 1 << round % 4, .entries = entries, .has_status = round % 3};
     randomize(&ranking, sizeof ranking);
     ranking.magnitudes = round % 3 == 2;
+    ranking.spare_bits = spare_bits;
     ranking.flip = round % 3 == 1 ? 0xFF : 0;
     f8_comparison comparison = {ranking, 250 + round % 6, round % 2 * 0x80, 1, 2, 3, 4};
     f8_wide_ranking wide = {round % 3 ? ~0ull : 0, next_random(), round % 2,
                             next_random() >> 1,    round,         round % 4 * 9};
     f8_summation summation = {3, round & 1, round & 2, 127 - round % 9, round & 4 ? 0x80 : 0};
+    summation.spare_bits = spare_bits;
     for (int i = 0; i < 16; i++) {
         summation.significands[i] = i ? next_random() % 16 : 0;
         for (int byte = 0; byte < 4; byte++)
@@ -32,6 +37,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
         randomize(pairs, sizeof pairs);
     float values[256];
     f8_arithmetic arithmetic = {e4m3fn(values), encoding_for(round % (ROUNDS - 1))};
+    if (is_narrow)
+        arithmetic = (f8_arithmetic){narrow_decoding(narrow, values), encoding};
     feclearexcept(FE_ALL_EXCEPT);
     randomize(entries, sizeof entries);
     randomize(table.top, sizeof table.top);
@@ -45,12 +52,14 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     f8_division division = {&saturating};
     f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
+    rule = is_narrow ? narrow_rule(round) : rule;
+    f8_result result = narrow_result(narrow);
 
     switch (kernel) {
-    case F8_MEASURE8: return run_measure(kernel, 1, round);
-    case F8_MEASURE16: return run_measure(kernel, 2, round);
-    case F8_MEASURE32: return run_measure(kernel, 4, round);
-    case F8_MEASURE64: return run_measure(kernel, 8, round);
+    case F8_MEASURE8: return run_measure(kernel, 1, round, is_narrow ? -sign_bit_of(narrow) : 0);
+    case F8_MEASURE16: return run_measure(kernel, 2, round, 0);
+    case F8_MEASURE32: return run_measure(kernel, 4, round, 0);
+    case F8_MEASURE64: return run_measure(kernel, 8, round, 0);
     case F8_SPREAD: return run_spread(&(f8_spreading){length, length / 3});
     case F8_CHOOSE_FLOAT16:
     case F8_CHOOSE_BFLOAT16: return run(kernel, &rule, "2>4", 0);
@@ -65,7 +74,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_QUANTIZE_FLOAT32: {
         bool is_wide = kernel == F8_QUANTIZE_FLOAT32;
         uint64_t digest = run(kernel, &division, is_wide ? "4f>1" : "2f>1", 0);
-        return digest + run_blocks(round, is_wide ? 4 : 2, &rule, &arithmetic.decoding);
+        f8_encoding nearest = is_narrow ? narrow_encoding(round % 3 * 10 % 15) : encoding_for(0);
+        return digest + run_blocks(round, is_wide ? 4 : 2, &rule, &arithmetic.decoding, nearest);
     }
     case F8_MULTIPLY_FLOAT16:
     case F8_MULTIPLY_BFLOAT16: return run(kernel, &scaled, "1f>2", 0);
@@ -77,6 +87,22 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2, round);
     case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4, round);
     case F8_AUDIT_FLOAT64: return run_audit(kernel, &arithmetic.decoding, 8, round);
+    case F8_PACK_CODES:
+    case F8_UNPACK_CODES: return run_packing(kernel == F8_PACK_CODES, round);
+    case F8_MEASURE_SHORT16: return run_short_measure(kernel, 2, round);
+    case F8_MEASURE_SHORT32: return run_short_measure(kernel, 4, round);
+    case F8_QUANTIZE_SHORT_FLOAT16: return run_short_quantizer(kernel, F8_CHOOSE_FLOAT16, 2, round);
+    case F8_QUANTIZE_SHORT_BFLOAT16:
+        return run_short_quantizer(kernel, F8_CHOOSE_BFLOAT16, 2, round);
+    case F8_QUANTIZE_SHORT_FLOAT32: return run_short_quantizer(kernel, F8_CHOOSE_FLOAT32, 4, round);
+    case F8_MULTIPLY_SHORT_FLOAT16:
+    case F8_MULTIPLY_SHORT_BFLOAT16: return run_short_dequantizer(kernel, 2, round);
+    case F8_MULTIPLY_SHORT_FLOAT32: return run_short_dequantizer(kernel, 4, round);
+    case F8_DOT_NIBBLES: return run_nibble_product(round);
+    case F8_LIST_CANDIDATES:
+    case F8_SEARCH_SHORT:
+    case F8_ESTIMATE_ERROR:
+    case F8_SUM_ERRORS: return run_search(kernel, round);
     case F8_ENCODE_FLOAT16:
     case F8_ENCODE_BFLOAT16: return run(kernel, &encoding, "2>1", 0);
     case F8_ENCODE_FLOAT32: return run(kernel, &encoding, "4>1", 0);
@@ -84,7 +110,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_DITHER_FLOAT16:
     case F8_DITHER_BFLOAT16: return run(kernel, &encoding, "2r>1", 0);
     case F8_DITHER_FLOAT32: return run(kernel, &encoding, "4r>1", 0);
-    case F8_CONVERT: return run_any_pair(round);
+    case F8_CONVERT: return run_any_pair(round, is_narrow ? &result : NULL);
     case F8_SHORTEN: return run_shortening(round);
     case F8_DRAW_BITS: return run(F8_DITHER_FLOAT32, &arithmetic.encoding, "4r>1", 0) + 1;
     case F8_UNPACK_HALVES: return run(kernel, &table, "2>4", 0);
@@ -106,7 +132,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round) {
     case F8_LOOK_UP_PAIRS: return run(kernel, pairs, "11>1", 0);
     case F8_ADD:
     case F8_SUBTRACT: {
-        f8_arithmetic real = e4m3fn_arithmetic(values);
+        f8_arithmetic real = is_narrow ? arithmetic : e4m3fn_arithmetic(values);
         return run(kernel, &real, "11>1", 0);
     }
     case F8_MULTIPLY:
@@ -131,8 +157,8 @@ int main(void) {
         f8_set_target(targets[i]);
         for (int kernel = 0; kernel < F8_KERNEL_COUNT; kernel++) {
             uint64_t digest = state = 940;
-            for (int round = 0; round < ROUNDS; round++)
-                digest = digest * 31 + run_round(kernel, round);
+            for (int round = 0; round < ROUNDS + NARROW_ROUNDS; round++)
+                digest = digest * 31 + run_round(kernel, round % ROUNDS, round >= ROUNDS);
             printf("%s %s %016llx\n", targets[i]->name, names[kernel], (unsigned long long)digest);
         }
     }

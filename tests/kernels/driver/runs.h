@@ -94,7 +94,7 @@ static uint64_t run_conversion(f8_kernel_id kernel, const f8_any_conversion *con
     return run(kernel, conversion, shape, 0);
 }
 
-static uint64_t run_any_pair(int round) {
+static uint64_t run_any_pair(int round, const f8_result *narrow) {
     static const f8_source sources[] = {{1, true},
                                         {8, false},
                                         {2, true, 10, -24, 0x7C00},
@@ -107,6 +107,8 @@ static uint64_t run_any_pair(int round) {
         {8, true, true, false, 52, -1074, {INT64_MAX, INT64_MAX}, {0}, {7, 8}, 9},
     };
     f8_any_conversion conversion = {sources[round % 5], results[round % 4], round / 4};
+    if (narrow)
+        conversion.result = *narrow, conversion.rounding = round * 2 / 5;
     return run_conversion(F8_CONVERT, &conversion);
 }
 

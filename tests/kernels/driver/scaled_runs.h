@@ -5,11 +5,29 @@
 #include "runtime.h"
 #include "scaling.h"
 
-static uint64_t run_measure(f8_kernel_id kernel, size_t width, int round) {
+// A block that is read as four streams. Its one peak lies in each of them in turn, and past them.
+static void check_long_block(f8_kernel_id kernel, size_t width, int round) {
+    size_t length = (1 << 18) / width + 203, size = length * width;
+    char *values = calloc(size, 1), *peak = calloc(width, 1), *planted;
+    memset(planted = values + (length - 1) * round / 5 * width, 0x35, width);
+    f8_blocks blocks = {length, size, 1, size, 0, 127};
+    f8_current_target()->kernels[kernel](&blocks, (char *const[]){values, peak}, 1);
+    REQUIRE(!memcmp(peak, planted, width));
+    free(values), free(peak);
+}
+
+static uint64_t run_measure(f8_kernel_id kernel, size_t width, int round, uint8_t ignored) {
+    if (round <= 5)
+        check_long_block(kernel, width, round);
     size_t length = round < 6 ? 1u << round : 1 + round * round / 2, count = 150 - 3 * round;
     size_t step = (length + round % 2) * width, line = (count - 1) * step + length * width;
-    f8_blocks blocks = {length,         step, 1 + round % 3, line, next_random() >> round % 2 * 8,
-                        127 + round % 2};
+    f8_blocks blocks = {length,
+                        step,
+                        1 + round % 3,
+                        line,
+                        next_random() >> round % 2 * 8,
+                        ignored ? 255 : 127 + round % 2,
+                        ignored};
     randomize(arrays[0], blocks.lines * line);
     char *values = exact_copy(arrays[0], blocks.lines * line), *peaks = calloc(count, width);
     f8_current_target()->kernels[kernel](&blocks, (char *const[]){values, peaks}, count);
@@ -27,7 +45,7 @@ static uint64_t run_spread(const f8_spreading *spreading) {
 
 // Quantizes and dequantizes an array that has a scale for each block, as the package does.
 static uint64_t run_blocks(int round, size_t width, const f8_scale_rule *rule,
-                           const f8_decoding *decoding) {
+                           const f8_decoding *decoding, f8_encoding encoding) {
     size_t rows = 5 + round, columns = round % 3 ? 7 + 90 * round : 128, count = rows * columns;
     size_t height = 1 + round % 4 * 3, length = (size_t[]){1, 5, 32, 64, 128, 9999}[round % 6];
     length = smaller(length, columns);
@@ -42,7 +60,6 @@ static uint64_t run_blocks(int round, size_t width, const f8_scale_rule *rule,
                               malloc(count),
                               malloc(4 * scales),
                               width};
-    f8_encoding encoding = encoding_for(0);
     f8_quantizer quantizer = {
         width == 2 ? F8_MEASURE16 : F8_MEASURE32,
         width == 2 ? F8_CHOOSE_BFLOAT16 : F8_CHOOSE_FLOAT32,
