@@ -25,7 +25,7 @@ def _register(fmt: Format) -> type[Float8]:
     limits["bits"] = fmt.bits
     limits["epsneg"] = scalar(2.0 ** max(-fmt.mantissa_bits - 1, fmt.unit_exponent))
     if fmt.largest_value < 10:  # NumPy would start from a 10 in the format
-        limits["resolution"] = scalar(10.0 ** -limits["precision"])
+        limits["resolution"] = scalar(10.0 ** -np.finfo(scalar).precision)
     if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
         info = np.finfo(scalar)
         masked.max_filler[scalar], masked.min_filler[scalar] = info.min, info.max
