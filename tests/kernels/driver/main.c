@@ -151,13 +151,29 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     return 0;
 }
 
+// A narrow round would show nothing new of these. From F8_PACK_CODES on, a kernel takes narrow
+// codes in every round or in none.
+static int rounds_of(f8_kernel_id kernel) {
+    static const f8_kernel_id ranges[][2] = {{F8_SHORTEN, F8_DRAW_BITS},
+                                             {F8_LOOK_UP_TOP, F8_LOOK_UP_PAIRS},
+                                             {F8_PICK_WINNERS8, F8_PICK_WINNERS64},
+                                             {F8_HIGHEST_RANK8, F8_COUNT_CODES},
+                                             {F8_MEASURE16, F8_MEASURE64},
+                                             {F8_SPREAD, F8_DIVIDE_FLOAT64},
+                                             {F8_PACK_CODES, F8_PACK_STOCHASTIC}};
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
+        if (ranges[i][0] <= kernel && kernel <= ranges[i][1])
+            return ROUNDS;
+    return ROUNDS + NARROW_ROUNDS;
+}
+
 int main(void) {
     const f8_target *targets[F8_MAX_TARGETS];
     for (int i = 0, count = f8_available_targets(targets); i < count; i++) {
         f8_set_target(targets[i]);
         for (int kernel = 0; kernel < F8_KERNEL_COUNT; kernel++) {
             uint64_t digest = state = 940;
-            for (int round = 0; round < ROUNDS + NARROW_ROUNDS; round++)
+            for (int round = 0; round < rounds_of(kernel); round++)
                 digest = digest * 31 + run_round(kernel, round % ROUNDS, round >= ROUNDS);
             printf("%s %s %016llx\n", targets[i]->name, names[kernel], (unsigned long long)digest);
         }

@@ -77,7 +77,7 @@ static uint64_t run_short_dequantizer(f8_kernel_id kernel, size_t width, int rou
     size_t scale_count = 1 + 9 * round, count = scale_count * blocks.length;
     float *scales = malloc(4 * scale_count);
     for (size_t i = 0; i < scale_count; i++)
-        scales[i] = ldexpf(1 + next_random() % 4096, round - 14 - (int)(next_random() % 20));
+        scales[i] = ldexpf(1 + next_random() % 4096, round - 14 - (int)(i % 20));
     f8_packed_run run = {count, width, malloc(count * width),
                          random_bytes(count * format.bits / 8)};
     unsigned status = f8_dequantize_short(&run, scales, kernel, &blocks);
