@@ -252,7 +252,7 @@ typedef struct {
     size_t ahead;                // the bytes from a value to one that will soon be measured
     size_t sharing;              // as in f8_scaled, if the kernel writes codes
     bool lifts;                  // as in f8_scaled
-    bool shifts;                 // whether the scales are powers of two from 2^-100 to 2^100
+    bool shifts;                 // whether the scales are powers of two, and F8_USUAL_SCALES
     // NULL, or room for a target with quick tables to remember those of the first blocks of a call.
     f8_quotients *remembered;
     size_t remembered_count;

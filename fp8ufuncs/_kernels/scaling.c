@@ -84,8 +84,8 @@ static unsigned run_sharing(const f8_job *job, char *result) {
 }
 
 typedef struct {
-    f8_job divide, encode;       // the first may do the work of both
-    bool is_fused, chose_powers; // the second of the tile at hand, if none is huge
+    f8_job divide, encode; // the first may do the work of both
+    bool is_fused, chose_powers;
     f8_stream stream;
     const char *first_code;
     f8_division division;
@@ -153,7 +153,7 @@ typedef struct {
 } quantization;
 
 // Each tile is measured, and then encoded while it is in the cache.
-static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, encoder *context) {
+static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_division *division) {
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
     const f8_blocked_array *array = walk->array;
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
@@ -161,16 +161,13 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, enco
     for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
         f8_find_band(array, index, &each);
         size_t width = tile_width(array, &each);
-        context->division.ahead = bytes_ahead(smaller(width, columns) * each.lines, array->width);
+        division->ahead = bytes_ahead(smaller(width, columns) * each.lines, array->width);
         for (size_t begin = 0; begin < columns; begin += width) {
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
             memset(peaks, 0, blocks * array->width);
             measure_columns(array, quantizer, &each, begin, end, peaks);
-            float *scales = array->scales + each.first_scale + begin / length;
-            choose(quantizer, peaks, array->width, scales, blocks);
-            // A huge power would move a narrow format's exponents past what a byte holds.
-            context->chose_powers =
-                quantizer->rule.dropped_bits == 23 && !f8_any_past(scales, blocks, 100, -1);
+            choose(quantizer, peaks, array->width,
+                   array->scales + each.first_scale + begin / length, blocks);
             f8_visit_columns(walk, &each, begin, end);
         }
     }
@@ -200,6 +197,7 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
         .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
         .encode = quantizer->encode,
         .is_fused = fuses,
+        .chose_powers = task->chooses && quantizer->rule.dropped_bits == 23,
         .stream = {task->stream.key, task->stream.first_index + first},
         .first_code = array->codes,
         .division = {quantizer->encode.parameters, F8_STRETCH, .remembered_count = tables},
@@ -210,7 +208,7 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
     f8_walk walk;
     f8_start_walk(&walk, array, encode_stretch, &context, fuses);
     if (task->chooses)
-        choose_and_encode(&walk, quantizer, &context);
+        choose_and_encode(&walk, quantizer, &context.division);
     else
         f8_visit_bands(&walk);
     free(room);
