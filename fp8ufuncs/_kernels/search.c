@@ -33,6 +33,12 @@ static float from_bits(uint32_t bits) {
     return value;
 }
 
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 // Copies the block's next items, and returns their count. Zeros pad them to whole vectors.
 static size_t gather(const block_of_values *block, cursor *at, char *items) {
     const f8_blocked_array *array = block->array;
@@ -88,9 +94,7 @@ static void add_estimates(const block_of_values *block, double *estimates) {
     for (size_t count; (count = gather(block, &at, (char *)sizes));) {
         count = padded(count, four_vectors(block, 4));
         for (size_t i = 0; i < count; i++) {
-            int32_t bits;
-            memcpy(&bits, sizes + i, sizeof bits);
-            bits &= INT32_MAX;
+            int32_t bits = bits_of(sizes[i]) & INT32_MAX;
             sizes[i] = from_bits(bits & -(bits < 0x7F800000)) * unit;
         }
         for (int index = 0; index < search->count; index++) {
@@ -173,16 +177,17 @@ static int best_in_tally(const f8_search *search, const int64_t *tally) {
 static void list_candidates(const f8_search *search, const float *scales, size_t count,
                             float *candidates) {
     _Alignas(WIDEST_VECTOR) float plain[F8_SEARCH_BATCH];
-    for (size_t i = 0; i < padded(count, WIDEST_VECTOR / 4); i++)
-        plain[i] = i < count ? scales[i] : 1;
+    memcpy(plain, scales, count * sizeof *plain);
+    for (size_t i = count; i < padded(count, WIDEST_VECTOR / 4); i++)
+        plain[i] = 1;
     f8_current_target()->kernels[F8_LIST_CANDIDATES](
         search, (char *const[]){(char *)plain, (char *)candidates},
         padded(count, WIDEST_VECTOR / 4));
 }
 
 // Searches as many of the next `count` blocks as fill vectors, if they are short. Those that it
-// leaves, or cannot settle, get a negative result.
-static void search_short_blocks(const block_of_values *first, size_t count, float *results) {
+// leaves, or cannot settle, get a negative result. Returns whether it settled them all.
+static bool search_short_blocks(const block_of_values *first, size_t count, float *results) {
     const f8_blocked_array *array = first->array;
     size_t columns = array->shape[array->axes - 1], done = 0;
     f8_search search = *first->search;
@@ -196,6 +201,10 @@ static void search_short_blocks(const block_of_values *first, size_t count, floa
     }
     for (; done < count; done++)
         results[done] = IN_DOUBT;
+    uint32_t signs = 0;
+    for (size_t i = 0; i < count; i++)
+        signs |= bits_of(results[i]);
+    return signs >> 31 == 0;
 }
 
 static float search_block(const block_of_values *block, float peak) {
@@ -228,8 +237,10 @@ static void visit_blocks(const f8_blocked_array *array, const f8_search *search,
             size_t index = block.band.first_scale + first;
             list_candidates(search, array->scales + index, count, candidates);
             block.column = first * length, block.candidates = candidates;
-            if (replaces)
-                search_short_blocks(&block, count, found);
+            if (replaces && search_short_blocks(&block, count, found)) {
+                memcpy(array->scales + index, found, count * sizeof *found);
+                continue;
+            }
             for (size_t i = 0; i < count; i++, index++) {
                 float *scale = array->scales + index;
                 if (replaces && !signbit(found[i])) {

@@ -42,22 +42,36 @@ INLINE void deal_blocks(const char *values, size_t length, f32v unit, f32v *size
     }
 }
 
-// An estimate is within 20 units in its last place. A tie is at least 128 from the mark to beat.
-enum { DOUBTFUL_ULPS = 64, LEAST_SURE_ERROR = (127 - 35) << 23, LARGEST_SURE_ERROR = 227 << 23 };
+enum { LEAST_SURE_ERROR = (127 - 35) << 23, LARGEST_SURE_ERROR = 227 << 23 };
+
+// An estimate is within 20 units in its last place, and a tie is at least 128 from the mark to
+// beat. But only a power of two has an exact reciprocal. With any other scale, a quotient that is
+// rounded the wrong way moves the estimate further, and more so the finer the format is.
+INLINE uint32_t doubtful_ulps(const f8_search *search) {
+    return 64 + (search->rule.dropped_bits == 23 ? 0 : 128 << search->grid.mantissa_bits);
+}
 
 // Each lane has a block. Returns the best scales, with a sign where the estimates cannot tell.
 INLINE u32v search_lanes(const f8_search *search, const char *values, const char *candidates,
                          size_t length) {
     const f8_grid grid = search->grid;
+    const uint32_t near = doubtful_ulps(search);
     u32v plain = load32(candidates, 0), best = plain, mark = splat32(0);
     u32v doubts = (plain - LEAST_USUAL_SCALE) | (LARGEST_USUAL_SCALE - plain);
     f32v sizes[32], unit = as_float((254u << 23) - (plain & FLOAT32_INFINITY));
+    f32v scales[F8_MOST_CANDIDATES], reciprocals[F8_MOST_CANDIDATES], sums[F8_MOST_CANDIDATES];
+    for (int index = 0; index < search->count; index++) {
+        scales[index] = as_float(load32(candidates + 4 * index * F8_SEARCH_BATCH, 0)) * unit;
+        reciprocals[index] = 1.0f / scales[index];
+    }
     deal_blocks(values, length, unit, sizes);
+    for (int index = 0; index < search->count; index++)
+        sums[index] = rough_squared_errors(grid, sizes, length, scales[index], reciprocals[index]);
     for (int index = 0; index < search->count; index++) {
         u32v scale = load32(candidates + 4 * index * F8_SEARCH_BATCH, 0);
-        f32v sum = squared_errors(grid, sizes, length, as_float(scale) * unit);
-        u32v error = as_bits(sum) & 0x7FFFFFFF;
-        u32v is_near = (mark - error - DOUBTFUL_ULPS) & (error - mark - DOUBTFUL_ULPS);
+        u32v error = as_bits(sums[index]) & 0x7FFFFFFF;
+        // Clamping may repeat the best scale, which cannot beat itself.
+        u32v is_near = (mark - error - near) & (error - mark - near) & (0 - (scale ^ best));
         doubts |= ((0 - error) & (error - LEAST_SURE_ERROR)) | (LARGEST_SURE_ERROR - error) |
                   ((0 - mark) & is_near);
         u32v lower = as_bits(as_float(error) * (float)F8_SEARCH_MARGIN);

@@ -42,3 +42,20 @@ INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v s
     }
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
+
+// The same with no division, so a quotient near a tie may be rounded the wrong way. The addend is
+// a multiple of the quotient itself, as in Veltkamp's splitting.
+INLINE f32v rough_squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v scale,
+                                 f32v reciprocal) {
+    const float steps = (float)(1 << (23 - grid.mantissa_bits));
+    const u32v least_addend = as_bits(as_float(splat32(grid.least_normal)) * (1.5f * steps));
+    f32v sums[4] = {(f32v){0}}, stepped = reciprocal * steps, addends[4], values[4];
+    for (size_t i = 0; i < count; i += 4) {
+        IN_TURNS(addends, as_float(max32(as_bits(sizes[i + k] * stepped), least_addend)))
+        IN_TURNS(values, multiply_add(sizes[i + k], reciprocal, -addends[k]) + addends[k])
+        IN_TURNS(values, as_float(within_limit(grid, as_bits(values[k]))))
+        IN_TURNS(values, sizes[i + k] - values[k] * scale)
+        IN_TURNS(sums, multiply_add(values[k], values[k], sums[k]))
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
