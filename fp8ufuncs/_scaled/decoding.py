@@ -73,16 +73,26 @@ class FlatScaled:
     def _scales_of(self, piece: Piece) -> NDArray[np.float32]:
         return both_levels(self.scales.read(piece.scales), self.tensor_scale)
 
+    def _unpacks_in_registers(self, piece: Piece, dtype: Descriptor) -> bool:
+        codes, [length, *others] = self.codes, piece.block
+        is_short = length in SHORT_LENGTHS and not others and piece.shape[0] % length == 0
+        return isinstance(codes, FlatPacked) and codes.is_dense and is_short and dtype.itemsize < 8
+
     def restore(self, piece: Piece, values: NDArray[Any]) -> int:
         """Writes the values, and returns the status."""
-        codes, [length, *others] = self.codes, piece.block
-        is_short = length in SHORT_LENGTHS and not others and values.size % length == 0
-        if isinstance(codes, FlatPacked) and codes.is_dense and is_short and values.itemsize < 8:
-            parts = codes.bytes_for(piece.items), self._scales_of(piece), values
-            status = block_kernels.dequantize_short(decoding_of(codes.dtype), length, *parts)
-            if status is not None:
-                return status
-        return self.coded(piece).restore(values)
+        if not self._unpacks_in_registers(piece, values.dtype):
+            return self.coded(piece).restore(values)
+        assert isinstance(self.codes, FlatPacked)
+        parts = self.codes.bytes_for(piece.items), self._scales_of(piece), values
+        decoding, [length] = decoding_of(self.codes.dtype), piece.block
+        status = block_kernels.dequantize_short(decoding, length, *parts)
+        if status is not None:
+            return status
+        start, status = piece.items.start, 0
+        for part in self.tiling.in_small_pieces(piece.items):  # unpacking takes memory
+            room = values[part.items.start - start : part.items.stop - start]
+            status |= self.coded(part).restore(room)
+        return status
 
     def read(self, items: slice, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
         values = np.empty(items.stop - items.start, dtype)
@@ -99,7 +109,10 @@ class FlatScaled:
             out.write(piece.items, room)
             return status
 
-        if status := max(self.tiling.map(write), default=0):
+        tiling, first = self.tiling, next(iter(self.tiling), None)
+        if first and out.gives_views and self._unpacks_in_registers(first, out.dtype):
+            tiling = tiling_of(self.shape, self.block, views=True)
+        if status := max(tiling.map(write), default=0):
             report(status)
 
 

@@ -114,6 +114,10 @@ class Tiling:
                 if start < stop:
                     yield self._piece(outer, start, stop)
 
+    def in_small_pieces(self, items: slice) -> Iterator[Piece]:
+        for first in range(items.start, items.stop, USUAL_PIECE):
+            yield from self.covering(slice(first, min(first + USUAL_PIECE, items.stop)))
+
     def map(self, work: Callable[[Piece], _Result]) -> Iterator[_Result]:
         """In order. Threads run only a few pieces ahead, which bounds the memory.
 

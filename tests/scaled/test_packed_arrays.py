@@ -232,6 +232,15 @@ def test_memory_of_quantizing(dtype, options, has_nan):
     assert memory_beyond(nbytes, lambda: f8.quantize(x, dtype, **options)) < SPARE
 
 
+@pytest.mark.parametrize("name", ["mxfp4", "mxfp6_e2m3", "nvfp4"])
+def test_a_nan_scale_in_a_piece_too_large_to_unpack(small_pieces, rng, name):
+    x = rng.standard_normal((5, 640), np.float32)
+    x[1, 70] = x[4, -1] = np.nan
+    qa = f8.quantize(x, name)
+    scales = qa.scales.astype(np.float32) * np.float32(qa.tensor_scale or 1)
+    assert_values(qa.dequantize(), qa.codes.astype(np.float32) * scales.repeat(qa.block[1], 1))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["mxfp6_e2m3", "nvfp4"])
 def test_memory_of_using_the_result(tmp_path, name):

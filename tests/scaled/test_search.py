@@ -104,6 +104,35 @@ def test_sums_that_are_nearer_the_margin_than_float32_can_tell(target, rng):
     assert 0.3 < is_changed.mean() < 0.7
 
 
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [("nvfp4", {"tensor_scale": 0.0123}), (FP4, {"block": (16,)}), (f8.fp8_e3m4, {"block": (16,)})],
+)
+def test_where_the_winner_changes_among_items_near_ties(target, rng, dtype, options):
+    """Kernels estimate with a reciprocal, which rounds some of these items the wrong way."""
+    x = np.full((64, 16), rng.uniform(5, 6, (64, 1)), np.float32)
+    plain = f8.quantize(x, dtype, **options)
+    values = np.arange(8 if plain.codes.dtype == FP4 else 112, dtype=np.uint8)
+    values = values.view(plain.codes.dtype).astype(np.float32)
+    ties = rng.choice(values[1:] + values[:-1], (64, 3)) / 2
+    x[:, 1:-1] = 0
+    x[:, 1:4] = ties * plain.scales.astype(np.float32) * (plain.tensor_scale or 1)
+
+    def scales_with(last):
+        x[:, -1] = last.view(np.float32)
+        return bits(f8.quantize(x, dtype, search=True, **options).scales).ravel()
+
+    low, high = (np.full(64, each, np.float32).view(np.uint32) for each in (2, 4.5))
+    first = scales_with(low)
+    assert (scales_with(high) != first).mean() > 0.3
+    while (high - low > 1).any():
+        is_same = scales_with(middle := low + (high - low) // 2) == first
+        low, high = np.where(is_same, middle, low), np.where(is_same, high, middle)
+    for last in (low, high):
+        x[:, -1] = last.view(np.float32)
+        searched(x, dtype, **options)
+
+
 def test_ties_go_to_the_plain_scale_and_then_to_the_lower(target):
     # The plain scale is 1, and both items are exact under 1.5 too.
     assert searched(np.float32([6, 3]), FP4)[0].scales.tolist() == [1]
