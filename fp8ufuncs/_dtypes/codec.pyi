@@ -1,6 +1,7 @@
 from typing_extensions import disjoint_base
 
 from .._base.formats import Format
+from .scalar import MASKED_FILL as MASKED_FILL
 from .scalar import Float8
 
 @disjoint_base
