@@ -32,7 +32,7 @@ def pack(q: ArrayLike) -> NDArray[np.uint32]:
 def unpack(words: ArrayLike, dtype: DTypeLike, count: SupportsIndex | None = None) -> NDArray[Any]:
     """The codes in the last axis of `words`: every whole one, or the first `count`.
 
-    `words` is uint32, int32 or Python ints. For fp6 and fp4 it may also be uint8, as `qa.packed`
+    `words` is uint32, int32 or Python ints. For fp6 and fp4 it may also be bytes, as `qa.packed`
     is. For fp8, the result is a view if that axis is contiguous.
     """
     descriptor = as_dtype(dtype)
@@ -53,7 +53,7 @@ def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
 
 def _as_words(words: ArrayLike, *, takes_bytes: bool) -> NDArray[Any]:
     array = np.atleast_1d(np.asarray(words))
-    if takes_bytes and array.dtype == np.uint8:
+    if takes_bytes and array.dtype in (np.uint8, np.int8):
         return array
     if array.dtype.kind in "iu" and array.itemsize == 4:
         return array.astype(array.dtype.newbyteorder("<"), copy=False).view(_WORD)
@@ -61,7 +61,7 @@ def _as_words(words: ArrayLike, *, takes_bytes: bool) -> NDArray[Any]:
         items = np.array(words, dtype=object, ndmin=1)
         if all(type(item) is int for item in items.flat):
             return items.astype(_WORD)
-    choices = "uint8, " * takes_bytes + "uint32, int32 or Python ints"
+    choices = "uint8, int8, " * takes_bytes + "uint32, int32 or Python ints"
     raise TypeError(f"words must be {choices}, not {array.dtype}")
 
 

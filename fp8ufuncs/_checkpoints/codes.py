@@ -24,6 +24,7 @@ _LOOSE_SCALES = ("scale", "scale_weight", "input_scale", "scale_input", "activat
 # What the known layouts call a scale. Such a tensor is a companion whatever its type.
 _SCALE_NAME = re.compile(r"(.*[._/])?(q?scale(_inv|_weight|_input|_act|_2)?|zero_point)", re.DOTALL)
 _LAYER = re.compile(r"(.*[./]|)[^./]*weight", re.DOTALL)
+_BLOCKS_OF_EXPERTS = re.compile(r"((.*\.)?experts\..*)_blocks", re.DOTALL)
 
 
 class Member(NamedTuple):
@@ -57,7 +58,14 @@ class Member(NamedTuple):
     @property
     def is_packed(self) -> bool:
         """Types narrower than a byte are stored so."""
-        return self.is_integer_weight and self.tensor.data.dtype.itemsize == 1
+        is_codes = self.is_integer_weight or self.stack is not None
+        return is_codes and self.tensor.data.dtype.itemsize == 1
+
+    @property
+    def stack(self) -> str | None:
+        """The experts whose codes it holds, if it is named as in gpt-oss, with no "weight"."""
+        match = _BLOCKS_OF_EXPERTS.fullmatch(self.name) if self.is_integer_matrix else None
+        return match[1] if match else None
 
 
 def _pieces(tensor: Tensor) -> Iterator[NDArray[Any]]:
@@ -100,7 +108,7 @@ class Companions:
         self._by_name: dict[str, dict[Descriptor, list[str]]] = defaultdict(dict)
         self._by_layer: dict[str, dict[Descriptor, list[str]]] = defaultdict(dict)
         for each in codes:
-            self._by_name[each.name][each.tensor.data.dtype] = []
+            self._by_name[each.stack or each.name][each.tensor.data.dtype] = []
             if (layer := each.layer) is not None:
                 self._by_layer[layer][each.tensor.data.dtype] = []
         self._weighted = {name[:-6] for name, _, _ in members if name.endswith("weight")}
@@ -136,6 +144,7 @@ class Companions:
 
     def of(self, codes: Member) -> Iterator[str]:
         dtype, layer = codes.tensor.data.dtype, codes.layer
-        yield from self._by_name[codes.name][dtype]
+        found = self._by_name[codes.stack or codes.name][dtype]
+        yield from (name for name in found if name != codes.name)
         if layer is not None:
             yield from (name for name in self._by_layer[layer][dtype] if name != codes.name)

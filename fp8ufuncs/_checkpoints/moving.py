@@ -1,4 +1,4 @@
-"""Moves a quantized model to another layout. No code and no scale changes its value."""
+"""Moves a quantized model to another layout. No code changes, and no scale but to be inverted."""
 
 import math
 from collections import Counter, defaultdict
@@ -80,6 +80,7 @@ class _Move:
         dropped = [name for name in self._reading.extras if name not in carried]
         notes = [
             *self._notes_of_absent_scales(groups, has_cache_scales),
+            *self._notes_of_tensor_scales(),
             *self._model.notes(groups),
         ]
         return Moved(replace(model, files=files, readings=readings), dropped, notes)
@@ -96,6 +97,15 @@ class _Move:
             yield "The activations were described as NVFP4 but had no scales, so now stay wide."
         if description.cache is Use.STATIC and not has_cache_scales:
             yield "The KV cache was described as fp8 but had no scales, so is no longer described."
+
+    def _notes_of_tensor_scales(self) -> Iterator[str]:
+        for members in servers.fused_sets(self._weights, servers.FUSED):
+            if len({self._weights[layer].read_tensor_scale() for layer in members}) > 1:
+                yield (
+                    f"{', '.join(members)} have different tensor scales, as in the source. vLLM "
+                    "joins such layers and keeps one scale, which makes the others' weights wrong."
+                )
+                return
 
     def _checked_layer(self, name: str, tensor: Tensor) -> str:
         layer, _, leaf = name.rpartition(".")

@@ -299,7 +299,7 @@ class Review:
         return self._folder_at(file.path.parent)
 
     def _look_into(self, path: Path) -> Folder:
-        has_layers = any(each.layer is not None for each in self._codes)
+        has_layers = any(each.layer is not None or each.stack for each in self._codes)
         return Folder(path, is_listed=not self._is_quick or self._source.is_folder or has_layers)
 
 

@@ -264,7 +264,9 @@ def paired(
         code_format(data.dtype)
         scale_type(scales.dtype, has_tensor_scale=second_level is not None)
     except TypeError as error:
-        cause = str(error).removesuffix(f". {BYTES_AS_SCALES}")  # that advice is for arrays
+        cause = str(error)
+        for advice in BYTES_AS_SCALES.values():  # which is for arrays
+            cause = cause.removesuffix(f". {advice}")
         raise bad_file(data.path, f"quantized tensor {name!r}: {cause}") from None
     if not scales_fit(data, scales, block):
         raise bad_file(

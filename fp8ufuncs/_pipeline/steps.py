@@ -178,7 +178,7 @@ def _convert(dtype: Descriptor, source: FlatData) -> _Results:
         if status:
             raise ValueError(
                 f"it has NaN or Inf, which {dtype} can hold only with scales: write .safetensors "
-                "or .zarr, and leave out --scale none"
+                "or .zarr, with a format such as mxfp4"
             )
         return Chunk(codes), errors_of_codes(values, Coded(piece, codes, one))
 

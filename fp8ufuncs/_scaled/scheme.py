@@ -36,7 +36,10 @@ NanPolicy: TypeAlias = Literal["propagate", "raise"]
 
 _NAN_POLICIES = get_args(NanPolicy)
 SCALE_DTYPES = (FLOAT32, BFLOAT16, np.dtype(np.float16), E8M0)
-BYTES_AS_SCALES = "If they are e8m0 codes, pass them as uint8 with .view(f8.fp8_e8m0fnu)"
+BYTES_AS_SCALES = {
+    E8M0: "If they are e8m0 codes, pass them as uint8 with .view(f8.fp8_e8m0fnu)",
+    TWO_LEVEL: "If they are NVFP4's codes, pass them as uint8 with .view(f8.fp8_e4m3fn)",
+}
 LEAST_TENSOR_SCALE = 2.0**-126
 
 # The candidates of a search, for each type of scale. kernels.h explains the steps.
@@ -61,7 +64,8 @@ def scale_type(dtype: Descriptor, *, has_tensor_scale: bool = False) -> Descript
     fmt = format_of(dtype)
     found = DTYPES[fmt] if fmt else dtype
     if found not in SCALE_DTYPES and not (found == TWO_LEVEL and has_tensor_scale):
-        advice = f". {BYTES_AS_SCALES}" if dtype == np.uint8 else ""
+        likely = TWO_LEVEL if has_tensor_scale else E8M0
+        advice = f". {BYTES_AS_SCALES[likely]}" if dtype == np.uint8 else ""
         if found == TWO_LEVEL:
             advice = ". Only NVFP4 has such scales, and they need its tensor scale"
         raise TypeError(
@@ -142,16 +146,20 @@ class Scheme:
         given, dtype = as_array(scales), self.scale_dtype
         working_dtype(native(given.dtype))
         # Kernels dump these scales as bytes. Wider integers are suspect unless all are powers of 2.
-        is_integer = dtype == E8M0 and given.dtype.kind in "iu"
+        is_integer = dtype in BYTES_AS_SCALES and given.dtype.kind in "iu"
         if is_integer and (given.itemsize == 1 or np.any(given & (given - 1))):
+            grid = "powers of two" if dtype == E8M0 else dtype
             warnings.warn(
-                f"{given.dtype} scales are taken as values, and rounded to powers of two. "
-                + BYTES_AS_SCALES,
+                f"{given.dtype} scales are taken as values, and rounded to {grid}. "
+                + BYTES_AS_SCALES[dtype],
                 stacklevel=3,
             )
         with np.errstate(all="ignore"), DefaultModes():
             stored = given.astype(dtype)
-            if not np.all(np.isfinite(stored) & (stored > 0)):
+            is_valid = np.isfinite(stored) & (stored > 0)
+            if not (self.format.has_nan or self.refuses_nan):  # it marks a block that had a NaN
+                is_valid |= np.isnan(given)
+            if not np.all(is_valid):
                 raise ValueError(f"scales must be finite and above zero as {dtype}")
         return stored
 

@@ -151,7 +151,15 @@ def test_experts_that_transformers_cannot_read_get_a_warning(name):
         assert scales[0] == scales[1] != scales[2] == scales[3]
 
 
+def test_a_scale_that_agrees_with_the_name_changes_nothing():
+    llama()
+    run("quantize", "in", "out", "--format", "mxfp4")
+    run("quantize", "in", "same", "--format", "mxfp4", "--scale", "mx")
+    assert stored("same") == stored("out")
+
+
 REFUSALS = [
+    (llama, ["--scale", "mx"], "or --format mxfp8"),
     (llama, ["--format", "mxfp6_e3m2"], "misread mxfp6_e3m2"),
     (llama, ["--format", "mxfp8_e5m2"], "misread mxfp8_e5m2"),
     (llama, ["--format", "e2m1fn"], "or mxfp4 or nvfp4"),

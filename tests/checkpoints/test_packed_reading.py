@@ -108,6 +108,29 @@ def test_a_move_changes_no_code(stand_in, small_pieces):
         np.testing.assert_allclose(f8.load_model("out")[name].dequantize(), values, rtol=3e-7)
 
 
+def test_gpt_oss_is_already_mxfp4():
+    run("requantize", PACKED["gpt-oss"].write(IN), "out", "--format", "mxfp4")
+    assert stored("out") == stored(IN)
+
+
+def test_codes_without_their_description_are_refused(stand_in):
+    layer, file = next(iter(stand_in.shapes)), stand_in.write(IN) / "model.safetensors"
+    with pytest.warns(UserWarning, match="given unscaled"):
+        f8.load(file)
+    for source in (file, replace(stand_in, config={}, side_files={}).write(Path("bare"))):
+        assert layer in refusal("dequantize", source, "out.safetensors")
+        with pytest.raises(f8.FileFormatError, match=layer):
+            f8.load_model(source)
+
+
+def test_a_move_tells_of_joined_layers_with_different_tensor_scales():
+    stand_in = replace(PACKED["modelopt"], shapes={f"{ATTENTION}.{n}_proj": (8, 32) for n in "qkv"})
+    assert "different tensor scales" in text("requantize", stand_in.write(IN), "out", *MOVE)
+    shared = {layer + stand_in.tensor_scale: np.ones((), "f4") for layer in stand_in.shapes}
+    source = stand_in.write(Path("shared"), shared)
+    assert "different tensor scales" not in text("requantize", source, "other", *MOVE)
+
+
 def test_a_move_keeps_dynamic_activations():
     weights = MX | {"num_bits": 4}
     config = compressed(weights, weights | {"type": "float", "dynamic": True})

@@ -362,3 +362,25 @@ def test_a_scheme_may_be_spelt_out(rng):
 def test_bad_arguments(dtype, options, error, message):
     with pytest.raises(error, match=message):
         f8.quantize(np.ones((2, 3)), dtype, **options)
+
+
+def test_nvfp4_scales_as_bytes_get_advice(rng):
+    qa = f8.quantize(x := varied(rng, (2, 32)), "nvfp4")
+    as_bytes, advice = qa.scales.view(np.uint8), r"\.view\(f8.fp8_e4m3fn\)"
+    with pytest.warns(UserWarning, match=advice):
+        f8.quantize(x, "nvfp4", scales=as_bytes, tensor_scale=qa.tensor_scale)
+    with pytest.raises(TypeError, match=advice):
+        f8.QuantizedArray(qa.codes, as_bytes, qa.block, qa.tensor_scale)
+
+
+@pytest.mark.parametrize("name", ["mxfp4", "mxfp6_e3m2", "nvfp4"])
+def test_scales_with_nan_can_be_given_again(target, rng, name):
+    x = varied(rng, (3, 64))
+    x[1, 40] = np.nan
+    first = f8.quantize(x, name)
+    options = {"scales": first.scales, "tensor_scale": first.tensor_scale}
+    x[1, 40] = 1
+    assert_same(f8.quantize(x, name, **options), first)
+    for changes in ({"nan_policy": "raise"}, {"scales": np.full(first.scales.shape, -1.0)}):
+        with pytest.raises(ValueError, match="finite and above zero"):
+            f8.quantize(x, name, **options | changes)

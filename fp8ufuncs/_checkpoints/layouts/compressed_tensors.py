@@ -230,7 +230,7 @@ def _reason_to_refuse(group: Group) -> str | None:
         )
     if group.scheme or group.blocking in _STRATEGIES or is_matrix_block(group.blocking):
         return None
-    return f"loaders need --scale row, tensor or block:ROWSxCOLUMNS. {OTHER_WAY}"
+    return f"loaders need --scale row, tensor or block:ROWSxCOLUMNS, or --format mxfp8. {OTHER_WAY}"
 
 
 LAYOUT = Layout(

@@ -128,7 +128,7 @@ def _scheme(
     if not isinstance(target, NamedScheme):
         default = layout.default_blocking if output.holds_scales else None, FLOAT32
         fmt, (blocking, scale_dtype) = target, parse_scale(scale) if scale else default
-    elif scale:
+    elif scale and parse_scale(scale) != (target.blocking, target.scale_dtype):
         raise ValueError(
             f"{target.name} has its own blocks and scales: leave out --scale, "
             f"or use --format {target.format.suffix}"

@@ -18,6 +18,7 @@ from ..._checkpoints.review import Review
 from ..._checkpoints.rewriting import ACTIVATIONS_KEY, undescribed, with_activations_for
 from ..._io.stored import Tensor, TensorFile
 from ..._scaled.blocks import full_block
+from ..._scaled.flat import swapped_shape
 from ..._scaled.named import E8M0, NamedScheme
 from ..._scaled.scheme import ScaleRounding
 from .. import steps
@@ -96,9 +97,12 @@ def _is_in(tensor: Tensor, target: Format | NamedScheme) -> bool:
     if not isinstance(target, NamedScheme):
         return tensor.data.dtype == DTYPES[target]
     shape, scaling = tensor.data.shape, tensor.scaling
-    wanted = DTYPES[target.format], full_block(shape, target.blocking.trailing_sizes(shape))
-    has_scales = scaling is not None and scaling.dtype == target.scale_dtype
-    return has_scales and (tensor.data.dtype, scaling and scaling.block) == wanted
+    if not scaling:
+        return False
+    block = full_block(shape, target.blocking.trailing_sizes(shape))
+    block = swapped_shape(block) if scaling.packing.is_swapped else block
+    wanted = DTYPES[target.format], target.scale_dtype, block
+    return (tensor.data.dtype, scaling.dtype, scaling.block) == wanted
 
 
 def _check_described_schemes(source: Checkpoint, target: Format | NamedScheme) -> None:
