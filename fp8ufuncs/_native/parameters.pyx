@@ -1,4 +1,4 @@
-"""The kernels' parameters, from a format, a table or an order. kernels.h explains each field."""
+"""The kernels' parameters, from a format, a table or an order. parameters.h explains each field."""
 
 from libc.math cimport isnan
 from libc.stdlib cimport calloc, free

@@ -42,7 +42,7 @@ BYTES_AS_SCALES = {
 }
 LEAST_TENSOR_SCALE = 2.0**-126
 
-# The candidates of a search, for each type of scale. kernels.h explains the steps.
+# The candidates of a search, for each type of scale. parameters.h explains the steps.
 _USUAL_STEPS = (0, *range(-8, 0), *range(1, 16))
 _SEARCH_STEPS = {E8M0: (0, -8, 16), TWO_LEVEL: (0, -2, -1, *range(1, 7))}
 # The blocks for which a kernel packs the codes as it makes them.
