@@ -74,9 +74,10 @@ class FlatScaled:
         return both_levels(self.scales.read(piece.scales), self.tensor_scale)
 
     def _unpacks_in_registers(self, piece: Piece, dtype: Descriptor) -> bool:
-        codes, [length, *others] = self.codes, piece.block
-        is_short = length in SHORT_LENGTHS and not others and piece.shape[0] % length == 0
-        return isinstance(codes, FlatPacked) and codes.is_dense and is_short and dtype.itemsize < 8
+        if not (isinstance(self.codes, FlatPacked) and self.codes.is_dense and dtype.itemsize < 8):
+            return False
+        length, *others = piece.block
+        return length in SHORT_LENGTHS and not others and piece.shape[0] % length == 0
 
     def restore(self, piece: Piece, values: NDArray[Any]) -> int:
         """Writes the values, and returns the status."""
@@ -109,9 +110,11 @@ class FlatScaled:
             out.write(piece.items, room)
             return status
 
-        tiling, first = self.tiling, next(iter(self.tiling), None)
-        if first and out.gives_views and self._unpacks_in_registers(first, out.dtype):
-            tiling = tiling_of(self.shape, self.block, views=True)
+        tiling = self.tiling
+        has_many_pieces = tiling.size and not tiling.only
+        if has_many_pieces and out.gives_views:
+            is_direct = self._unpacks_in_registers(next(iter(tiling)), out.dtype)
+            tiling = tiling_of(self.shape, self.block, views=is_direct)
         if status := max(tiling.map(write), default=0):
             report(status)
 

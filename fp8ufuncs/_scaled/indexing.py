@@ -32,12 +32,18 @@ def picked_values(
     if 2 * (size := math.prod(wanted)) > math.prod(shape):
         return None
 
-    def values_at(places: list[Any]) -> NDArray[Any]:
-        found = codes.at(places) if isinstance(codes, PackedCodes) else codes[tuple(places)]
+    def values_at(places: list[Any], found: Any = None) -> NDArray[Any]:
+        if found is None:
+            found = codes.at(places) if isinstance(codes, PackedCodes) else codes[tuple(places)]
         return dequantize(found, scales[tuple(map(np.floor_divide, places, block))], ())
 
-    grid = np.indices(shape, np.min_scalar_type(max(shape, default=0)), sparse=True)
-    axes = [FlatArray(np.asarray(np.broadcast_to(axis, shape)[key])) for axis in grid]
+    is_small = size <= _LOOKED_UP_AT_ONCE and isinstance(items, np.ndarray) and bool(shape)
+    index_type = np.intp if is_small else np.min_scalar_type(max(shape, default=0))
+    grid = np.indices(shape, index_type, sparse=True)
+    places = [np.broadcast_to(axis, shape)[key] for axis in grid]
+    if is_small:
+        return values_at(places, items)
+    axes = [FlatArray(np.asarray(each)) for each in places]
     values = np.empty(size, FLOAT32)
     for start in range(0, size, _LOOKED_UP_AT_ONCE):
         run = slice(start, min(start + _LOOKED_UP_AT_ONCE, size))
