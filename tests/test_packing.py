@@ -124,8 +124,8 @@ def test_other_forms_of_narrow_codes_and_words(spec):
     words = f8.pack(spec.all_codes)
     assert_codes(f8.pack(spec.codes.view(spec.ml_dtype)), words)
     assert f8.unpack(words, spec.ml_dtype).dtype == spec.ml_dtype
-    for same in (words.tolist(), words.view(np.int32), words.astype(">u4")):
+    for same in (words.tolist(), words.view(np.int32), words.astype(">u4"), words.view("i1")):
         assert_codes(f8.unpack(same, spec.dtype), spec.codes)
     assert f8.pack(spec.all_codes[5]).tolist() == [5]
     with pytest.raises(TypeError, match="uint8"):
-        f8.unpack(np.ones(2, np.int8), spec.dtype)
+        f8.unpack(np.ones(2, np.int16), spec.dtype)

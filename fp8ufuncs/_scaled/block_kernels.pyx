@@ -94,8 +94,8 @@ cdef f8_packed_run run_of(const f8_short_blocks *blocks, stream, values) except 
 cdef class Quantizer:
     """For values of one wide float type. `encoder` takes float32, or float64 if they are that.
 
-    parameters.h explains `rule`, `grid` and `steps`. Blocks of `short_length`, unless that is 0, suit
-    `quantize_short`. A search takes values as float32, or as float64 if they are that.
+    parameters.h explains `rule`, `grid` and `steps`. Blocks of `short_length`, unless that is 0,
+    suit `quantize_short`. A search takes values as float32, or as float64 if they are that.
     """
 
     cdef f8_quantizer fields

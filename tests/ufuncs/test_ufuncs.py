@@ -261,7 +261,7 @@ def test_sign_operations_change_only_the_sign_bit(target, spec, copies):
     magnitudes = bits(q) & spec.sign_bit - 1
     # Without -0, the sign bit is all that tells zero from NaN, and both stay as they are.
     has_sign = np.signbit(spec.dtype(-0.0)) | (magnitudes != 0)
-    cases = [(-q, ~np.signbit(q)), (+q, np.signbit(q)), (q.conj(), np.signbit(q))]
+    cases = [(-q, ~np.signbit(q)), (+q, np.signbit(q)), (np.conj(q), np.signbit(q))]
     cases += [(abs(q), False), (np.fabs(q), False), (np.copysign(q, -2), True)]
     cases += [(np.copysign(q, np.full_like(q, sign)), sign < 0) for sign in (1, -1)]
     cases += [(np.array([-each for each in q]), ~np.signbit(q))]
