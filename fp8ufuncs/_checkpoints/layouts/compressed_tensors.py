@@ -152,7 +152,7 @@ def _blocking_of(name: str, group: Any) -> Blocking:
                     return Blocking(sizes=tuple(sizes))
     raise ValueError(
         f"in config_groups, {name!r} is not symmetric fp8 with scales by tensor, channel, group "
-        "or block"
+        "or block, and is not MXFP4, MXFP6 or NVFP4"
     )
 
 
