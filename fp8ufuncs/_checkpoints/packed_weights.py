@@ -41,22 +41,19 @@ def _take(weight: PackedWeight, path: Path, names: list[str], tensors: dict[str,
     return found[0]
 
 
-def _shapes(weight: PackedWeight, scheme: NamedScheme, shape: Shape) -> tuple[Shape, Shape]:
-    """Those of the stored codes and scales, for a weight whose blocks lie along its last axis."""
-    blocks, size = shape[-1] // scheme.length, byte_count(DTYPES[scheme.format], scheme.length)
-    last_axes = (blocks, size) if weight.has_axis_of_blocks else (blocks * size,)
-    return (*shape[:-1], *last_axes), (*shape[:-1], blocks)
+def _codes_shape(weight: PackedWeight, scheme: NamedScheme, shape_of_scales: Shape) -> Shape:
+    """That of the stored bytes, for a weight whose blocks lie along its last axis."""
+    *outer, blocks = shape_of_scales
+    size = byte_count(DTYPES[scheme.format], scheme.length)
+    return (*outer, blocks, size) if weight.has_axis_of_blocks else (*outer, blocks * size)
 
 
 def _scheme_for(weight: PackedWeight, codes: Stored, name: str, scales: Stored) -> NamedScheme:
     """The scales give the weight's shape, and the codes must then have exactly its size."""
     found, expected = E8M0 if scales.dtype == BYTE else scales.dtype, []
     for scheme in weight.schemes if len(scales.shape) > 1 else ():
-        shape = (*scales.shape[:-1], scales.shape[-1] * scheme.length)
-        if (needed := _shapes(weight, scheme, shape)[0], scheme.scale_dtype) == (
-            codes.shape,
-            found,
-        ):
+        needed = _codes_shape(weight, scheme, scales.shape)
+        if codes.shape == needed and found == scheme.scale_dtype:
             return scheme
         expected.append(f"{scheme.name} would have {needed} bytes and {scheme.scale_dtype} scales")
     raise bad_file(
@@ -141,15 +138,16 @@ def packed_scaling(
 ) -> Scaling:
     """For writing a weight of this plain shape."""
     shape = swapped_shape(shape) if weight.is_swapped else shape
-    block, codes_shape = full_block(shape, scheme.length), _shapes(weight, scheme, shape)[0]
+    block = full_block(shape, scheme.length)
+    file_shape = scales_shape(shape, block)
     form = TensorScaleForm(weight.tensor_scale, weight.is_inverse, (1,))
     return Scaling(
         swapped_shape(block) if weight.is_swapped else block,
         scheme.scale_dtype,
         original,
-        file_shape=scales_shape(shape, block),
+        file_shape=file_shape,
         is_bytes=scheme.scale_dtype == E8M0,
         names=(weight.codes, weight.scales[0]),
         tensor_scale=form if scheme.has_tensor_scale else None,
-        packing=Packing(BYTE, codes_shape, weight.is_swapped),
+        packing=Packing(BYTE, _codes_shape(weight, scheme, file_shape), weight.is_swapped),
     )

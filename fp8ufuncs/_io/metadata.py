@@ -23,7 +23,16 @@ from .derived import as_packed, with_axes_swapped
 from .entries import Entry
 from .errors import are_counts, bad_file
 from .json_text import json_object
-from .stored import Packing, Scaling, SecondLevel, Stored, Tensor, checked_shape, paired
+from .stored import (
+    TENSOR_SCALE_SUFFIX,
+    Packing,
+    Scaling,
+    SecondLevel,
+    Stored,
+    Tensor,
+    checked_shape,
+    paired,
+)
 
 KEY = "fp8ufuncs"
 # A file gets the lowest version that describes it, so that older releases can open it.
@@ -124,7 +133,7 @@ def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
             _apply_layouts_record(path, tensors, name, record, as_stored)
         elif name in tensors and isinstance(record, dict):
             suffix = str(record.get("scale_suffix", "_scale"))
-            names = [name, name + suffix, f"{name}_scale_2"]
+            names = [name, name + suffix, name + TENSOR_SCALE_SUFFIX]
             tensors[name] = _described(path, tensors, name, record, names, tensors[name].data)
         else:
             raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")

@@ -91,6 +91,9 @@ class Unreadable(Stored):
         raise FileFormatError(self.message)
 
 
+TENSOR_SCALE_SUFFIX = "_scale_2"  # after the name of a tensor, in our own files
+
+
 class Packing(NamedTuple):
     """How a file holds the bytes of narrow codes."""
 
@@ -157,7 +160,7 @@ class Scaling:
         return self.names or (name, name + self.suffix)
 
     def tensor_scale_name(self, name: str) -> str:
-        return (self.tensor_scale and self.tensor_scale.name) or f"{name}_scale_2"
+        return (self.tensor_scale and self.tensor_scale.name) or name + TENSOR_SCALE_SUFFIX
 
     def all_names(self, name: str) -> list[str]:
         return [
@@ -278,7 +281,7 @@ def paired(
     scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
     if second_level:
         # Our own name for it must follow the tensor's, if that changes.
-        own_name = None if second_level.name == f"{name}_scale_2" else second_level.name
+        own_name = None if second_level.name == name + TENSOR_SCALE_SUFFIX else second_level.name
         form = TensorScaleForm(own_name, second_level.is_inverse, second_level.stored.shape)
         scaling = replace(scaling, tensor_scale=form)
     scales = replace(scales, shape=scales_shape(data.shape, block))

@@ -32,6 +32,7 @@ from .metadata import (
 )
 from .stamps import stamp_of
 from .stored import (
+    TENSOR_SCALE_SUFFIX,
     Scaling,
     SecondLevel,
     Stored,
@@ -145,7 +146,7 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
     second_level = None
     if others:
         second_level = SecondLevel.checked(
-            f"{name}_scale_2", others[0], is_inverse(path, name, record)
+            name + TENSOR_SCALE_SUFFIX, others[0], is_inverse(path, name, record)
         )
     block, original = block_and_original(path, name, record, codes.shape)
     if scales.shape != scales_shape(codes.shape, block):

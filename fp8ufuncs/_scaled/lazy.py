@@ -242,24 +242,22 @@ def _chosen_scales(values: Any, chunking: _Chunking, plan: _Plan) -> Any:
     chunks = (*chunking.scale_chunks, scheme.quantizer(wide).zero_sums(0, True).shape[1:])
     tallies = chunking.gather(plan.map(_tally, inputs, chunks, np.int64), np.sum)
     inputs = [peaks[..., None], tallies.rechunk((*peaks.chunks, -1))]
-    return plan.map(partial(_pick, wide), inputs, inputs[0].chunks, scheme.scale_dtype)[..., 0]
+    return plan.map(partial(_choose, wide), inputs, inputs[0].chunks, scheme.scale_dtype)[..., 0]
 
 
 def _measure(scheme: Scheme, chunk: Any) -> NDArray[Any]:
     return measure_all(FlatArray(as_array(chunk)), scheme.block_for(chunk.shape), scheme)
 
 
-def _choose(wide: Descriptor, scheme: Scheme, corner: Shape, peaks: Any) -> NDArray[Any]:
-    return choose_scales(scheme, wide, peaks)
+def _choose(
+    wide: Descriptor, scheme: Scheme, corner: Shape, peaks: Any, tallies: Any = None
+) -> NDArray[Any]:
+    return choose_scales(scheme, wide, peaks, tallies)
 
 
 def _tally(scheme: Scheme, corner: Shape, chunk: Any, peaks: Any) -> NDArray[Any]:
     values = as_array(chunk)[..., 0]
     return tally_all(FlatArray(values), scheme.block_for(values.shape), scheme, peaks[..., 0])
-
-
-def _pick(wide: Descriptor, scheme: Scheme, corner: Shape, peaks: Any, tallies: Any) -> Any:
-    return choose_scales(scheme, wide, peaks, tallies)
 
 
 def _encode_whole(scheme: Scheme, corner: Shape, chunk: Any) -> tuple[Any, Any]:

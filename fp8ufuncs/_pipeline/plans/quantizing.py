@@ -88,24 +88,19 @@ def quantize(
     chosen = WRITABLE_LAYOUTS[layout] if layout else models.default_layout(opened.config, target)
     scheme = _scheme(output, target, chosen, scale, scale_rounding, search)
     reasons = _reasons_to_keep(opened, review, patterns, chosen)
-    tensors = {name: tensor for name, tensor in opened.tensors.items() if not reasons[name]}
     if opened.config is None:
         notes += _check_patterns(opened, patterns, reasons)
-        plan = {name: _step(tensor, scheme) for name, tensor in tensors.items()}
+        picked = (name for name, reason in reasons.items() if not reason)
+        plan = {name: _step(opened.tensors[name], scheme) for name in picked}
     else:
         notes += models.check_format(opened.path, target, chosen)
         named = target if isinstance(target, NamedScheme) else None
         default: Activations = "none" if scheme.format.is_narrow else "dynamic"
-        group, model = (
-            Group(scheme.blocking, activations or default, named),
-            models.NewModel(opened, chosen),
-        )
+        group = Group(scheme.blocking, activations or default, named)
+        model = models.NewModel(opened, chosen)
         groups, more = _checked_groups(model, group, patterns, reasons)
-        opened, plan, notes = (
-            model.described(groups),
-            _model_steps(model, groups, scheme),
-            notes + more,
-        )
+        notes += more
+        opened, plan = model.described(groups), _model_steps(model, groups, scheme)
     plan = {
         name: steps.keeping(tensor, reason) if (reason := reasons[name]) else plan[name]
         for name, tensor in opened.tensors.items()
