@@ -1,6 +1,15 @@
 """Exact, fast floats of 8, 6 and 4 bits for NumPy."""
 
-from . import _ufuncs, gfx12, gfx940, ptx, runtime  # noqa: F401  (`_ufuncs` must come first)
+from . import (  # noqa: F401  (`_ufuncs` must come first)
+    _ufuncs,
+    gfx12,
+    gfx940,
+    gfx942,
+    gfx950,
+    mma,
+    ptx,
+    runtime,
+)
 from ._config import show_config
 from ._conversion import convert
 from ._dtypes.registration import SCALAR_TYPES as _SCALAR_TYPES
@@ -57,10 +66,13 @@ __all__ = [
     "fp8_e8m0fnu",
     "gfx12",
     "gfx940",
+    "gfx942",
+    "gfx950",
     "histogram",
     "load",
     "load_model",
     "mean",
+    "mma",
     "pack",
     "ptx",
     "quantize",

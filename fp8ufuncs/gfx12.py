@@ -5,7 +5,7 @@ non-finite.
 """
 
 from ._gpu.families import GFX12 as _FAMILY
-from ._gpu.instructions import define as _define
+from ._gpu.ufuncs import define as _define
 
 _BY_NAME = _define(__name__, _FAMILY)
 

@@ -5,7 +5,7 @@ set. As on the GPU, nothing raises a floating-point flag.
 """
 
 from ._gpu.families import GFX940 as _FAMILY
-from ._gpu.instructions import define as _define
+from ._gpu.ufuncs import define as _define
 
 _BY_NAME = _define(__name__, _FAMILY)
 

@@ -1,68 +1,19 @@
-"""GPU conversion instructions as ufuncs. A family, in families.py, gives each its formats."""
+"""What each GPU conversion instruction does. A family, in families.py, gives it its format."""
 
-import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 from numpy import dtypes
 
 from .._base.formats import Format
-from .._base.known_dtypes import Descriptor, DType
-from .._base.modes import Mode, Overflow
-from .._native.loops import KernelLoop, Loop, SelectorLoop
-from .._native.methods import add_loop, add_promoter, new_ufunc, set_planner
+from .._base.known_dtypes import BFLOAT16, Descriptor, DType
+from .._base.modes import Mode, Overflow, Rounding
+from .._native.engine import DefaultModes
 from .._native.parameters import Decoding, Encoding, Parameters, Table
-
-
-@dataclass(frozen=True)
-class Register:
-    """A kind of operand: the DTypes that loops take, and which serves a given scalar type."""
-
-    dtypes: tuple[DType, ...]
-    choose: Callable[[type], DType | None]
-    expected: str
-
-
-def _choose_float(given: type) -> DType | None:
-    return dtypes.Float32DType if given in (int, float) or _fits(given, np.float32) else None
-
-
-def _choose_bits(width: int, given: type) -> DType | None:
-    """Unsigned integers that fit, or signed ones of this very width, taken as their bits."""
-    unsigned, signed = np.dtype(f"u{width}"), np.dtype(f"i{width}")
-    if given is int or (issubclass(given, np.unsignedinteger) and _fits(given, unsigned.type)):
-        return type(unsigned)
-    return type(signed) if issubclass(given, np.integer) and np.dtype(given) == signed else None
-
-
-def _choose_selector(given: type) -> DType | None:
-    return dtypes.Int64DType if issubclass(given, int | np.integer | np.bool) else None
-
-
-def _fits(given: type, wider: type) -> bool:
-    return issubclass(given, np.generic) and np.can_cast(given, wider)
-
-
-FLOAT = Register(
-    (dtypes.Float32DType,),
-    _choose_float,
-    "float32, a narrower type or a Python number (the GPU sees float32: cast to it first)",
-)
-WORD = Register(
-    (dtypes.UInt32DType, dtypes.Int32DType),
-    partial(_choose_bits, 4),
-    "uint32, int32 or a Python int",
-)
-# NumPy hands a ufunc's only input over as an int64 if it is a Python int.
-LONE_HALF_WORD = Register(
-    (dtypes.UInt16DType, dtypes.Int16DType, dtypes.Int64DType),
-    partial(_choose_bits, 2),
-    "uint16, int16 or a Python int",
-)
-SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
+from .registers import FLOAT, LONE_BYTE, LONE_HALF_WORD, SELECTOR, WORD, Register
 
 
 @dataclass(frozen=True)
@@ -70,21 +21,26 @@ class Dialect:
     """How a GPU family treats one format."""
 
     format: Format
-    nan_code: int  # for a NaN of either sign
+    nan_code: int  # for a NaN of either sign, unless the instruction says that it keeps the sign
     overflow: Overflow = "nonfinite"
+    rounding: Rounding = "nearest_even"
 
 
 def _encoding(dialect: Dialect) -> Parameters:
-    return Encoding(dialect.format, Mode(overflow=dialect.overflow), dialect.nan_code)
+    return Encoding(dialect.format, Mode(dialect.rounding, dialect.overflow), dialect.nan_code)
 
 
 def _decoding(dialect: Dialect) -> Parameters:
     return Decoding(dialect.format)
 
 
-def _float16_table(dialect: Dialect) -> Parameters:
-    halves = dialect.format.values.astype(np.float16)
+def _halves_table(dtype: Descriptor, dialect: Dialect) -> Parameters:
+    with DefaultModes():  # the least e8m0 value is a subnormal
+        halves = dialect.format.values.astype(dtype)
     return Table(np.where(np.isnan(halves), 0x7FFF, halves.view(np.uint16)))
+
+
+_float16_table = partial(_halves_table, np.dtype(np.float16))
 
 
 @dataclass(frozen=True)
@@ -95,6 +51,14 @@ class Instruction:
     choices: int | None  # of the last input, where that is an int64
     doc: str
     parameters: Callable[[Dialect], Parameters]  # of the kernel
+    row_lengths: tuple[int, ...] = ()  # of each operand of a generalized ufunc; 1 is a number
+
+    @property
+    def encodes(self) -> bool:
+        return self.parameters is _encoding
+
+
+Family: TypeAlias = dict[str, tuple[Instruction, Dialect]]
 
 
 UNPACK_BYTE = Instruction(
@@ -147,55 +111,105 @@ UNPACK_HALVES = Instruction(
     "Decode both bytes of `a` from {format} to the bits of two float16, in the same order.",
     _float16_table,
 )
+PACK_NIBBLES = Instruction(
+    "pack_nibbles",
+    {"a": FLOAT, "b": FLOAT},
+    (dtypes.UInt8DType,),
+    None,
+    "Round `a` and `b` to the nearest even {format}, and return `a` in the high nibble.",
+    _encoding,
+)
+UNPACK_NIBBLES = Instruction(
+    "unpack_nibbles",
+    {"a": LONE_BYTE},
+    (dtypes.UInt32DType,),
+    2**8,
+    "Decode both nibbles of `a` from {format} to the bits of two float16, in the same order.",
+    _float16_table,
+)
+PACK_EXPONENTS = replace(
+    PACK_HALF,
+    doc="Round the magnitudes of `a` and `b` {rounding} to {format}, and return `a` in the high "
+    "byte.",
+)
+UNPACK_EXPONENTS = replace(
+    UNPACK_HALVES,
+    doc="Decode both bytes of `a` from {format} to the bits of two bfloat16, in the same order.",
+    parameters=partial(_halves_table, BFLOAT16),
+)
 
-_OVERFLOW_DOCS = {
-    "saturate": " Inf, and values that are too large, become the largest finite value.",
-    "saturate_finite": " Finite values that are too large become the largest finite value.",
-}
+_MULTIPLIED = " The result is multiplied by the power of two in the exponent field of `scale`."
+_DIVIDED = " A value is first divided by the power of two in the exponent field of `scale`."
 
+UNPACK_SCALED_BYTE = replace(
+    UNPACK_BYTE,
+    kernel="unpack_scaled_byte",
+    inputs={"src": WORD, "scale": FLOAT, "byte_sel": SELECTOR},
+    doc=UNPACK_BYTE.doc + _MULTIPLIED,
+)
+UNPACK_SCALED_PAIR = replace(
+    UNPACK_PAIR,
+    kernel="unpack_scaled_pair",
+    inputs={"src": WORD, "scale": FLOAT, "word_sel": SELECTOR},
+    doc=UNPACK_PAIR.doc + _MULTIPLIED,
+)
+UNPACK_SCALED_NIBBLES = Instruction(
+    "unpack_scaled_nibbles",
+    {"src": WORD, "scale": FLOAT, "byte_sel": SELECTOR},
+    (dtypes.Float32DType, dtypes.Float32DType),
+    4,
+    "Decode the low and the high nibble of byte `byte_sel` of `src` from {format} to float32."
+    + _MULTIPLIED,
+    _decoding,
+)
+UNPACK_SCALED_ROWS = Instruction(
+    "unpack_scaled_rows",
+    {"src": WORD, "scale": FLOAT},
+    (dtypes.Float32DType,),
+    None,
+    "Decode the 32 codes in six words from {format} to float32, the lowest first." + _MULTIPLIED,
+    _decoding,
+    (6, 1, 32),
+)
+PACK_SCALED_PAIR = replace(
+    PACK_PAIR,
+    kernel="pack_scaled_pair",
+    inputs={"a": FLOAT, "b": FLOAT, "scale": FLOAT, "old": WORD, "word_sel": SELECTOR},
+    doc=PACK_PAIR.doc + _DIVIDED,
+)
+PACK_SCALED_STOCHASTIC = replace(
+    PACK_STOCHASTIC,
+    kernel="pack_scaled_stochastic",
+    inputs={"x": FLOAT, "seed": WORD, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
+    doc=PACK_STOCHASTIC.doc + _DIVIDED,
+)
 
-Family: TypeAlias = dict[str, tuple[Instruction, Dialect]]
-
-
-def define(module: str, family: Family) -> dict[str, np.ufunc]:
-    """`module` is where pickle will look for them."""
-    return {name: _define(module, name, *entry) for name, entry in family.items()}
-
-
-def _define(module: str, name: str, instruction: Instruction, dialect: Dialect) -> np.ufunc:
-    doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
-    doc += instruction.doc.format(format=dialect.format.name)
-    if FLOAT in instruction.inputs.values():
-        doc += _OVERFLOW_DOCS.get(dialect.overflow, "")
-    ufunc = new_ufunc(module, name, len(instruction.inputs), len(instruction.outputs), doc)
-    set_planner(ufunc, partial(_plan, instruction, dialect))
-    for inputs in itertools.product(*(each.dtypes for each in instruction.inputs.values())):
-        add_loop(ufunc, inputs + instruction.outputs)
-    pattern = [np.dtype] * ufunc.nin + [None] * ufunc.nout
-    add_promoter(ufunc, [pattern], partial(_promote, name, instruction))
-    return ufunc
-
-
-def _plan(instruction: Instruction, dialect: Dialect, *operands: Descriptor) -> Loop:
-    widths, count = [each.itemsize for each in operands], len(instruction.inputs)
-    parameters = instruction.parameters(dialect)
-    arguments = instruction.kernel, parameters, widths[:count], widths[count:]
-    if instruction.choices and operands[count - 1] == np.int64:
-        return SelectorLoop(
-            *arguments, name=list(instruction.inputs)[-1], choices=instruction.choices
-        )
-    return KernelLoop(*arguments)
-
-
-def _promote(name: str, instruction: Instruction, given: list[DType | None]) -> list[DType]:
-    chosen = []
-    for (operand, register), dtype in zip(instruction.inputs.items(), given, strict=False):
-        if dtype is None:
-            raise TypeError(f"{name} cannot reduce")
-        scalar_type = cast(type, dtype.type)
-        if not (choice := register.choose(scalar_type)):
-            raise TypeError(
-                f"{name}: `{operand}` must be {register.expected}, not {scalar_type.__name__}"
-            )
-        chosen.append(choice)
-    return [*chosen, *instruction.outputs]
+# In the instructions that follow, the code for a NaN keeps its sign.
+PACK_SCALED_NIBBLES = Instruction(
+    "pack_scaled_nibbles",
+    {"a": FLOAT, "b": FLOAT, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
+    (dtypes.UInt32DType,),
+    4,
+    "Round `a` and `b` to the nearest even {format}, and return `old` with them as the low and "
+    "the high nibble of byte `byte_sel`." + _DIVIDED,
+    _encoding,
+)
+PACK_STOCHASTIC_NIBBLES = Instruction(
+    "pack_stochastic_nibbles",
+    {"a": FLOAT, "b": FLOAT, "seed": WORD, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
+    (dtypes.UInt32DType,),
+    4,
+    "Round `a` and `b` to {format} stochastically, by `seed`, and return `old` with them as the "
+    "low and the high nibble of byte `byte_sel`." + _DIVIDED,
+    _encoding,
+)
+PACK_SCALED_ROWS = Instruction(
+    "pack_scaled_rows",
+    {"a": FLOAT, "b": FLOAT, "scale": FLOAT},
+    (dtypes.UInt32DType,),
+    None,
+    "Round 16 values of `a` and 16 of `b` to the nearest even {format}, and return six words "
+    "that hold a[0], b[0], a[1], b[1] and so on, the lowest first." + _DIVIDED,
+    _encoding,
+    (16, 16, 1, 6),
+)

@@ -9,6 +9,7 @@
 
 enum {
     BUFFER_BYTES = 4096,    // for each operand, so that all of them stay in the L1 cache
+    WIDEST_ITEM = 128,      // in bytes; a vector of such items takes more than that
     FEWEST_FOR_VECTORS = 4, // below this, padding a vector costs more than it saves
     FEWEST_FOR_ALIGNING = 4096,
     CACHE_LINE = 64,
@@ -66,7 +67,7 @@ static size_t items_before_alignment(const f8_operand *operand, size_t at) {
 }
 
 typedef struct {
-    _Alignas(CACHE_LINE) char buffers[F8_MAX_OPERANDS][BUFFER_BYTES];
+    _Alignas(CACHE_LINE) char buffers[F8_MAX_OPERANDS][WIDEST_ITEM * WIDEST_VECTOR];
     size_t filled[F8_MAX_OPERANDS]; // items in each buffer
 } workspace;
 
@@ -108,7 +109,7 @@ static unsigned run_range(const f8_job *job, const f8_target *target, reduction 
         if (kernel_width(&job->operands[i]) >= kernel_width(widest))
             widest = &job->operands[i];
     }
-    size_t longest = buffered ? BUFFER_BYTES / kernel_width(widest) : SIZE_MAX;
+    size_t longest = buffered ? larger(BUFFER_BYTES / kernel_width(widest), target->lanes) : SIZE_MAX;
     size_t head = end - at >= FEWEST_FOR_ALIGNING ? items_before_alignment(widest, at) : 0;
 
     workspace space;

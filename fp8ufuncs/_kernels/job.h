@@ -5,7 +5,7 @@
 #include "kernels.h"
 #include "staging.h"
 
-enum { F8_MAX_OPERANDS = 5, F8_OUT_OF_MEMORY = -1 };
+enum { F8_MAX_OPERANDS = 7, F8_OUT_OF_MEMORY = -1 };
 
 typedef struct {
     char *data;

@@ -17,6 +17,7 @@ from .kernels cimport (
     f8_short_blocks,
     f8_short_quantizer,
     f8_stream,
+    f8_unit_product,
 )
 
 ctypedef unsigned (*Kernel)(const void *parameters, char **operands, size_t count) noexcept nogil
@@ -62,3 +63,6 @@ cdef void (*unpack_rows)(const f8_packed_rows *) noexcept nogil
 cdef unsigned (*quantize_short)(Run, const f8_short_quantizer *, char *) noexcept nogil
 cdef unsigned (*dequantize_short)(Run, const float *, f8_kernel_id, Short) noexcept nogil
 cdef int (*dot_nibbles)(const f8_nibble_matrix *, const float *, float *) noexcept nogil
+
+# See matrix_unit.h.
+cdef bint multiply_on_unit(const f8_unit_product *product) noexcept nogil

@@ -42,6 +42,9 @@ cdef extern from "job.h" nogil:
 cdef extern from "product.h" nogil:
     unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results)
 
+cdef extern from "matrix_unit.h" nogil:
+    bint f8_multiply_on_unit(const f8_unit_product *product)
+
 cdef extern from "scaling.h" nogil:
     void f8_measure(const f8_blocked_array *, const f8_quantizer *, char *)
     void f8_choose_scales(const f8_quantizer *, char *, size_t, float *, size_t)
@@ -160,6 +163,10 @@ cdef void add_totals(
     job.kernel, job.parameters, job.count, job.inputs, job.outputs = kernel, parameters, count, 1, 0
     job.operands[0] = f8_operand(codes, stride, 1, F8_AS_IS)
     f8_add_totals(&job, totals, total_count)
+
+
+cdef bint multiply_on_unit(const f8_unit_product *product) noexcept nogil:
+    return f8_multiply_on_unit(product)
 
 
 cdef class DefaultModes:

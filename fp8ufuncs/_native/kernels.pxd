@@ -150,7 +150,7 @@ cdef extern from "job.h" nogil:
         const void *parameters
         size_t count
         int inputs, outputs
-        f8_operand operands[5]
+        f8_operand operands[7]
 
     bint f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count)
 
@@ -218,3 +218,30 @@ cdef extern from "product.h" nogil:
         const char *codes
         size_t rows, columns
         ptrdiff_t row_stride, column_stride
+
+cdef extern from "matrix_unit.h" nogil:
+    enum:
+        F8_LONGEST_STEP, F8_EXPONENT_OF_ZERO, F8_EXPONENT_OF_ONE, F8_EXPONENT_OF_SPECIAL
+
+    ctypedef struct f8_factor:
+        f8_decoding decoding
+        float values[256]
+        uint8_t exponents[256]
+        uint32_t repeated_exponents[256]
+
+    ctypedef struct f8_unit:
+        uint8_t order[32]
+        int step, passes, product_bits, accumulator_bits, reach, sum_bits
+        bint has_groups, groups_cut_down, cuts_down, adds_groups_first, keeps_nan
+        uint32_t nan
+
+    ctypedef struct f8_strided:
+        char *data
+        ptrdiff_t row_stride, column_stride
+
+    ctypedef struct f8_unit_product:
+        const f8_unit *unit
+        const f8_factor *a_factor
+        const f8_factor *b_factor
+        size_t rows, columns, depth, chunk
+        f8_strided a, b, scale_a, scale_b, result

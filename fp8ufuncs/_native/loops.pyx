@@ -1,6 +1,6 @@
 """Inner loops as objects, which NumPy calls for casts and ufuncs."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from .engine cimport run_job
 from .kernels cimport F8_INVALID, F8_MAX_OPERANDS, F8_OVERFLOW, f8_clobbers, f8_job, f8_raise_status
@@ -16,7 +16,10 @@ cdef extern from "numpy/ufuncobject.h":
 import_numpy()
 
 _CONVERSION_BY_CHOICES = {
-    2: "half_selector_to_shift", 4: "byte_selector_to_shift", 2**16: "int64_to_uint16"
+    2: "half_selector_to_shift",
+    4: "byte_selector_to_shift",
+    2**8: "int64_to_uint8",
+    2**16: "int64_to_uint16",
 }
 
 
@@ -146,3 +149,56 @@ cdef class SelectorLoop(KernelLoop):
         self.describe(&job, data, dimensions[0], strides)
         self.check(data[job.inputs - 1], strides[job.inputs - 1], dimensions[0])
         return run_job(&job)
+
+
+cdef enum:
+    STAGED_WORDS = 1024  # for each operand
+
+
+cdef void copy_rows(
+    char *to, npy_intp to_row, npy_intp to_step, char *source, npy_intp source_row,
+    npy_intp source_step, npy_intp rows, npy_intp length,
+) noexcept nogil:
+    cdef npy_intp row, i
+    for row in range(rows):
+        for i in range(length):
+            (<uint32_t *>(to + row * to_row + i * to_step))[0] = (
+                (<uint32_t *>(source + row * source_row + i * source_step))[0]
+            )
+
+
+cdef class RowLoop(KernelLoop):
+    """For a generalized ufunc on 32-bit words. The kernel takes each operand's row as one item."""
+
+    cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
+        cdef f8_job job
+        self.describe(&job, data, dimensions[0], strides)
+        cdef int i, operands = job.inputs + job.outputs
+        cdef npy_intp steps[F8_MAX_OPERANDS]
+        cdef npy_intp *next_step = strides + operands
+        cdef npy_intp most_rows = dimensions[0]
+        cdef uint32_t staged[F8_MAX_OPERANDS][STAGED_WORDS]
+        for i in range(operands):
+            steps[i] = next_step[0] if job.operands[i].width > 4 else 4
+            next_step += job.operands[i].width > 4
+            if steps[i] != 4:  # the kernel needs each row in one piece
+                most_rows = min(most_rows, <npy_intp>(4 * STAGED_WORDS // job.operands[i].width))
+
+        cdef npy_intp done = 0, width
+        while done < dimensions[0]:
+            job.count = min(most_rows, dimensions[0] - done)
+            for i in range(operands):
+                job.operands[i].data, width = data[i] + done * strides[i], job.operands[i].width
+                if steps[i] != 4:
+                    if i < job.inputs:
+                        copy_rows(<char *>staged[i], width, 4, job.operands[i].data, strides[i],
+                                  steps[i], job.count, width // 4)
+                    job.operands[i].data, job.operands[i].stride = <char *>staged[i], width
+            run_job(&job)
+            for i in range(job.inputs, operands):
+                if steps[i] != 4:
+                    width = job.operands[i].width
+                    copy_rows(data[i] + done * strides[i], strides[i], steps[i], <char *>staged[i],
+                              width, 4, job.count, width // 4)
+            done += job.count
+        return 0

@@ -41,9 +41,9 @@ cdef extern from "numpy/ufuncobject.h":
     int PyUFunc_None
     int PyUFunc_AddLoopFromSpec(object ufunc, PyArrayMethod_Spec *spec) except -1
     int PyUFunc_AddPromoter(object ufunc, object dtypes, object promoter) except -1
-    object PyUFunc_FromFuncAndData(
+    object PyUFunc_FromFuncAndDataAndSignature(
         void *functions, void *data, char *types, int loops, int inputs, int outputs,
-        int identity, const char *name, const char *doc, int unused,
+        int identity, const char *name, const char *doc, int unused, const char *signature,
     )
 
 cdef extern from "numpy/arrayobject.h":
@@ -152,9 +152,18 @@ cdef NPY_CASTING resolve_5(void *method, void *dtypes, void *given, void *out, v
     return resolve(<PyArray_DTypeMeta **>dtypes, <PyArray_Descr **>out, 5)
 
 
+cdef NPY_CASTING resolve_6(void *method, void *dtypes, void *given, void *out, void *view) noexcept:
+    return resolve(<PyArray_DTypeMeta **>dtypes, <PyArray_Descr **>out, 6)
+
+
+cdef NPY_CASTING resolve_7(void *method, void *dtypes, void *given, void *out, void *view) noexcept:
+    return resolve(<PyArray_DTypeMeta **>dtypes, <PyArray_Descr **>out, 7)
+
+
 cdef void *resolvers[F8_MAX_OPERANDS + 1]
 resolvers[2], resolvers[3] = <void *>resolve_2, <void *>resolve_3
 resolvers[4], resolvers[5] = <void *>resolve_4, <void *>resolve_5
+resolvers[6], resolvers[7] = <void *>resolve_6, <void *>resolve_7
 
 cdef PyType_Slot copy_slots[3]
 copy_slots[0] = PyType_Slot(NPY_METH_get_loop, <void *>get_loop)
@@ -190,11 +199,13 @@ def set_planner(ufunc, planner):
     planners[ufunc] = planner
 
 
-def new_ufunc(str module, str name, int inputs, int outputs, str doc):
-    cdef bytes c_name = name.encode(), c_doc = doc.encode()
+def new_ufunc(str module, str name, int inputs, int outputs, str doc, str signature=""):
+    """With a `signature`, it is a generalized ufunc."""
+    cdef bytes c_name = name.encode(), c_doc = doc.encode(), c_signature = signature.encode()
     ufunc_texts.extend([c_name, c_doc])
-    ufunc = PyUFunc_FromFuncAndData(
-        NULL, NULL, NULL, 0, inputs, outputs, PyUFunc_None, c_name, c_doc, 0
+    ufunc = PyUFunc_FromFuncAndDataAndSignature(
+        NULL, NULL, NULL, 0, inputs, outputs, PyUFunc_None, c_name, c_doc, 0,
+        <const char *>c_signature if signature else NULL,
     )
     ufunc.__dict__.update(__module__=module, __qualname__=name)  # pickle finds it by these
     return ufunc

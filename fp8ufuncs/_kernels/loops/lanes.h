@@ -55,6 +55,8 @@ INLINE u32v if_below32(u32v a, u32v b, u32v yes, u32v no) {
 enum { FLOAT32_ONE = 0x3F800000, FLOAT32_INFINITY = 0x7F800000, FLOAT32_FRACTION = 0x7FFFFF };
 enum { FLOAT32_NAN = 0x7FC00000 };
 
+INLINE u32v exponent_field(u32v bits) { return bits << 1 >> 24; }
+
 INLINE f32v as_float(u32v bits) {
     f32v v;
     memcpy(&v, &bits, sizeof v);

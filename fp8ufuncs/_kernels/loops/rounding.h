@@ -93,10 +93,13 @@ INLINE u8v with_one_nan(const f8_encoding *encoding, u8v codes, u16v a, u16v b) 
                    splat8(encoding->special_codes[F8_NAN]), codes);
 }
 
+// Makes the binade of 2^-127, which is subnormal, look like the others.
+INLINE u16v stretch_least_binade(u16v narrowed) {
+    return subtract_or_zero16(narrowed, subtract_or_zero16(splat16(0x80), narrowed));
+}
+
 INLINE u16v nearest_exponent(u16v narrowed) {
-    // Stretch the binade of 2^-127, which is subnormal, to look like the others.
-    u16v normal = subtract_or_zero16(narrowed, subtract_or_zero16(splat16(0x80), narrowed));
-    return ((normal >> 6) + 1) >> 1;
+    return ((stretch_least_binade(narrowed) >> 6) + 1) >> 1;
 }
 
 INLINE u8v encode_power_of_two(const f8_encoding *encoding, u16v a, u16v b, u8v *status) {

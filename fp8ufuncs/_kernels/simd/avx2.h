@@ -142,6 +142,9 @@ INLINE f32v look_up_nibbles(const float *table, u32v index) {
     return (f32v)((u32v)_mm256_permutevar8x32_epi32(M(entries), M(index)) ^ index << 28);
 }
 
+INLINE f32v round_to_whole(f32v v, bool downward) {
+    return downward ? _mm256_round_ps(v, _MM_FROUND_FLOOR) : _mm256_round_ps(v, _MM_FROUND_TRUNC);
+}
 INLINE f64v round_to_float32(f64v v) { return _mm256_cvtps_pd(_mm256_cvtpd_ps(v)); }
 
 INLINE u32v widen_float16(u16v v, int half) {

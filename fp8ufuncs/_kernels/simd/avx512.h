@@ -117,6 +117,9 @@ INLINE f32v look_up_nibbles(const float *table, u32v index) {
 INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, high); }
 INLINE u32v in_split_order(u32v v) { return v; }
 
+INLINE f32v round_to_whole(f32v v, bool downward) {
+    return downward ? _mm512_roundscale_ps(v, _MM_FROUND_FLOOR) : _mm512_roundscale_ps(v, _MM_FROUND_TRUNC);
+}
 INLINE f64v round_to_float32(f64v v) { return _mm512_cvtps_pd(_mm512_cvtpd_ps(v)); }
 
 INLINE u32v widen_float16(u16v v, int half) {

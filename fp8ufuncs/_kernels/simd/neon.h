@@ -113,6 +113,9 @@ INLINE f32v look_up_nibbles(const float *table, u32v index) {
 INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, high); }
 INLINE u32v in_split_order(u32v v) { return v; }
 
+INLINE f32v round_to_whole(f32v v, bool downward) {
+    return (f32v)(downward ? vrndmq_f32((float32x4_t)v) : vrndq_f32((float32x4_t)v));
+}
 INLINE f64v round_to_float32(f64v v) { return (f64v)vcvt_f64_f32(vcvt_f32_f64((float64x2_t)v)); }
 
 INLINE u32v widen_float16(u16v v, int half) {

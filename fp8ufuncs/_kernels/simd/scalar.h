@@ -72,6 +72,14 @@ INLINE f32v multiply_add_once(f32v a, f32v b, f32v c) { return fmaf(a, b, c); }
 INLINE u32v truncate32(f32v v) { return (u32v)(int32_t)v; }
 INLINE f32v to_float32(u32v v) { return (f32v)(int32_t)v; }
 
+// Toward -Inf or toward zero.
+INLINE f32v round_to_whole(f32v v, bool downward) { return downward ? floorf(v) : truncf(v); }
+
+// Of signed numbers, by counts below 32. The result is rounded toward -Inf.
+INLINE u32v shift_right_signed32(u32v v, u32v counts) {
+    return (v ^ sign_mask32(v)) >> counts ^ sign_mask32(v);
+}
+
 // `counts` is 256 times a count of at least 1. A count past 8 needs v < 512.
 INLINE u16v shift_right_each16(u16v v, u16v counts) { return v >> min16(counts >> 8, 9); }
 
@@ -129,6 +137,9 @@ INLINE void prefetch_for_later(const char *address, size_t ahead) {}
 
 // The first or the second half of the lanes, as float64.
 INLINE f64v widen_float32(f32v v, int half) { return v; }
+INLINE f64v widen_int32(u32v v, int half) { return (int32_t)v; }
+// Both halves, each lane to the nearest even float32.
+INLINE f32v narrow_halves(f64v first, f64v second) { return (float)first; }
 
 // Keeps compilers from putting off the work that gives `v`. They would finish one long chain of
 // steps before they start the next, and a CPU cannot look far enough ahead to overlap the two.

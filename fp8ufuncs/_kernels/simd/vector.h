@@ -28,13 +28,23 @@ INLINE f32v to_float32(u32v v) { return __builtin_convertvector((i32v)v, f32v); 
 
 INLINE u32v unweave16(u16v v, int second) { return second ? (u32v)v & 0xFFFF0000 : (u32v)v << 16; }
 
+INLINE u32v shift_right_signed32(u32v v, u32v counts) { return (u32v)((i32v)v >> (i32v)counts); }
+
+typedef double both_halves __attribute__((vector_size(2 * LANES)));
+typedef union {
+    both_halves whole;
+    f64v halves[2];
+} widened;
+
 INLINE f64v widen_float32(f32v v, int half) {
-    typedef double both_halves __attribute__((vector_size(2 * LANES)));
-    union {
-        both_halves whole;
-        f64v halves[2];
-    } wide = {__builtin_convertvector(v, both_halves)};
-    return wide.halves[half];
+    return (widened){__builtin_convertvector(v, both_halves)}.halves[half];
+}
+INLINE f64v widen_int32(u32v v, int half) {
+    return (widened){__builtin_convertvector((i32v)v, both_halves)}.halves[half];
+}
+INLINE f32v narrow_halves(f64v first, f64v second) {
+    widened both = {.halves = {first, second}};
+    return __builtin_convertvector(both.whole, f32v);
 }
 
 INLINE void prefetch(const char *address, size_t ahead) {

@@ -2,9 +2,10 @@
 // position of its field's lowest bit.
 #pragma once
 
-#include "decode.h"
-#include "look_up.h"
-#include "rounding.h"
+#include "../bit_streams.h"
+#include "../decode.h"
+#include "../look_up.h"
+#include "../rounding.h"
 
 // The 16 bits of each word that start at its shift.
 INLINE u16v selected_fields(const char *words, const char *shifts, int half) {
@@ -44,6 +45,20 @@ static unsigned unpack_halves(const void *parameters, char *const *operands, siz
     return top_of_width(parameters, operands[0], operands[1], 2 * count, 2);
 }
 
+static unsigned unpack_nibbles(const void *parameters, char *const *operands, size_t count) {
+    const f8_table *table = parameters;
+    uint8_t low[16], high[16];
+    memcpy(low, table->top[0], sizeof low);
+    memcpy(high, table->top[1], sizeof high);
+    const char *stream = operands[0];
+    char *results = operands[1];
+    for (size_t i = 0; i < 2 * count; i += LANES) {
+        u8v codes = to_packed_order(load_packed(stream, i, 4));
+        store_at_top(results + 2 * i, (top_bytes){look_up16(low, codes), look_up16(high, codes)}, 2);
+    }
+    return 0;
+}
+
 // One step of the words whose selected fields are replaced.
 typedef struct {
     const char *old, *shifts;
@@ -64,10 +79,33 @@ INLINE void insert(destination to, u8v low, u8v high) {
     insert_quarter(to, 3, join8(low, high, 1));
 }
 
-INLINE u8v encode_quietly(const f8_encoding *encoding, const char *values) {
+// Whether the code for a NaN takes the input's sign.
+typedef enum { ONE_NAN, SIGNED_NAN } nan_rule;
+
+// The functions that give a step's codes give them in woven order.
+INLINE u8v nearest_codes(const f8_encoding *encoding, const char *values, nan_rule nan) {
     u8v ignored = splat8(0);
     u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
-    return with_one_nan(encoding, encode_nearest_even(encoding, a, b, &ignored), a, b);
+    u8v codes = encode_nearest_even(encoding, a, b, &ignored);
+    return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
+}
+
+// The exponent of a magnitude, rounded down or up. Code 0 is 2^-127, which is a subnormal.
+INLINE u16v directed_exponent(const f8_encoding *encoding, u16v narrowed) {
+    uint16_t increment = encoding->rounding == F8_TOWARD_POSITIVE ? 0x7F : 0;
+    return (stretch_least_binade(narrowed & 0x7FFF) + increment) >> 7;
+}
+
+INLINE u8v exponent_codes(const f8_encoding *encoding, const char *values) {
+    u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
+    u8v codes = clamp_unsigned(directed_exponent(encoding, a), directed_exponent(encoding, b));
+    return with_one_nan(encoding, min8(codes, splat8(encoding->largest)), a, b);
+}
+
+INLINE u8v codes_for_half(const f8_encoding *encoding, const char *values) {
+    u8v codes = encoding->powers_of_two ? exponent_codes(encoding, values)
+                                        : nearest_codes(encoding, values, ONE_NAN);
+    return to_packed_order(from_woven_order(codes));
 }
 
 static unsigned pack_half(const void *parameters, char *const *operands, size_t count) {
@@ -75,10 +113,21 @@ static unsigned pack_half(const void *parameters, char *const *operands, size_t 
     const char *high = operands[0], *low = operands[1];
     char *result = operands[2];
     for (size_t i = 0; i < count; i += LANES) {
-        top_bytes codes = {
-            to_packed_order(from_woven_order(encode_quietly(&encoding, low + 4 * i))),
-            to_packed_order(from_woven_order(encode_quietly(&encoding, high + 4 * i)))};
+        top_bytes codes = {codes_for_half(&encoding, low + 4 * i),
+                           codes_for_half(&encoding, high + 4 * i)};
         store_at_top(result + 2 * i, codes, 2);
+    }
+    return 0;
+}
+
+static unsigned pack_nibbles(const void *parameters, char *const *operands, size_t count) {
+    const f8_encoding encoding = *(const f8_encoding *)parameters;
+    const char *high = operands[0], *low = operands[1];
+    char *result = operands[2];
+    for (size_t i = 0; i < count; i += LANES) {
+        u8v codes = nearest_codes(&encoding, low + 4 * i, ONE_NAN) |
+                    shift_left8(nearest_codes(&encoding, high + 4 * i, ONE_NAN), 4);
+        store8(result + i, 0, from_woven_order(codes));
     }
     return 0;
 }
@@ -89,7 +138,7 @@ static unsigned pack_pair(const void *parameters, char *const *operands, size_t 
     char *result = operands[4];
     for (size_t i = 0; i < 4 * count; i += 4 * LANES)
         insert((destination){old + i, shifts + i, result + i, 0xFFFF},
-               encode_quietly(&encoding, a + i), encode_quietly(&encoding, b + i));
+               nearest_codes(&encoding, a + i, ONE_NAN), nearest_codes(&encoding, b + i, ONE_NAN));
     return 0;
 }
 
@@ -111,18 +160,22 @@ INLINE u16v stochastic_half(const f8_encoding *encoding, const char *values, con
                    0);
 }
 
+INLINE u8v stochastic_codes(const f8_encoding *encoding, const char *values, const char *seeds,
+                            nan_rule nan) {
+    u8v ignored = splat8(0);
+    u8v magnitudes = clamp_unsigned(stochastic_half(encoding, values, seeds, 0),
+                                    stochastic_half(encoding, values, seeds, 1));
+    u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
+    u8v codes = finish_codes(encoding, magnitudes, a, b, &ignored);
+    return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
+}
+
 static unsigned pack_stochastic(const void *parameters, char *const *operands, size_t count) {
     const f8_encoding encoding = *(const f8_encoding *)parameters;
     const char *x = operands[0], *seeds = operands[1], *old = operands[2], *shifts = operands[3];
     char *result = operands[4];
-    u8v ignored = splat8(0);
-    for (size_t i = 0; i < 4 * count; i += 4 * LANES) {
-        u8v magnitudes = clamp_unsigned(stochastic_half(&encoding, x + i, seeds + i, 0),
-                                        stochastic_half(&encoding, x + i, seeds + i, 1));
-        u16v a = narrow_float32(x + i, 0), b = narrow_float32(x + i, 1);
-        u8v codes =
-            with_one_nan(&encoding, finish_codes(&encoding, magnitudes, a, b, &ignored), a, b);
-        insert((destination){old + i, shifts + i, result + i, 0xFF}, codes, splat8(0));
-    }
+    for (size_t i = 0; i < 4 * count; i += 4 * LANES)
+        insert((destination){old + i, shifts + i, result + i, 0xFF},
+               stochastic_codes(&encoding, x + i, seeds + i, ONE_NAN), splat8(0));
     return 0;
 }

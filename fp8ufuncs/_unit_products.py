@@ -1,0 +1,185 @@
+"""Checks the operands of `f8.mma.matmul`, and brings them to the form that the kernel takes."""
+
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._base.known_dtypes import as_array
+from ._gpu.unit_kernel import UnitKernel
+from ._gpu.units import OTHER_NAMES, UNITS, Unit
+from ._native.engine import DefaultModes, thread_count
+from ._scaled.array import QuantizedArray
+from ._scaled.blocks import Shape
+from ._scaled.decoding import both_levels
+from ._scaled.flat import FLOAT32, native, working_dtype
+
+_WIDEST_VECTOR = 64  # in columns
+_PRODUCTS_AT_ONCE = 2**32  # for each thread, so that Ctrl-C is noticed within about a second
+_FEWEST_ROWS_AT_ONCE = 128
+
+_kernel_for = cache(UnitKernel)
+
+
+class _ByName(dict[str, Unit]):
+    def __missing__(self, name: str) -> Unit:
+        return self[OTHER_NAMES[name]]
+
+
+def units() -> dict[str, Unit]:
+    """Each unit by its name, with its formats, its parameters and the evidence for them.
+
+    "gfx942" finds the unit that is listed as "gfx940".
+    """
+    return _ByName(UNITS)
+
+
+def matmul(
+    a: ArrayLike | QuantizedArray,
+    b: ArrayLike | QuantizedArray,
+    c: ArrayLike | None = None,
+    *,
+    unit: str,
+    promote_every: int | None = None,
+    scale_a: ArrayLike | None = None,
+    scale_b: ArrayLike | None = None,
+) -> NDArray[np.float32]:
+    """`a @ b + c` in float32, added up as a GPU's matrix unit does it.
+
+    `a` is (M, K) and `b` is (K, N), each in either format of the unit, which is one of `units()`.
+    `c` is cast to float32 and broadcast to (M, N).
+
+    `promote_every` splits K into G chunks of that length. The unit sums each from zero, and the sum
+    is multiplied by `scale_a[i, g] * scale_b[g, j]` and added to `c` in float32. A scale is a
+    number, or a matrix that broadcasts to (M, G) or to (G, N). With scales alone, all of K is one
+    chunk. A QuantizedArray brings its own scales, and no chunk may span two of its blocks.
+    """
+    chosen = _unit_named(unit)
+    a_codes, b_codes = _codes_of("a", a, chosen), _codes_of("b", b, chosen)
+    (rows, depth), columns = a_codes.shape, b_codes.shape[1]
+    if len(b_codes) != depth:
+        raise ValueError(
+            f"a must have as many columns as b has rows, but their shapes are {a_codes.shape} and "
+            f"{b_codes.shape}"
+        )
+    result = np.array(_broadcast("c", 0 if c is None else c, (rows, columns), "M, N"), order="C")
+
+    is_scaled = any(isinstance(each, QuantizedArray) for each in (a, b))
+    if promote_every is None and scale_a is None and scale_b is None and not is_scaled:
+        _add_product(chosen, a_codes, b_codes, result)
+        return result
+
+    chunk = _chunk_length(promote_every, depth, chosen)
+    count = 1 if promote_every is None else -(-depth // chunk)
+    scales = (
+        _scales_of("a", a, scale_a, (rows, count), 1, chunk),
+        _scales_of("b", b, scale_b, (count, columns), 0, chunk),
+    )
+    _add_product(chosen, a_codes, b_codes, result, chunk, scales)
+    return result
+
+
+def _unit_named(name: str) -> Unit:
+    try:
+        return units()[name]
+    except (KeyError, TypeError):
+        choices = ", ".join(sorted([*UNITS, *OTHER_NAMES]))
+        raise ValueError(f"unit must be one of {choices}, not {name!r}") from None
+
+
+def _codes_of(name: str, operand: ArrayLike | QuantizedArray, unit: Unit) -> NDArray[Any]:
+    codes = operand.codes if isinstance(operand, QuantizedArray) else as_array(operand)
+    if codes.dtype not in unit.formats:
+        raise ValueError(
+            f"{name} must be {unit.formats[0]} or {unit.formats[1]} for the unit {unit.name}, "
+            f"not {codes.dtype}"
+        )
+    if codes.ndim != 2:
+        raise ValueError(f"{name} must be a matrix, not an array of the shape {codes.shape}")
+    return codes
+
+
+def _broadcast(name: str, given: ArrayLike, shape: Shape, letters: str) -> NDArray[np.float32]:
+    array = as_array(given)
+    working_dtype(native(array.dtype))
+    with np.errstate(all="ignore"), DefaultModes():
+        array = array.astype(FLOAT32, copy=False)
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} must broadcast to ({letters}), which is {shape}, but its shape is {array.shape}"
+        ) from None
+
+
+def _chunk_length(promote_every: int | None, depth: int, unit: Unit) -> int:
+    if promote_every is None:
+        return max(depth, 1)
+    if not isinstance(promote_every, Integral) or promote_every < 1 or promote_every % unit.step:
+        raise ValueError(
+            f"promote_every must be a positive multiple of {unit.step}, which is the step of "
+            f"{unit.name}, not {promote_every!r}"
+        )
+    return min(int(promote_every), max(depth, 1))
+
+
+def _scales_of(
+    side: str,
+    operand: ArrayLike | QuantizedArray,
+    given: ArrayLike | None,
+    shape: Shape,
+    k_axis: int,
+    chunk: int,
+) -> NDArray[np.float32]:
+    name, letters = f"scale_{side}", "M, G" if k_axis else "G, N"
+    if isinstance(operand, QuantizedArray):
+        if given is not None:
+            raise ValueError(
+                f"{side} is a QuantizedArray and has its own scales: leave out {name}, or pass "
+                f"{side}.codes"
+            )
+        return _own_scales(side, operand, k_axis, chunk)
+    scales = as_array(1 if given is None else given)
+    if scales.ndim == 1:
+        raise ValueError(
+            f"{name} is a vector, which could lie along either axis of ({letters}): pass "
+            f"{name}[:, None] or {name}[None, :]"
+        )
+    return _broadcast(name, scales, shape, letters)
+
+
+def _own_scales(side: str, array: QuantizedArray, k_axis: int, chunk: int) -> NDArray[np.float32]:
+    """One for each chunk of K, in each row or column."""
+    depth, length = array.shape[k_axis], array.block[k_axis]
+    if length < depth and length % chunk:
+        raise ValueError(
+            f"a chunk of {chunk} products would span two blocks of {side}, whose block is "
+            f"{array.block}: promote_every must divide {length}"
+        )
+    places = [
+        np.arange(0, size, chunk if axis == k_axis else 1) // min(array.block[axis], max(size, 1))
+        for axis, size in enumerate(array.shape)
+    ]
+    with DefaultModes():
+        return both_levels(array.scales, array.tensor_scale)[np.ix_(*places)]
+
+
+def _add_product(
+    unit: Unit,
+    a: NDArray[Any],
+    b: NDArray[Any],
+    result: NDArray[np.float32],
+    chunk: int = 0,
+    scales: tuple[NDArray[np.float32], ...] = (),
+) -> None:
+    if not (a.size and b.size):
+        return
+    if result.shape[1] < min(len(result), _WIDEST_VECTOR):  # the rule treats `a` and `b` alike
+        a, b, result, scales = b.T, a.T, result.T, tuple(each.T for each in scales[::-1])
+    at_once = max(_PRODUCTS_AT_ONCE * thread_count() // b.size, _FEWEST_ROWS_AT_ONCE)
+    for top in range(0, len(a), at_once):
+        rows = slice(top, top + at_once)
+        own_scales = (scales[0][rows], scales[1]) if scales else ()
+        _kernel_for(unit).add_product(a[rows], b, result[rows], chunk, *own_scales)

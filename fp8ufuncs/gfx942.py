@@ -1,0 +1,8 @@
+"""gfx940, under the name of the MI300 that is sold."""
+
+import sys as _sys
+
+from . import gfx940 as _gfx940
+from .gfx940 import *  # noqa: F403  (for type checkers, which do not follow the next line)
+
+_sys.modules[__name__] = _gfx940
