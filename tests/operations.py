@@ -205,13 +205,29 @@ def packing(narrow, make):
 
 def each_instruction(family, make):
     word, x, y = make("uint32"), make("float32"), make("float32", 1)
+    seed, scale, rows = make("uint32", 1), make("float32", 2), len(x) // 16
+
+    def rows_of(items, length):
+        return items[-rows * length :].reshape(rows, length)
+
     operands_by_kernel = {
         "unpack_byte": (word, 1),
         "unpack_pair": (word, 1),
         "unpack_halves": (make("uint16"),),
         "pack_half": (x, y),
         "pack_pair": (x, y, word, make("uint8") % 2),
-        "pack_stochastic": (x, make("uint32", 1), word, 3),
+        "pack_stochastic": (x, seed, word, 3),
+        "unpack_nibbles": (make("uint8"),),
+        "pack_nibbles": (x, y),
+        "unpack_scaled_byte": (word, scale, 2),
+        "unpack_scaled_pair": (word, scale, 1),
+        "unpack_scaled_nibbles": (word, scale, 3),
+        "unpack_scaled_rows": (rows_of(word, 6), scale[:rows]),
+        "pack_scaled_pair": (x, y, scale, word, make("uint8") % 2),
+        "pack_scaled_nibbles": (x, y, scale, word, 1),
+        "pack_scaled_stochastic": (x, seed, scale, word, 0),
+        "pack_stochastic_nibbles": (x, y, seed, scale, word, make("uint8") % 4),
+        "pack_scaled_rows": (rows_of(x, 16), rows_of(y, 16), scale[:rows]),
     }
     for name, (instruction, _) in getattr(families, family.upper()).items():
         ufunc = getattr(getattr(f8, family), name)
@@ -222,6 +238,15 @@ def instructions(family, make):
     yield from (each for each in each_instruction(family, make) if FIRST_NAMES.fullmatch(each[0]))
     yield "pack", partial(f8.pack, make("fp8_e4m3fnuz"))
     yield "unpack", partial(f8.unpack, make("uint32"), "fp8_e4m3fnuz")
+
+
+def matrix_unit(name, make):
+    for kind in ("tame", "any"):
+        a, b = (make.matrix(dtype, kind=kind) for dtype in f8.mma.units()[name].formats)
+        c, scales = make.matrix("float32", kind=kind), make.matrix("float32", 1, kind)
+        product = partial(f8.mma.matmul, a, b[-9:].T, c[:, -min(len(b), 9) :], unit=name)
+        yield kind, product
+        yield f"{kind} promoted", partial(product, promote_every=32, scale_a=scales[:, -3:])
 
 
 def accumulations(fp8, make):
@@ -257,7 +282,8 @@ def groups(make, formats=FORMATS):
         named: schemes,
         searching: [*schemes, *(each for each in formats if each in SEARCHED_BY_ROWS)],
         packing: [each for each in formats if each in SCHEMES],
-        instructions: ["gfx940", "gfx12", "ptx"],
+        instructions: ["gfx940", "gfx12", "ptx", "gfx950"],
+        matrix_unit: list(f8.mma.units()),
     }
     for group, names in subjects.items():
         for name in names:

@@ -74,6 +74,9 @@ PTX: Family = {
     "cvt_f16x2_e2m3x2": (instructions.UNPACK_HALVES, _E2M3),
     "cvt_f16x2_e3m2x2": (instructions.UNPACK_HALVES, _E3M2),
     "cvt_rz_ue8m0x2_f32": (instructions.PACK_EXPONENTS, _UE8M0),
-    "cvt_rp_ue8m0x2_f32": (instructions.PACK_EXPONENTS, replace(_UE8M0, rounding="toward_positive")),
+    "cvt_rp_ue8m0x2_f32": (
+        instructions.PACK_EXPONENTS,
+        replace(_UE8M0, rounding="toward_positive"),
+    ),
     "cvt_bf16x2_ue8m0x2": (instructions.UNPACK_EXPONENTS, _UE8M0),
 }

@@ -1,12 +1,17 @@
 """Runs the kernel of the matrix units. matrix_unit.h explains each field."""
 
+from libc.stdint cimport uint8_t
+
 from .._native.engine cimport multiply_on_unit
 from .._native.iterator cimport PyArray_BYTES
 from .._native.kernels cimport (
     F8_EXPONENT_OF_ONE,
     F8_EXPONENT_OF_SPECIAL,
     F8_EXPONENT_OF_ZERO,
+    F8_LAST_BIT_OF_ONE,
+    F8_LAST_BIT_OF_ZERO,
     F8_LONGEST_STEP,
+    f8_byte_table,
     f8_factor,
     f8_strided,
     f8_unit,
@@ -27,19 +32,27 @@ cdef enum:
     ALL_BITS = 52
 
 
+cdef void set_entry(f8_byte_table *table, int code, uint8_t entry) noexcept:
+    table.bytes[code], table.repeated[code] = entry, entry * 0x01010101U
+
+
 cdef class Factor:
     cdef f8_factor fields
     cdef Decoding decoding  # owns what the fields point to
 
     def __init__(self, format, least_exponent):
         self.decoding = Decoding(format)
-        self.fields.decoding, self.fields.values = self.decoding.fields, format.values.tolist()
+        self.fields.decoding = self.decoding.fields
+        self.fields.values = format.values.astype(np.float32).view(np.uint32).tolist()
         for code, value in enumerate(format.values.tolist()):
-            exponent = F8_EXPONENT_OF_ONE + max(math.frexp(value)[1] - 1, least_exponent)
-            if not value or not math.isfinite(value):
-                exponent = F8_EXPONENT_OF_SPECIAL if value else F8_EXPONENT_OF_ZERO
-            self.fields.exponents[code] = exponent
-            self.fields.repeated_exponents[code] = exponent * 0x01010101
+            exponent = F8_EXPONENT_OF_SPECIAL if value else F8_EXPONENT_OF_ZERO
+            last_bit = F8_LAST_BIT_OF_ZERO
+            if value and math.isfinite(value):
+                exponent = F8_EXPONENT_OF_ONE + max(math.frexp(value)[1] - 1, least_exponent)
+                units = format.units(code & 0x7F)
+                last_bit = F8_LAST_BIT_OF_ONE + format.unit_exponent + (units & -units).bit_length() - 1
+            set_entry(&self.fields.exponents, code, exponent)
+            set_entry(&self.fields.last_bits, code, last_bit + (code & 0x80) & 0xFF)
 
 
 cdef f8_strided strided(matrix, shape, size_t width) except *:
@@ -54,7 +67,8 @@ cdef class UnitKernel:
     def __init__(self, unit):
         order = [k for part in unit.groups or unit.passes or [range(unit.step)] for k in part]
         assert sorted(order) == list(range(unit.step)) and unit.step <= F8_LONGEST_STEP
-        assert not unit.groups or (len(unit.groups), unit.rounding) == (2, "toward_negative")
+        assert (len(unit.groups), unit.rounding) in ((0, "toward_zero"), (2, "toward_negative"))
+        assert unit.groups or unit.accumulator_reach == math.inf
         for place, k in enumerate(order):
             self.fields.order[place] = k
         self.fields.step, self.fields.passes = unit.step, len(unit.passes) or 1
@@ -64,7 +78,6 @@ cdef class UnitKernel:
         self.fields.sum_bits = min(unit.sum_bits, ALL_BITS)
         self.fields.has_groups = bool(unit.groups)
         self.fields.groups_cut_down = unit.group_rounding == "toward_negative"
-        self.fields.cuts_down = unit.rounding == "toward_negative"
         self.fields.adds_groups_first = unit.adds_groups_first
         self.fields.keeps_nan, self.fields.nan = unit.keeps_nan, unit.nan
         self.factors = {

@@ -109,7 +109,8 @@ static unsigned run_range(const f8_job *job, const f8_target *target, reduction 
         if (kernel_width(&job->operands[i]) >= kernel_width(widest))
             widest = &job->operands[i];
     }
-    size_t longest = buffered ? larger(BUFFER_BYTES / kernel_width(widest), target->lanes) : SIZE_MAX;
+    size_t longest =
+        buffered ? larger(BUFFER_BYTES / kernel_width(widest), target->lanes) : SIZE_MAX;
     size_t head = end - at >= FEWEST_FOR_ALIGNING ? items_before_alignment(widest, at) : 0;
 
     workspace space;

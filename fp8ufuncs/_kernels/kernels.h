@@ -83,24 +83,24 @@
     X(SEARCH_SHORT, search_short)     /* f8_search: values, candidates, a scale for each block */  \
     X(ESTIMATE_ERROR, estimate_error) /* f8_trial: float32 magnitude => float64 */                 \
     X(SUM_ERRORS, sum_errors)         /* f8_trial: float64 values, two whole numbers */            \
-    X(ADD_UNIT_STEP, add_unit_step) /* f8_unit_tile: codes of a, codes of b => accumulators */ \
-    X(PROMOTE, promote) /* the same: scales of a, scales of b => accumulators, totals */ \
-    X(UNPACK_BYTE, unpack_byte)       /* f8_decoding: word, shift -> float32 */                    \
-    X(UNPACK_PAIR, unpack_pair)       /* f8_decoding: word, shift -> float32, float32 */           \
-    X(UNPACK_HALVES, unpack_halves)   /* f8_table: two codes -> two results of 16 bits */          \
-    X(UNPACK_NIBBLES, unpack_nibbles) /* the same, from two codes in a byte */ \
-    X(PACK_HALF, pack_half)           /* f8_encoding: high, low -> two codes */                    \
-    X(PACK_NIBBLES, pack_nibbles) /* f8_encoding: high, low -> two codes in a byte */ \
-    X(PACK_PAIR, pack_pair)           /* f8_encoding: a, b, old, shift -> word */                  \
-    X(PACK_STOCHASTIC, pack_stochastic) /* f8_encoding: x, seed, old, shift -> word */ \
-    X(UNPACK_SCALED_BYTE, unpack_scaled_byte) /* f8_decoding: word, scale, shift -> float32 */ \
-    X(UNPACK_SCALED_PAIR, unpack_scaled_pair) /* the same, but -> float32, float32 */ \
-    X(UNPACK_SCALED_NIBBLES, unpack_scaled_nibbles) /* the same */ \
-    X(UNPACK_SCALED_ROWS, unpack_scaled_rows) /* f8_decoding: 6 words, scale -> 32 float32 */ \
-    X(PACK_SCALED_PAIR, pack_scaled_pair) /* f8_encoding: a, b, scale, old, shift -> word */ \
-    X(PACK_SCALED_NIBBLES, pack_scaled_nibbles) /* the same */ \
-    X(PACK_SCALED_STOCHASTIC, pack_scaled_stochastic) /* the same, with a seed in place of b */ \
-    X(PACK_STOCHASTIC_NIBBLES, pack_stochastic_nibbles) /* a, b, seed, and then the same */ \
+    X(ADD_UNIT_STEP, add_unit_step)   /* f8_unit_tile: codes of a, codes of b => accumulators */   \
+    X(PROMOTE, promote)         /* the same: scales of a, scales of b => accumulators, totals */   \
+    X(UNPACK_BYTE, unpack_byte) /* f8_decoding: word, shift -> float32 */                          \
+    X(UNPACK_PAIR, unpack_pair) /* f8_decoding: word, shift -> float32, float32 */                 \
+    X(UNPACK_HALVES, unpack_halves)           /* f8_table: two codes -> two results of 16 bits */  \
+    X(UNPACK_NIBBLES, unpack_nibbles)         /* the same, from two codes in a byte */             \
+    X(PACK_HALF, pack_half)                   /* f8_encoding: high, low -> two codes */            \
+    X(PACK_NIBBLES, pack_nibbles)             /* f8_encoding: high, low -> two codes in a byte */  \
+    X(PACK_PAIR, pack_pair)                   /* f8_encoding: a, b, old, shift -> word */          \
+    X(PACK_STOCHASTIC, pack_stochastic)       /* f8_encoding: x, seed, old, shift -> word */       \
+    X(UNPACK_SCALED_BYTE, unpack_scaled_byte) /* f8_decoding: word, scale, shift -> float32 */     \
+    X(UNPACK_SCALED_PAIR, unpack_scaled_pair) /* the same, but -> float32, float32 */              \
+    X(UNPACK_SCALED_NIBBLES, unpack_scaled_nibbles) /* the same */                                 \
+    X(UNPACK_SCALED_ROWS, unpack_scaled_rows)   /* f8_decoding: 6 words, scale -> 32 float32 */    \
+    X(PACK_SCALED_PAIR, pack_scaled_pair)       /* f8_encoding: a, b, scale, old, shift -> word */ \
+    X(PACK_SCALED_NIBBLES, pack_scaled_nibbles) /* the same */                                     \
+    X(PACK_SCALED_STOCHASTIC, pack_scaled_stochastic)   /* the same, with a seed in place of b */  \
+    X(PACK_STOCHASTIC_NIBBLES, pack_stochastic_nibbles) /* a, b, seed, and then the same */        \
     X(PACK_SCALED_ROWS, pack_scaled_rows) /* f8_encoding: 16 a, 16 b, scale -> 6 words */
 
 #define F8_KERNEL_ID(id, function) F8_##id,

@@ -66,12 +66,13 @@ static void multiply_tile(const shared_product *shared, workspace *space, size_t
     size_t padded = pieces_of(columns, shared->target->lanes) * shared->target->lanes;
     size_t chunk = product->chunk ? product->chunk : product->depth;
     f8_unit_tile tile = {unit, product->a_factor, product->b_factor, rows};
-    float(*totals)[F8_TILE_WIDTH] = space->sums + (product->chunk ? shared->tile_rows : 0);
+    float (*totals)[F8_TILE_WIDTH] = space->sums + (product->chunk ? shared->tile_rows : 0);
 
     for (size_t row = 0; row < rows; row++)
         gather_floats(totals[row], from_item(product->result, top + row, left), columns);
     for (size_t start = 0; start < product->depth; start += chunk) {
         size_t end = smaller(start + chunk, product->depth);
+        fesetround(f8_adds_in_float32(unit) ? FE_TOWARDZERO : FE_TONEAREST);
         for (size_t k = start; k < end; k += unit->step) {
             size_t depth = smaller(end - k, unit->step);
             gather_step(space->a, unit, transposed(from_item(product->a, top, k)), depth, rows);
@@ -80,8 +81,10 @@ static void multiply_tile(const shared_product *shared, workspace *space, size_t
             shared->target->kernels[F8_ADD_UNIT_STEP](&tile, operands, padded);
         }
         if (product->chunk) {
+            fesetround(FE_TONEAREST);
             size_t index = start / chunk;
-            gather_floats(space->scale_a, transposed(from_item(product->scale_a, top, index)), rows);
+            gather_floats(space->scale_a, transposed(from_item(product->scale_a, top, index)),
+                          rows);
             gather_floats(space->scale_b, from_item(product->scale_b, index, left), columns);
             char *operands[] = {(char *)space->scale_a, (char *)space->scale_b, (char *)space->sums,
                                 (char *)totals};
@@ -98,7 +101,8 @@ static void multiply_tile(const shared_product *shared, workspace *space, size_t
 static unsigned multiply_tiles(void *context, int thread, size_t begin, size_t end) {
     const shared_product *shared = context;
     size_t lines = shared->tile_rows * (shared->product->chunk ? 2 : 1);
-    char *memory = calloc(1, sizeof(workspace) + lines * sizeof(float[F8_TILE_WIDTH]) + WIDEST_VECTOR);
+    char *memory =
+        calloc(1, sizeof(workspace) + lines * sizeof(float[F8_TILE_WIDTH]) + WIDEST_VECTOR);
     if (!memory)
         return true;
     workspace *space = (workspace *)(memory + (0 - (uintptr_t)memory) % WIDEST_VECTOR);
@@ -120,7 +124,8 @@ bool f8_multiply_on_unit(const f8_unit_product *product) {
     while (threads > 1 && rows > FEWEST_ROWS &&
            across * pieces_of(product->rows, rows) < (size_t)threads * TILES_PER_THREAD)
         rows /= 2;
-    shared_product shared = {product, f8_current_target(), smaller(rows, product->rows), across};
+    rows = smaller(rows, pieces_of(product->rows, F8_BAND_ROWS) * F8_BAND_ROWS);
+    shared_product shared = {product, f8_current_target(), rows, across};
     return !f8_parallel_for(threads, across * pieces_of(product->rows, rows), 1, multiply_tiles,
                             &shared);
 }

@@ -5,19 +5,30 @@
 
 #include "kernels.h"
 
-// The codes of a step, and the sums that they add to, lie in rows of F8_TILE_WIDTH items.
-enum { F8_LONGEST_STEP = 32, F8_TILE_WIDTH = 256 };
+// The codes of a step, and the sums that they add to, lie in rows of F8_TILE_WIDTH items. The
+// sums have room for a whole number of bands of rows.
+enum { F8_LONGEST_STEP = 32, F8_TILE_WIDTH = 256, F8_BAND_ROWS = 4 };
 
 // A factor's exponent is one byte. These are spaced so that the sum of two bytes tells whether a
-// product is zero, another number or not finite, and so that the greatest sum is the one that counts.
+// product is zero, another number or not finite, and so that the greatest sum is the one that
+// counts.
 enum { F8_EXPONENT_OF_ZERO = 0, F8_EXPONENT_OF_ONE = 47, F8_EXPONENT_OF_SPECIAL = 125 };
+
+// Another byte has the place of the factor's lowest bit that is set, which must be 2^-16 or above,
+// and its sign on top. The sum of two such bytes says the same of the product. Zero has a place so
+// high that it is never cut. Only units that add in float32 use these.
+enum { F8_LAST_BIT_OF_ONE = 16, F8_LAST_BIT_OF_ZERO = 63 };
+
+typedef struct {
+    uint8_t bytes[256];
+    uint32_t repeated[256]; // in all four bytes, since a load alone can broadcast a word
+} f8_byte_table;
 
 // What each code of a format is as a factor.
 typedef struct {
     f8_decoding decoding;
-    float values[256];
-    uint8_t exponents[256];
-    uint32_t repeated_exponents[256]; // in all four bytes, since a load alone can broadcast a word
+    uint32_t values[256]; // as the bits of a float32
+    f8_byte_table exponents, last_bits;
 } f8_factor;
 
 typedef struct {
@@ -26,11 +37,17 @@ typedef struct {
     uint8_t order[F8_LONGEST_STEP];
     int step, passes;
     int product_bits, accumulator_bits, reach, sum_bits; // W, V, D and R
-    bool has_groups;                                     // only with `cuts_down`
-    bool groups_cut_down, cuts_down;                     // toward -Inf, rather than toward zero
+    // A unit with groups cuts toward -Inf, though perhaps not within them. One without cuts toward
+    // zero, and its reach has no end.
+    bool has_groups, groups_cut_down;
     bool adds_groups_first, keeps_nan;
     uint32_t nan;
 } f8_unit;
+
+// Whether float32 holds every sum of a step. The kernel then needs rounding toward zero.
+static inline bool f8_adds_in_float32(const f8_unit *unit) {
+    return !unit->has_groups && unit->passes == 1 && unit->accumulator_bits < 17;
+}
 
 // For the kernels, which work on `rows` rows of sums.
 typedef struct {

@@ -77,7 +77,8 @@ void f8_transpose(char *to, ptrdiff_t row_stride, const char *from, ptrdiff_t co
 void f8_pad(char *buffer, size_t width, size_t count, size_t padded) {
     uint64_t last;
     if (width > sizeof last) {
-        f8_copy_items(buffer + count * width, (ptrdiff_t)width, buffer + (count - 1) * width, 0, width, padded - count);
+        f8_copy_items(buffer + count * width, (ptrdiff_t)width, buffer + (count - 1) * width, 0,
+                      width, padded - count);
         return;
     }
 #define REPEAT(bytes)                                                                              \

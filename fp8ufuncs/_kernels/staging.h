@@ -14,7 +14,7 @@
     X(INT64_TO_FLOAT64, int64_t, double, from_int64)                                               \
     X(UINT64_TO_FLOAT64, uint64_t, double, from_uint64)                                            \
     X(LONG_DOUBLE_TO_FLOAT64, long double, double, from_long_double)                               \
-    X(INT64_TO_UINT8, int64_t, uint8_t, (uint8_t)) \
+    X(INT64_TO_UINT8, int64_t, uint8_t, (uint8_t))                                                 \
     X(INT64_TO_UINT16, int64_t, uint16_t, (uint16_t))                                              \
     X(BYTE_SELECTOR_TO_SHIFT, int64_t, uint32_t, 8 * (uint32_t))                                   \
     X(HALF_SELECTOR_TO_SHIFT, int64_t, uint32_t, 16 * (uint32_t))

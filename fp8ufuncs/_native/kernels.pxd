@@ -222,17 +222,21 @@ cdef extern from "product.h" nogil:
 cdef extern from "matrix_unit.h" nogil:
     enum:
         F8_LONGEST_STEP, F8_EXPONENT_OF_ZERO, F8_EXPONENT_OF_ONE, F8_EXPONENT_OF_SPECIAL
+        F8_LAST_BIT_OF_ONE, F8_LAST_BIT_OF_ZERO
+
+    ctypedef struct f8_byte_table:
+        uint8_t bytes[256]
+        uint32_t repeated[256]
 
     ctypedef struct f8_factor:
         f8_decoding decoding
-        float values[256]
-        uint8_t exponents[256]
-        uint32_t repeated_exponents[256]
+        uint32_t values[256]
+        f8_byte_table exponents, last_bits
 
     ctypedef struct f8_unit:
         uint8_t order[32]
         int step, passes, product_bits, accumulator_bits, reach, sum_bits
-        bint has_groups, groups_cut_down, cuts_down, adds_groups_first, keeps_nan
+        bint has_groups, groups_cut_down, adds_groups_first, keeps_nan
         uint32_t nan
 
     ctypedef struct f8_strided:

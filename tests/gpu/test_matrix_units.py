@@ -132,7 +132,9 @@ def test_promotion_and_scales(unit, kind, depth, steps, reach, seed):
     for target in f8.runtime.available_targets():
         f8.runtime.set_target(target)
         with recorded_flags() as flags:
-            result = matmul(a, b, c, unit=unit, promote_every=every, scale_a=scale_a, scale_b=scale_b)
+            result = matmul(
+                a, b, c, unit=unit, promote_every=every, scale_a=scale_a, scale_b=scale_b
+            )
         assert_codes(result, expected)
         assert not flags
 

@@ -118,7 +118,8 @@ INLINE u32v loosely_split64(u64v a, u64v b, int high) { return split64(a, b, hig
 INLINE u32v in_split_order(u32v v) { return v; }
 
 INLINE f32v round_to_whole(f32v v, bool downward) {
-    return downward ? _mm512_roundscale_ps(v, _MM_FROUND_FLOOR) : _mm512_roundscale_ps(v, _MM_FROUND_TRUNC);
+    return downward ? _mm512_roundscale_ps(v, _MM_FROUND_FLOOR)
+                    : _mm512_roundscale_ps(v, _MM_FROUND_TRUNC);
 }
 INLINE f64v round_to_float32(f64v v) { return _mm512_cvtps_pd(_mm512_cvtpd_ps(v)); }
 

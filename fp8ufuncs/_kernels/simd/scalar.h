@@ -56,6 +56,9 @@ INLINE u64v below64(u64v a, u64v b) { return 0 - (u64v)(a < b); }
 // `counts`, plus 1 where a < b. In 32 bits, both must be below 2^31.
 INLINE u32v count_if_below32(u32v counts, u32v a, u32v b) { return counts + (a < b); }
 INLINE u64v count_if_below64(u64v counts, u64v a, u64v b) { return counts + (a < b); }
+INLINE u8v count_if_less_signed8(u8v counts, u8v a, u8v b) {
+    return counts + ((a ^ 0x80) < (b ^ 0x80));
+}
 
 // These keep only the sum over all lanes, as signed numbers: of unsigned `a` times signed `b`, each
 // product below 2^14 in size, or of `v`. A lane of the result takes at most two of the input:

@@ -20,6 +20,9 @@ INLINE u16v sign_mask16(u16v v) { return (u16v)((i16v)v >> 15); }
 INLINE u32v sign_mask32(u32v v) { return (u32v)((i32v)v >> 31); }
 INLINE u64v sign_mask64(u64v v) { return (u64v)((i64v)v >> 63); }
 INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
+INLINE u8v count_if_less_signed8(u8v counts, u8v a, u8v b) {
+    return counts - (u8v)((i8v)a < (i8v)b);
+}
 INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 
 #define multiply_add_once multiply_add

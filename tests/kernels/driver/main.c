@@ -7,6 +7,7 @@
 #include "packed_runs.h"
 #include "runs.h"
 #include "scaled_runs.h"
+#include "unit_runs.h"
 
 #define KERNEL_NAME(id, function) #function,
 static const char *const names[] = {F8_KERNELS(KERNEL_NAME)};
@@ -16,6 +17,7 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     uint8_t spare_bits = is_narrow ? 8 - narrow.bits : 0;
     static char entries[256 * WIDEST];
     f8_encoding encoding = is_narrow ? narrow_encoding(round) : encoding_for(round);
+    f8_encoding four_bits = narrow_encoding(0);
     f8_ranking ranking;
     f8_table table = {.width = 1 << round % 4, .entries = entries, .has_status = round % 3};
     randomize(&ranking, sizeof ranking);
@@ -146,6 +148,28 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     case F8_UNPACK_PAIR: return run(kernel, &arithmetic.decoding, "4s>44", 2);
     case F8_PACK_PAIR: return run(kernel, &encoding, "444s>4", 2);
     case F8_PACK_STOCHASTIC: return run(kernel, &encoding, "444s>4", 4);
+    case F8_ADD_UNIT_STEP:
+    case F8_PROMOTE: return run_unit(round, kernel == F8_PROMOTE);
+    case F8_UNPACK_NIBBLES: return run(kernel, &table, "1>4", 0);
+    case F8_PACK_NIBBLES: return run(kernel, &four_bits, "44>1", 0);
+    case F8_UNPACK_SCALED_BYTE: return run(kernel, &arithmetic.decoding, "44s>4", 4);
+    case F8_UNPACK_SCALED_PAIR: return run(kernel, &arithmetic.decoding, "44s>44", 2);
+    case F8_UNPACK_SCALED_NIBBLES: {
+        f8_decoding decoding = narrow_decoding(e2m1fn, values);
+        return run(kernel, &decoding, "44s>44", 4);
+    }
+    case F8_UNPACK_SCALED_ROWS: {
+        f8_decoding decoding = narrow_decoding(round % 2 ? e2m3fn : e3m2fn, values);
+        return run_rows(kernel, &decoding, 2, (size_t[]){24, 4, 128});
+    }
+    case F8_PACK_SCALED_PAIR: return run(kernel, &encoding, "4444s>4", 2);
+    case F8_PACK_SCALED_NIBBLES: return run(kernel, &four_bits, "4444s>4", 4);
+    case F8_PACK_SCALED_STOCHASTIC: return run(kernel, &encoding, "4444s>4", 4);
+    case F8_PACK_STOCHASTIC_NIBBLES: return run(kernel, &four_bits, "44444s>4", 4);
+    case F8_PACK_SCALED_ROWS: {
+        f8_encoding six_bits = narrow_encoding(1 + round % 2);
+        return run_rows(kernel, &six_bits, 3, (size_t[]){64, 64, 4, 24});
+    }
     case F8_KERNEL_COUNT: break;
     }
     return 0;
@@ -154,13 +178,15 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
 // A narrow round would show nothing new of these. From F8_PACK_CODES on, a kernel takes narrow
 // codes in every round or in none.
 static int rounds_of(f8_kernel_id kernel) {
+    if (kernel >= F8_UNPACK_SCALED_BYTE)
+        return 3; // these add only a scale to the kernels before them
     static const f8_kernel_id ranges[][2] = {{F8_SHORTEN, F8_DRAW_BITS},
                                              {F8_LOOK_UP_TOP, F8_LOOK_UP_PAIRS},
                                              {F8_PICK_WINNERS8, F8_PICK_WINNERS64},
                                              {F8_HIGHEST_RANK8, F8_COUNT_CODES},
                                              {F8_MEASURE16, F8_MEASURE64},
                                              {F8_SPREAD, F8_DIVIDE_FLOAT64},
-                                             {F8_PACK_CODES, F8_PACK_STOCHASTIC}};
+                                             {F8_PACK_CODES, F8_KERNEL_COUNT}};
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         if (ranges[i][0] <= kernel && kernel <= ranges[i][1])
             return ROUNDS;

@@ -53,6 +53,22 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
     return digest;
 }
 
+// For a kernel whose items are rows, and which has one output.
+static uint64_t run_rows(f8_kernel_id kernel, const void *parameters, int inputs,
+                         const size_t *widths) {
+    enum { ROWS = 1024 + 37 };
+    f8_job job = {kernel, parameters, ROWS, inputs, 1};
+    for (int i = 0; i <= inputs; i++) {
+        fill_items(arrays[i], 4, true);
+        job.operands[i] =
+            (f8_operand){exact_copy(arrays[i], ROWS * widths[i]), widths[i], widths[i]};
+    }
+    uint64_t digest = digest_of(f8_run(&job), job.operands[inputs].data, ROWS * widths[inputs]);
+    for (int i = 0; i <= inputs; i++)
+        free(job.operands[i].data);
+    return digest;
+}
+
 static uint64_t run_totals(f8_kernel_id kernel, const void *parameters) {
     uint64_t totals[256] = {0};
     randomize(arrays[0], COUNT);

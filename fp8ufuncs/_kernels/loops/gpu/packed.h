@@ -54,7 +54,8 @@ static unsigned unpack_nibbles(const void *parameters, char *const *operands, si
     char *results = operands[1];
     for (size_t i = 0; i < 2 * count; i += LANES) {
         u8v codes = to_packed_order(load_packed(stream, i, 4));
-        store_at_top(results + 2 * i, (top_bytes){look_up16(low, codes), look_up16(high, codes)}, 2);
+        store_at_top(results + 2 * i, (top_bytes){look_up16(low, codes), look_up16(high, codes)},
+                     2);
     }
     return 0;
 }

@@ -28,7 +28,8 @@ INLINE u32v product_by_field(u32v bits, u32v field) {
     u32v product = (subtract_or_zero32(exponent, splat32(128)) << 23) + (significand >> shift);
     product = min32(product, splat32(FLOAT32_INFINITY));
     // Zero, Inf and NaN stay as they are.
-    product = if_below32((magnitude - 1) & INT32_MAX, splat32(FLOAT32_INFINITY - 1), product, magnitude);
+    product =
+        if_below32((magnitude - 1) & INT32_MAX, splat32(FLOAT32_INFINITY - 1), product, magnitude);
     return max32(product, sign_mask32(254 - field) & FLOAT32_NAN) | (bits & ~INT32_MAX);
 }
 
@@ -59,9 +60,8 @@ INLINE unsigned unpack_with_scale(const void *parameters, char *const *operands,
         u16v b = selected_fields(words + i, shifts + i, 1);
         u32v fields[4];
         EACH_QUARTER fields[q] = exponent_field(load32(scales + i, q));
-        UNROLLED for (int n = 0; n < outputs; n++, a >>= bits, b >>= bits)
-            store_by_fields(results[n] + i, decode(&decoding, clamp_unsigned(a & mask, b & mask)),
-                           fields);
+        UNROLLED for (int n = 0; n < outputs; n++, a >>= bits, b >>= bits) store_by_fields(
+            results[n] + i, decode(&decoding, clamp_unsigned(a & mask, b & mask)), fields);
     }
     return 0;
 }
@@ -150,7 +150,10 @@ INLINE u32v field_of_row(const char *scales, size_t row) {
 
 // An item of these two kernels is a whole row of each operand.
 static unsigned pack_scaled_rows(const void *parameters, char *const *operands, size_t count) {
-    enum { ROWS = LANES > VALUES_IN_A_ROW ? LANES / VALUES_IN_A_ROW : 1, HALF_ROW = 2 * VALUES_IN_A_ROW };
+    enum {
+        ROWS = LANES > VALUES_IN_A_ROW ? LANES / VALUES_IN_A_ROW : 1,
+        HALF_ROW = 2 * VALUES_IN_A_ROW
+    };
     const f8_encoding encoding = *(const f8_encoding *)parameters;
     const char *a = operands[0], *b = operands[1], *scales = operands[2];
     char *stream = operands[3];
@@ -177,8 +180,8 @@ static unsigned unpack_scaled_rows(const void *parameters, char *const *operands
     for (size_t i = 0; i < count * VALUES_IN_A_ROW; i += LANES) {
         u32v fields[4];
         EACH_QUARTER fields[q] = field_of_row(scales, (i + q * LANES / 4) / VALUES_IN_A_ROW);
-        store_by_fields(values + 4 * i, decode(&decoding, to_woven_order(load_packed(stream, i, 6))),
-                       fields);
+        store_by_fields(values + 4 * i,
+                        decode(&decoding, to_woven_order(load_packed(stream, i, 6))), fields);
     }
     return 0;
 }

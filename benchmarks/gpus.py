@@ -1,0 +1,76 @@
+"""Times what checks a GPU kernel, and rewrites those parts of docs/performance.md."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import fp8ufuncs as f8
+
+from .compare.timing import OURS, Case, Goal, Result, measure, take_turns
+from .instructions_in_numpy import gfx950_jobs, ptx_jobs
+from .tables import machine, table, write
+
+SIDE, ITEMS = 512, 2**16
+BLAS, ONE_THREAD, NUMPY = "float32 BLAS", "one thread", "NumPy"
+UNIT_GOALS = {"sm90": 0.2, "gfx940": 0.1}
+
+
+def on_two_threads(call):
+    f8.runtime.set_num_threads(2)
+    call()
+    f8.runtime.set_num_threads(1)
+
+
+def row(result: Result, rival: str) -> list[str]:
+    ratio = (
+        result.verdict(*result.goals) if result.goals else f"{result.ratio_to(rival):.2f}x {rival}"
+    )
+    return [result.name, f"{result.speed(OURS):.3g}", f"{result.speed(rival):.3g}", ratio]
+
+
+def unit_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+    x, y = rng.standard_normal((2, SIDE, SIDE), np.float32)
+
+    def beside(name, ours, goal=None, rival=BLAS, theirs=partial(np.matmul, x, y)):
+        goals = (Goal(goal, (rival,)),) if goal else ()
+        return row(Result(name, SIDE**3, goals, take_turns({OURS: ours, rival: theirs})), rival)
+
+    for name, unit in f8.mma.units().items():
+        a, b = x.astype(unit.formats[0]), y.astype(unit.formats[0])
+        yield beside(name, partial(f8.mma.matmul, a, b, unit=name), UNIT_GOALS.get(name))
+    qa, weight = (f8.quantize(z, f8.fp8_e4m3fn, block=(n, 128)) for z, n in ((x, 1), (y, 128)))
+    hopper = partial(f8.mma.matmul, unit="sm90")
+    yield beside("sm90, `x @ w.T` in blocks", partial(hopper, qa, weight.T, promote_every=128))
+    noise = rng.integers(256, size=(SIDE, SIDE), dtype=np.uint8).view(f8.fp8_e4m3fn)
+    yield beside("sm90, random bytes, so all NaN", partial(hopper, noise, noise))
+    alone = partial(hopper, qa.codes, weight.codes)
+    yield beside("sm90, two threads", partial(on_two_threads, alone), 1.7, ONE_THREAD, alone)
+
+
+def instruction_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+    a, b = rng.standard_normal((2, ITEMS), np.float32)
+    scale = rng.uniform(0.1, 4, ITEMS).astype(np.float32)
+    seed, old = rng.integers(2**32, size=(2, ITEMS), dtype=np.uint32)
+    families = {"gfx950": gfx950_jobs(a, b, scale, seed, old), "ptx": ptx_jobs(a, b, old)}
+    for family, jobs in families.items():
+        for name, rival, operands in jobs:
+            ufunc = getattr(getattr(f8, family), name)
+            calls = {OURS: partial(ufunc, *operands), NUMPY: partial(rival, *operands)}
+            case = Case(f"{family}.{name}", ITEMS, calls, calls[NUMPY], (Goal(10, (NUMPY,)),))
+            yield row(measure(case), NUMPY)
+
+
+def main() -> None:
+    f8.runtime.set_num_threads(1)
+    sections = {"matrix-units": unit_rows, "instructions": instruction_rows}
+    for section, rows in sections.items():
+        lines = [["Work", OURS, "Rival", "Ratio (goal)"]]
+        for line in rows(np.random.default_rng(0)):
+            lines.append(line)
+            print(*line, sep=" | ", flush=True)
+        write(section, f"{machine('numpy', 'ml_dtypes')}\n{table(lines)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+// Two ways to cut a band's products and add them up. The sums are in units of the cut's last bit.
+#pragma once
+
+#include "unit_bands.h"
+
+// To cut a term at n, it is multiplied by 2^-n, which is exact, and its fraction is dropped.
+INLINE void add_cut_products(u32v *sums, const u32v *cuts, band of, int half, bool downward) {
+    EACH_ROW {
+        f32v scales[4];
+        u32v own_sums[4] = {0};
+        EACH_QUARTER scales[q] = inverse_power_of_two(cuts[row * PARTS(4) + q]);
+        EACH_PLACE_OF_HALF(of, half) {
+            f32v own = value_of(of, code_at(of, row, at));
+            EACH_QUARTER {
+                f32v scaled = own * of.b->values[at][q] * scales[q];
+                own_sums[q] += truncate32(downward ? round_to_whole(scaled, true) : scaled);
+            }
+        }
+        EACH_QUARTER sums[row * PARTS(4) + q] = own_sums[q];
+    }
+}
+
+// How many products in each lane are negative and have a bit below the cut.
+INLINE void count_inexact_negatives(u8v *counts, const u32v *cuts, band of) {
+    u8v limits[F8_BAND_ROWS];
+    EACH_ROW {
+        u32v places[4];
+        EACH_QUARTER places[q] =
+            subtract_or_zero32(cuts[row * PARTS(4) + q], splat32(127 - 2 * F8_LAST_BIT_OF_ONE));
+        u8v place = clamp_unsigned(woven_half(places, 0, 0), woven_half(places, 1, 0));
+        limits[row] = min8(place, splat8(F8_LAST_BIT_OF_ZERO)) | 0x80, counts[row] = splat8(0);
+    }
+    EACH_PLACE(of.first, of.count) EACH_ROW {
+        u8v own = (u8v)splat32(of.a->last_bits.repeated[code_at(of, row, at)]);
+        counts[row] = count_if_less_signed8(counts[row], own + of.b->last_bits[at], limits[row]);
+    }
+}
+
+// This takes half as many operations, but the thread must round toward zero. A float32 near 2^23
+// units has no bit below a unit, so adding a product to it cuts that product toward -Inf. Each
+// inexact negative product is then one unit too low.
+INLINE void add_products_in_float32(stages *found, band of) {
+    enum { AT_ONCE = 2 }; // rows, whose sums fit in the registers
+    u8v counts[F8_BAND_ROWS];
+    count_inexact_negatives(counts, found->cuts, of);
+    for (size_t top = 0; top < F8_BAND_ROWS; top += AT_ONCE) {
+        u32v starts[AT_ONCE * PARTS(4)];
+        f32v sums[AT_ONCE * PARTS(4)];
+        UNROLLED for (int v = 0; v < AT_ONCE * PARTS(4); v++) {
+            starts[v] = min32(found->cuts[top * PARTS(4) + v] + 23, splat32(254)) << 23 | 1 << 22;
+            sums[v] = as_float(starts[v]);
+        }
+        EACH_PLACE(of.first, of.count) UNROLLED for (int row = 0; row < AT_ONCE; row++) {
+            f32v own = value_of(of, code_at(of, top + row, at)), *own_sums = sums + row * PARTS(4);
+            EACH_QUARTER own_sums[q] = multiply_add(own, of.b->values[at][q], own_sums[q]);
+        }
+        UNROLLED for (int v = 0; v < AT_ONCE * PARTS(4); v++) {
+            found->sums[0][top * PARTS(4) + v] = as_bits(sums[v]) - starts[v];
+            found->sums[1][top * PARTS(4) + v] =
+                widen_bytes(counts[top + v / PARTS(4)], v % PARTS(4));
+        }
+    }
+}
