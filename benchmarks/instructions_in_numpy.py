@@ -1,7 +1,4 @@
-"""The conversions of gfx950 and PTX as one would write them with NumPy, ml_dtypes and a table.
-
-A NaN among the inputs is left to chance, which only makes these quicker.
-"""
+"""The conversions of gfx950 and PTX as one would write them with NumPy, ml_dtypes and a table."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,10 +6,11 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
-from .compare.gfx940_in_numpy import insert, pack_pair, unpack_byte, unpack_pair
+from .compare.gfx940_in_numpy import insert, unpack_byte, unpack_pair
 
 EIGHT_BITS = {"fp8": ml_dtypes.float8_e4m3fn, "bf8": ml_dtypes.float8_e5m2}
 SIX_BITS = {"fp6": ml_dtypes.float6_e2m3fn, "bf6": ml_dtypes.float6_e3m2fn}
+NAN_CODES = {EIGHT_BITS["fp8"]: 0xFF, EIGHT_BITS["bf8"]: 0xFE}
 FP4 = ml_dtypes.float4_e2m1fn
 SHIFTS = np.uint32([0, 6, 12, 18])  # of four codes in three bytes
 
@@ -21,12 +19,26 @@ def table_of(dtype, result=np.float32):
     return np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8).view(dtype).astype(result)
 
 
+POWERS = table_of(ml_dtypes.float8_e8m0fnu)
+
+
 def power(scale):
-    return (scale.view(np.uint32) & 0x7F800000).view(np.float32)
+    return POWERS[scale.view(np.uint32) >> 23 & 0xFF]
 
 
-def codes_of(dtype, x, result=np.uint32):
-    return x.astype(dtype).view(np.uint8).astype(result, copy=False)
+def with_nan(dtype, x, codes):
+    """gfx950 has one NaN in each format of eight bits, and gives the others' largest value."""
+    largest = 2 ** (ml_dtypes.finfo(dtype).bits - 1) - 1
+    return np.where(np.isnan(x), NAN_CODES.get(dtype) or codes | largest, codes)
+
+
+def codes_of(dtype, x, saturate=False):
+    largest = float(ml_dtypes.finfo(dtype).max)
+    return (x.clip(-largest, largest) if saturate else x).astype(dtype).view(np.uint8)
+
+
+def nearest_codes(dtype, x, saturate=False):
+    return with_nan(dtype, x, codes_of(dtype, x, saturate)).astype(np.uint32)
 
 
 def stochastic_codes(dtype, saturate, x, seed):
@@ -37,7 +49,12 @@ def stochastic_codes(dtype, saturate, x, seed):
     aligned = magnitude - (exponent - 1 << 23) >> np.minimum(least - exponent, 31)
     limit = int(info.max.view(np.uint8)) + (not saturate)
     code = np.minimum(aligned + (seed >> 32 - dropped) >> dropped, limit)
-    return code | bits >> 31 << info.bits - 1
+    return with_nan(dtype, x, code | bits >> 31 << info.bits - 1)
+
+
+def pack_pair(dtype, saturate, a, b, old, word_sel):
+    low, high = (nearest_codes(dtype, x, saturate) for x in (a, b))
+    return insert(old, low | high << 8, 16, word_sel)
 
 
 def pack_stochastic(dtype, saturate, x, seed, old, byte_sel):
@@ -65,7 +82,8 @@ def pack_scaled_stochastic(dtype, saturate, x, seed, scale, old, byte_sel):
 
 def pack_scaled_nibbles(a, b, scale, old, byte_sel):
     factor = power(scale)
-    return insert(old, codes_of(FP4, a / factor) | codes_of(FP4, b / factor) << 4, 8, byte_sel)
+    low, high = (nearest_codes(FP4, x / factor) for x in (a, b))
+    return insert(old, low | high << 4, 8, byte_sel)
 
 
 def pack_stochastic_nibbles(a, b, seed, scale, old, byte_sel):
@@ -76,7 +94,7 @@ def pack_stochastic_nibbles(a, b, seed, scale, old, byte_sel):
 
 
 def pack_rows(dtype, a, b, scale):
-    x, y = (codes_of(dtype, each / power(scale)[:, None]) for each in (a, b))
+    x, y = (nearest_codes(dtype, each / power(scale)[:, None]) for each in (a, b))
     pairs = x | y << 6
     fours = pairs[:, 0::2] | pairs[:, 1::2] << 12
     return fours.view(np.uint8).reshape(-1, 8, 4)[..., :3].reshape(-1, 24).view(np.uint32)
@@ -117,8 +135,9 @@ def gfx950_jobs(a, b, scale, seed, old) -> Iterator[tuple]:
 
 
 def pack_high_first(dtype, width, a, b):
-    result = f"u{width // 4}"
-    return codes_of(dtype, a, result) << width | codes_of(dtype, b, result)
+    largest = 2 ** (ml_dtypes.finfo(dtype).bits - 1) - 1
+    high, low = (np.where(np.isnan(x), largest, codes_of(dtype, x)) for x in (a, b))
+    return high.astype(f"u{width // 4}", copy=False) << width | low
 
 
 def pack_exponents(upward, a, b):

@@ -218,6 +218,8 @@ def each_instruction(family, make):
         "pack_pair": (x, y, word, make("uint8") % 2),
         "pack_stochastic": (x, seed, word, 3),
         "unpack_nibbles": (make("uint8"),),
+        "unpack_six_bits": (make("uint16"),),
+        "unpack_exponents": (make("uint16"),),
         "pack_nibbles": (x, y),
         "unpack_scaled_byte": (word, scale, 2),
         "unpack_scaled_pair": (word, scale, 1),

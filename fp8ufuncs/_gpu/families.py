@@ -71,8 +71,8 @@ PTX: Family = {
     "cvt_e2m3x2_f32": (instructions.PACK_HALF, _E2M3),
     "cvt_e3m2x2_f32": (instructions.PACK_HALF, _E3M2),
     "cvt_f16x2_e2m1x2": (instructions.UNPACK_NIBBLES, _E2M1),
-    "cvt_f16x2_e2m3x2": (instructions.UNPACK_HALVES, _E2M3),
-    "cvt_f16x2_e3m2x2": (instructions.UNPACK_HALVES, _E3M2),
+    "cvt_f16x2_e2m3x2": (instructions.UNPACK_SIX_BITS, _E2M3),
+    "cvt_f16x2_e3m2x2": (instructions.UNPACK_SIX_BITS, _E3M2),
     "cvt_rz_ue8m0x2_f32": (instructions.PACK_EXPONENTS, _UE8M0),
     "cvt_rp_ue8m0x2_f32": (
         instructions.PACK_EXPONENTS,

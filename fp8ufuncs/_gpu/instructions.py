@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy import dtypes
 
 from .._base.formats import Format
-from .._base.known_dtypes import BFLOAT16, Descriptor, DType
+from .._base.known_dtypes import DType
 from .._base.modes import Mode, Overflow, Rounding
-from .._native.engine import DefaultModes
 from .._native.parameters import Decoding, Encoding, Parameters, Table
 from .registers import FLOAT, LONE_BYTE, LONE_HALF_WORD, SELECTOR, WORD, Register
 
@@ -34,13 +32,9 @@ def _decoding(dialect: Dialect) -> Parameters:
     return Decoding(dialect.format)
 
 
-def _halves_table(dtype: Descriptor, dialect: Dialect) -> Parameters:
-    with DefaultModes():  # the least e8m0 value is a subnormal
-        halves = dialect.format.values.astype(dtype)
+def _float16_table(dialect: Dialect) -> Parameters:
+    halves = dialect.format.values.astype(np.float16)
     return Table(np.where(np.isnan(halves), 0x7FFF, halves.view(np.uint16)))
-
-
-_float16_table = partial(_halves_table, np.dtype(np.float16))
 
 
 @dataclass(frozen=True)
@@ -132,10 +126,12 @@ PACK_EXPONENTS = replace(
     doc="Round the magnitudes of `a` and `b` {rounding} to {format}, and return `a` in the high "
     "byte.",
 )
+UNPACK_SIX_BITS = replace(UNPACK_HALVES, kernel="unpack_six_bits")
 UNPACK_EXPONENTS = replace(
     UNPACK_HALVES,
+    kernel="unpack_exponents",
     doc="Decode both bytes of `a` from {format} to the bits of two bfloat16, in the same order.",
-    parameters=partial(_halves_table, BFLOAT16),
+    parameters=lambda _: Parameters(),
 )
 
 _MULTIPLIED = " The result is multiplied by the power of two in the exponent field of `scale`."

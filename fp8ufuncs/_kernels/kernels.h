@@ -87,12 +87,14 @@
     X(PROMOTE, promote)         /* the same: scales of a, scales of b => accumulators, totals */   \
     X(UNPACK_BYTE, unpack_byte) /* f8_decoding: word, shift -> float32 */                          \
     X(UNPACK_PAIR, unpack_pair) /* f8_decoding: word, shift -> float32, float32 */                 \
-    X(UNPACK_HALVES, unpack_halves)           /* f8_table: two codes -> two results of 16 bits */  \
-    X(UNPACK_NIBBLES, unpack_nibbles)         /* the same, from two codes in a byte */             \
-    X(PACK_HALF, pack_half)                   /* f8_encoding: high, low -> two codes */            \
-    X(PACK_NIBBLES, pack_nibbles)             /* f8_encoding: high, low -> two codes in a byte */  \
-    X(PACK_PAIR, pack_pair)                   /* f8_encoding: a, b, old, shift -> word */          \
-    X(PACK_STOCHASTIC, pack_stochastic)       /* f8_encoding: x, seed, old, shift -> word */       \
+    X(UNPACK_HALVES, unpack_halves)       /* f8_table: two codes -> two results of 16 bits */      \
+    X(UNPACK_NIBBLES, unpack_nibbles)     /* the same, from two codes in a byte */                 \
+    X(PACK_HALF, pack_half)               /* f8_encoding: high, low -> two codes */                \
+    X(UNPACK_SIX_BITS, unpack_six_bits)   /* the same, from two codes of six bits in two bytes */  \
+    X(UNPACK_EXPONENTS, unpack_exponents) /* none: two powers of two -> two bfloat16 */            \
+    X(PACK_NIBBLES, pack_nibbles)         /* f8_encoding: high, low -> two codes in a byte */      \
+    X(PACK_PAIR, pack_pair)               /* f8_encoding: a, b, old, shift -> word */              \
+    X(PACK_STOCHASTIC, pack_stochastic)   /* f8_encoding: x, seed, old, shift -> word */           \
     X(UNPACK_SCALED_BYTE, unpack_scaled_byte) /* f8_decoding: word, scale, shift -> float32 */     \
     X(UNPACK_SCALED_PAIR, unpack_scaled_pair) /* the same, but -> float32, float32 */              \
     X(UNPACK_SCALED_NIBBLES, unpack_scaled_nibbles) /* the same */                                 \

@@ -56,14 +56,18 @@ def encoded(kind, x, scale, seed=None, saturate=False):
 
 
 def inputs(rng, spec):
-    """Under every scale: a sample of the boundaries, the extremes of float32, and any bits."""
+    """Under every scale: a sample of the boundaries, the extremes of float32, and any bits.
+
+    A vector of finite values takes a shorter way, so all of these come again without the others.
+    """
     edges, powers = widen(boundaries(spec, np.float32)), 2.0 ** (FIELDS.astype(int) - 127)
     with np.errstate(over="ignore"):
         near = np.float32(rng.choice(edges, (256, 56)) * powers[:, None])
     ends = np.uint32([0, 1, 0x400000, 0x7FFFFF, 0x800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001])
     ends = np.tile(np.concatenate([ends, ends | 1 << 31]), (256, 1))
     x = np.hstack([bits(near), ends, random_words(rng, (256, 24))]).view(np.float32)
-    return x, scales_with(rng, np.repeat(FIELDS[:, None], x.shape[1], axis=1))
+    x = np.vstack([x, np.where(np.isfinite(x), x, np.float32(1))])
+    return x, scales_with(rng, np.tile(FIELDS[:, None], (2, x.shape[1])))
 
 
 def replaced(old, field, width, selector):

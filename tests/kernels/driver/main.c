@@ -151,6 +151,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     case F8_ADD_UNIT_STEP:
     case F8_PROMOTE: return run_unit(round, kernel == F8_PROMOTE);
     case F8_UNPACK_NIBBLES: return run(kernel, &table, "1>4", 0);
+    case F8_UNPACK_SIX_BITS: return run(kernel, &table, "2>4", 0);
+    case F8_UNPACK_EXPONENTS: return run(kernel, NULL, "2>4", 0);
     case F8_PACK_NIBBLES: return run(kernel, &four_bits, "44>1", 0);
     case F8_UNPACK_SCALED_BYTE: return run(kernel, &arithmetic.decoding, "44s>4", 4);
     case F8_UNPACK_SCALED_PAIR: return run(kernel, &arithmetic.decoding, "44s>44", 2);

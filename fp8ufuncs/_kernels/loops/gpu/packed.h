@@ -45,17 +45,41 @@ static unsigned unpack_halves(const void *parameters, char *const *operands, siz
     return top_of_width(parameters, operands[0], operands[1], 2 * count, 2);
 }
 
-static unsigned unpack_nibbles(const void *parameters, char *const *operands, size_t count) {
-    const f8_table *table = parameters;
-    uint8_t low[16], high[16];
-    memcpy(low, table->top[0], sizeof low);
-    memcpy(high, table->top[1], sizeof high);
-    const char *stream = operands[0];
+// A narrow code needs only the start of the table, which is quicker to look up.
+INLINE unsigned unpack_narrow_halves(const f8_table *parameters, char *const *operands,
+                                     size_t count, int bits) {
+    uint8_t low[128], high[128];
+    memcpy(low, parameters->top[0], sizeof low);
+    memcpy(high, parameters->top[1], sizeof high);
+    const char *bytes = operands[0];
     char *results = operands[1];
     for (size_t i = 0; i < 2 * count; i += LANES) {
-        u8v codes = to_packed_order(load_packed(stream, i, 4));
-        store_at_top(results + 2 * i, (top_bytes){look_up16(low, codes), look_up16(high, codes)},
-                     2);
+        u8v codes = to_packed_order(bits == 4 ? load_packed(bytes, i, 4) : load8(bytes + i, 0));
+        top_bytes halves = {bits == 4 ? look_up16(low, codes) : look_up128(low, codes),
+                            bits == 4 ? look_up16(high, codes) : look_up128(high, codes)};
+        store_at_top(results + 2 * i, halves, 2);
+    }
+    return 0;
+}
+
+static unsigned unpack_nibbles(const void *parameters, char *const *operands, size_t count) {
+    return unpack_narrow_halves(parameters, operands, count, 4);
+}
+
+static unsigned unpack_six_bits(const void *parameters, char *const *operands, size_t count) {
+    return unpack_narrow_halves(parameters, operands, count, 6);
+}
+
+// A code is a bfloat16's exponent, but 00 gives the subnormal 0040, and FF the NaN 7FFF.
+static unsigned unpack_exponents(const void *parameters, char *const *operands, size_t count) {
+    const char *bytes = operands[0];
+    char *results = operands[1];
+    for (size_t i = 0; i < 2 * count; i += LANES) {
+        u8v codes = to_packed_order(load8(bytes + i, 0));
+        UNROLLED for (int half = 0; half < PARTS(2); half++) {
+            u16v bits = max16(join8(codes, splat8(0), half) << 7, splat16(0x0040));
+            store16(results + 2 * i, half, bits | subtract_or_zero16(bits, splat16(0x7F01)));
+        }
     }
     return 0;
 }
@@ -80,15 +104,29 @@ INLINE void insert(destination to, u8v low, u8v high) {
     insert_quarter(to, 3, join8(low, high, 1));
 }
 
-// Whether the code for a NaN takes the input's sign.
-typedef enum { ONE_NAN, SIGNED_NAN } nan_rule;
+// Whether the code for a NaN takes the input's sign, or the values are known to be finite.
+typedef enum { ONE_NAN, SIGNED_NAN, ALL_FINITE } nan_rule;
+
+INLINE bool are_finite(const char *values) {
+    u32v largest = splat32(0);
+    EACH_QUARTER largest = max32(largest, load32(values, q) & INT32_MAX);
+    return !any_above32(largest, FLOAT32_INFINITY - 1);
+}
+
+INLINE u8v finish_quietly(const f8_encoding *encoding, u8v magnitudes, u16v a, u16v b,
+                          nan_rule nan) {
+    if (nan == ALL_FINITE)
+        return with_signs(encoding, min8(magnitudes, splat8(encoding->special_codes[F8_TOO_LARGE])),
+                          clamp_signed(a, b));
+    u8v ignored = splat8(0), codes = finish_codes(encoding, magnitudes, a, b, &ignored);
+    return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
+}
 
 // The functions that give a step's codes give them in woven order.
 INLINE u8v nearest_codes(const f8_encoding *encoding, const char *values, nan_rule nan) {
-    u8v ignored = splat8(0);
     u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
-    u8v codes = encode_nearest_even(encoding, a, b, &ignored);
-    return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
+    return finish_quietly(encoding, round_ties_to_even(encoding, UNSCALED(encoding), a, b), a, b,
+                          nan);
 }
 
 // The exponent of a magnitude, rounded down or up. Code 0 is 2^-127, which is a subnormal.
@@ -163,12 +201,15 @@ INLINE u16v stochastic_half(const f8_encoding *encoding, const char *values, con
 
 INLINE u8v stochastic_codes(const f8_encoding *encoding, const char *values, const char *seeds,
                             nan_rule nan) {
-    u8v ignored = splat8(0);
     u8v magnitudes = clamp_unsigned(stochastic_half(encoding, values, seeds, 0),
                                     stochastic_half(encoding, values, seeds, 1));
-    u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
-    u8v codes = finish_codes(encoding, magnitudes, a, b, &ignored);
-    return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
+    if (nan != ALL_FINITE && !are_finite(values))
+        return finish_quietly(encoding, magnitudes, narrow_float32(values, 0),
+                              narrow_float32(values, 1), nan);
+    u32v bits[4]; // only the signs are needed
+    EACH_QUARTER bits[q] = load32(values, q);
+    return finish_quietly(encoding, magnitudes, woven_half(bits, 0, 1), woven_half(bits, 1, 1),
+                          ALL_FINITE);
 }
 
 static unsigned pack_stochastic(const void *parameters, char *const *operands, size_t count) {
