@@ -9,7 +9,12 @@ from . import (  # noqa: F401  (`_ufuncs` must come first)
     mma,
     ptx,
     runtime,
+    testing,
 )
+from ._checking.diagnosis import diagnose
+from ._checking.distance import ulp_distance
+from ._checking.edges import edge_cases
+from ._checking.explanation import Explanation
 from ._config import show_config
 from ._conversion import convert
 from ._dtypes.registration import SCALAR_TYPES as _SCALAR_TYPES
@@ -37,6 +42,7 @@ fp4_e2m1fn = _SCALAR_TYPES["e2m1fn"]
 
 __all__ = [
     "ErrorReport",
+    "Explanation",
     "FileFormatError",
     "QuantizedArray",
     "__version__",
@@ -46,6 +52,8 @@ __all__ = [
     "asarray",
     "code_counts",
     "convert",
+    "diagnose",
+    "edge_cases",
     "error_report",
     "fmaximum",
     "fmaxnum",
@@ -81,8 +89,10 @@ __all__ = [
     "show_config",
     "std",
     "sum",
+    "testing",
     "to_ml_dtypes",
     "to_torch",
+    "ulp_distance",
     "unpack",
     "var",
 ]

@@ -11,8 +11,8 @@ from support import output_of
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "fp8ufuncs"
 PUBLIC = "the top level"
-LAYERS = ["_base", "_kernels", "_native", "_dtypes", "_ufuncs", "_gpu", "_scaled", "_io"]
-LAYERS += ["_checkpoints", "_pipeline", PUBLIC, "_cli", "__main__"]
+LAYERS = ["_base", "_kernels", "_native", "_dtypes", "_ufuncs", "_gpu", "_checking", "_scaled"]
+LAYERS += ["_io", "_checkpoints", "_pipeline", PUBLIC, "_cli", "__main__"]
 SOURCES = sorted(path for end in ("py", "pyi", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{end}"))
 IMPORT = re.compile(r"(?m)(?:^|[:;])\s*(?:from +(\S+) +)?c?import +(\([^)]*\)|(?:.*\\\n)*.*)")
 

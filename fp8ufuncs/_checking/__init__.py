@@ -1,0 +1,1 @@
+"""Checking the results of other programs, such as GPU kernels."""

@@ -1,0 +1,64 @@
+"""Signs that a dump is not what its best explanation says. Inputs and codes come in pairs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.formats import Format
+from .._base.known_dtypes import DTYPES
+from .search import ALL_FORMATS, Candidate
+from .values import bits_of, rounded, widened
+
+_MOST_PAIRS = 8192
+_FEWEST_FOR_A_SCALE = 32
+_STANDARD_DEVIATIONS = 6
+
+
+def _telling(
+    x: NDArray[np.float64], codes: NDArray[np.uint8]
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    """An even sample of the pairs whose input is finite and not zero."""
+    places = np.flatnonzero(np.isfinite(x) & (x != 0))
+    places = places[:: 1 + places.size // _MOST_PAIRS]
+    return x.take(places), codes.take(places)
+
+
+def _is_normal(fmt: Format, sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return (sizes > 2.0**fmt.least_exponent) & (sizes < fmt.largest_value)
+
+
+def looks_random(candidate: Candidate, x: NDArray[np.float64], codes: NDArray[np.uint8]) -> bool:
+    """Whether inputs go up as often as stochastic rounding has it, in each quarter of a step."""
+    x, codes = _telling(x, codes)
+    fmt, sizes = candidate.fmt, np.abs(x) / 2.0**candidate.exponent
+    results = np.abs(fmt.values[codes])
+    below = widened(rounded(sizes, DTYPES[fmt], "toward_zero"))
+    above = widened(rounded(sizes, DTYPES[fmt], "toward_positive"))
+    counts = _is_normal(fmt, sizes) & (below < above) & ((results == below) | (results == above))
+    chances = ((sizes - below) / (above - below))[counts]
+    quarters = (4 * chances).astype(np.intp)
+    excess = np.bincount(quarters, (results == above)[counts] - chances)
+    variance = np.bincount(quarters, chances * (1 - chances))
+    return bool((np.abs(excess) <= _STANDARD_DEVIATIONS * np.sqrt(variance + 1)).all())
+
+
+def odd_scale(
+    x: NDArray[np.float64], codes: NDArray[np.uint8], label: Format | None
+) -> tuple[Format, float] | None:
+    """A format and a scale that is no power of two, which together give nine in ten codes."""
+    x, codes = _telling(x, codes)
+    found = []
+    for fmt in ALL_FORMATS:
+        values = fmt.values[codes]
+        ratios = (x / values)[_is_normal(fmt, np.abs(values))]
+        if ratios.size < _FEWEST_FOR_A_SCALE or not fmt.signed:
+            continue
+        # The errors of rounding cancel in a mean, from which the median keeps out wild codes.
+        middle = np.sort(ratios)[ratios.size // 2]
+        scale = (
+            ratios[np.abs(ratios / middle - 1) < 0.3].mean() if 0 < abs(middle) < np.inf else 1.0
+        )
+        share = np.mean(bits_of(rounded(x / scale, DTYPES[fmt], overflow="saturate")) == codes)
+        octaves = np.log2(abs(scale))
+        if share >= 0.9 and abs(octaves - round(octaves)) > 0.004:
+            found.append(((share, fmt is label, -abs(octaves)), (fmt, float(scale))))
+    return max(found, key=lambda each: each[0])[1] if found else None

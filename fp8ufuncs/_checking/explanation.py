@@ -1,0 +1,105 @@
+"""One account of what a kernel did, and the words for it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.known_dtypes import DTYPES
+from .._base.modes import ROUNDINGS, Overflow, Rounding
+from .dump import IN_ORDER, ORDERS, VIAS
+from .rules import OVERFLOWS, Flush
+from .search import Candidate
+from .values import counted
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A conversion that may have made some codes. It prints as a sentence.
+
+    The input was rounded to `via` if that is not None, divided by `scale`, and converted to `dtype`
+    with `rounding` and `overflow`, as by `convert`. With `flush_subnormals`, subnormal results then
+    became zero. Byte `i` of each 32-bit word holds that word's input `byte_order[i]`.
+    `mismatches` is the number of codes that this does not explain.
+    """
+
+    dtype: np.dtype[Any]
+    rounding: Rounding
+    overflow: Overflow
+    flush_subnormals: bool
+    via: type | None
+    scale: float
+    byte_order: tuple[int, ...]
+    mismatches: int
+
+    def __str__(self) -> str:
+        # `diagnose` leaves a sentence that also says what it learnt from the rest of the data.
+        if sentence := vars(self).get("_sentence"):
+            return str(sentence)
+        missed = counted(self.mismatches, "code")
+        return f"A kernel that {_deeds(self)} leaves {missed} unexplained."
+
+
+def explanation(candidate: Candidate, mismatches: int, frame: str) -> Explanation:
+    """`frame` is its sentence, with {} in the place of what the kernel did."""
+    via = VIAS[candidate.via]
+    made = Explanation(
+        DTYPES[candidate.fmt],
+        ROUNDINGS[candidate.rounding],
+        OVERFLOWS[candidate.overflow],
+        candidate.flush != Flush.KEPT,
+        via.dtype.type if via.dtype else None,
+        2.0**candidate.exponent,
+        ORDERS[candidate.order],
+        mismatches,
+    )
+    deeds = _deeds(made, via.follows_scale, Flush(candidate.flush))
+    vars(made)["_sentence"] = frame.format(deeds)
+    return made
+
+
+def listed(items: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _scale(scale: float) -> str:
+    exponent = math.log2(scale)
+    is_long = exponent.is_integer() and not -6 <= exponent <= 12
+    return f"2^{exponent:.0f}" if is_long else f"{scale:g}"
+
+
+_ZEROS = {Flush.SIGNED_ZERO: "zero", Flush.POSITIVE_ZERO: "+0"}
+
+
+def _deeds(
+    each: Explanation, via_follows_scale: bool = False, flush: Flush = Flush.SIGNED_ZERO
+) -> str:
+    before = [f"rounded to {np.dtype(each.via)}"] if each.via else []
+    if each.scale != 1:
+        before.insert(0 if via_follows_scale else 1, f"divided by {_scale(each.scale)}")
+    steps = [
+        *before,
+        f"converted to {each.dtype} with {each.rounding} rounding and {each.overflow} overflow",
+    ]
+    if each.flush_subnormals:
+        steps.append(f"flushed subnormal results to {_ZEROS[flush]}")
+    if each.byte_order != IN_ORDER:
+        steps.append(f"stored each word in the byte order {each.byte_order}")
+    return ", then ".join(steps) + "," * (len(steps) > 1)
+
+
+# By a Candidate's field: what to call it, and the words for one of its values.
+TOPICS: dict[str, tuple[str, Callable[[Candidate], str]]] = {
+    "format": ("the format", lambda each: each.fmt.name),
+    "exponent": ("the scale", lambda each: f"a scale of {_scale(2.0**each.exponent)}"),
+    "via": (
+        "double rounding",
+        lambda each: f"rounding via {VIAS[each.via].dtype or 'no other type'}",
+    ),
+    "order": ("the byte order", lambda each: f"the order {ORDERS[each.order]}"),
+    "rounding": ("the rounding", lambda each: ROUNDINGS[each.rounding]),
+    "overflow": ("the overflow", lambda each: OVERFLOWS[each.overflow]),
+    "flush": ("flushing", lambda each: f"{'flushing' if each.flush else 'keeping'} subnormals"),
+}
