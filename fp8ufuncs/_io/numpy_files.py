@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._base.known_dtypes import BFLOAT16, format_of
+from .._base.known_dtypes import BFLOAT16, Descriptor, format_of
 from .entries import Entry
 from .errors import bad_file, check_length, damage, open_data, size_of
 from .pickles import starts_a_pickle
@@ -27,11 +27,13 @@ _LOST_TYPE = (
 )
 
 
-def read_npy(path: Path) -> TensorFile:
+def read_npy(path: Path, untyped: Descriptor | None = None) -> TensorFile:
+    """If the file has lost the name of its type, items of the right size are read as `untyped`."""
+
     def read() -> Tensor:
         stamp = stamp_of(path)
         with open_data(path) as file:
-            return _tensor(stamp, path.stem, file, size_of(file))
+            return _tensor(stamp, path.stem, file, size_of(file), untyped=untyped)
 
     return TensorFile(path, {path.stem: or_unreadable(path, read)}, is_bare=True)
 
@@ -52,7 +54,12 @@ def read_npz(path: Path) -> TensorFile:
 
 
 def _tensor(
-    stamp: Stamp, name: str, file: IO[bytes], size: int, info: zipfile.ZipInfo | None = None
+    stamp: Stamp,
+    name: str,
+    file: IO[bytes],
+    size: int,
+    info: zipfile.ZipInfo | None = None,
+    untyped: Descriptor | None = None,
 ) -> Tensor:
     path, member = stamp.path, info.filename if info else None
     what = "" if member is None else f"{member!r} "
@@ -61,6 +68,8 @@ def _tensor(
         raise bad_file(path, f"{what}is a pickle, and those are never opened")
     if not start.startswith(npy.MAGIC_PREFIX[:size]):
         raise bad_file(path, f"{what}is not in the .npy format")
+    if untyped is not None:  # ml_dtypes saves e5m2 as a float of one byte, which NumPy refuses
+        start = start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)
     header = io.BytesIO(start)
     try:
         with warnings.catch_warnings(action="ignore"):  # that Python 2 wrote it
@@ -79,7 +88,9 @@ def _tensor(
     if dtype.hasobject:
         raise bad_file(path, f"{what}holds pickled objects, and those are never opened")
     if dtype.type is np.void and dtype.names is None:
-        raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
+        if untyped is None or untyped.itemsize != dtype.itemsize:
+            raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
+        dtype = untyped
     shape = checked_shape(path, name, shape, dtype)
     entry = ZipEntry(*(getattr(info, key) for key in ZipEntry._fields)) if info else None
     stored = Raw(path, dtype, shape, header.tell(), fortran_order, member, entry, stamps=(stamp,))
