@@ -1,9 +1,13 @@
 """The commands and their flags."""
 
 import argparse
+import math
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, get_args
 
+from .._base.formats import FORMATS
 from .._base.known_dtypes import WIDE_FLOATS, dtype_named, format_of
 from .._checkpoints.layouts import TARGET_LAYOUTS, WRITABLE_LAYOUTS
 from .._checkpoints.layouts.record import Activations
@@ -15,6 +19,7 @@ from .._version import __version__
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
+_VALUES = "1.5, -2e-3, 0x1.8p3, inf or nan"
 
 
 class UsageError(Exception):
@@ -41,6 +46,29 @@ def _type_name(text: str) -> str:
     return fmt.suffix if (fmt := format_of(dtype)) else dtype.name
 
 
+def _value(text: str) -> float:
+    is_hex = "0x" in text.lower()
+    if is_hex and not set(text) & set(".pP"):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} may be a code or a value: write a value in hex with an exponent, as in "
+            "0x1.8p3, or leave out VALUE to list the codes"
+        )
+    with suppress(ValueError, OverflowError):
+        value = float.fromhex(text) if is_hex else float(text)
+        if not math.isinf(value) or "inf" in text.lower():
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a float64: write it like {_VALUES}")
+
+
+def _with_values_last(words: list[str]) -> list[str]:
+    """Behind "--", argparse does not take values such as -inf and -1e-3 for flags."""
+    if words[:1] != ["table"]:
+        return words
+    flags = [word for word in words if word.startswith("--") or word == "-h"]
+    others = [word for word in words[1:] if word not in flags]
+    return ["table", *(flag for flag in flags if flag != "--"), "--", *others]
+
+
 def parse(words: list[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="fp8ufuncs",
@@ -50,9 +78,13 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> _Parser:
+    def plain_command(name: str, summary: str) -> _Parser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         added.add_argument("--json", action="store_true", help="print the summary as JSON")
+        return added
+
+    def command(name: str, summary: str) -> _Parser:
+        added = plain_command(name, summary)
         added.add_argument(
             "--column",
             action="append",
@@ -168,7 +200,35 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         "--plot", type=Path, metavar="FILE.png", help="draw each tensor's values and error"
     )
     compare.add_argument("--force", action="store_true", help="replace FILE.png")
-    given = vars(options := parser.parse_args(words))
+    _add_checks(
+        plain_command("table", "list a format's codes, or show how values round in each mode"),
+        plain_command("diagnose", "work out how a kernel turned its inputs into codes"),
+    )
+    options = parser.parse_args(_with_values_last(sys.argv[1:] if words is None else words))
+    given = vars(options)
     if given.get("command") == "requantize" and not (given["format"] or given["layout"]):
         requantize.error("one of the arguments --format and --layout is required")
     return options
+
+
+def _add_checks(table: _Parser, diagnose: _Parser) -> None:
+    table.add_argument(
+        "format", type=_type_name, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS)
+    )
+    table.add_argument(
+        "values", type=_value, nargs="*", default=[], metavar="VALUE", help=f"such as {_VALUES}"
+    )
+    diagnose.add_argument(
+        "inputs", metavar="INPUTS", type=Path, help="a .npy file, or a raw little-endian dump"
+    )
+    diagnose.add_argument(
+        "codes", metavar="CODES", type=Path, help="the same, with a byte for each input"
+    )
+    diagnose.add_argument(
+        "--dtype",
+        type=_type_name,
+        choices=[*(each.name for each in WIDE_FLOATS), *FORMATS],
+        metavar="NAME",
+        help="the type of INPUTS where the file does not say: float16, bfloat16, float32, float64 "
+        "or a format (default: float32)",
+    )

@@ -11,16 +11,19 @@ from typing import NoReturn
 from .._pipeline import measuring, plans
 from .._pipeline.summary import Summary, printable
 from .._pipeline.workers import Advance, Progress
+from . import checking
 from .arguments import UsageError, parse
-from .printing import as_json, as_text, progress_bar
+from .printing import Answer, as_json, as_text, progress_bar
 
 # Each takes its command's arguments as keywords.
-_COMMANDS: dict[str, Callable[..., Summary]] = {
+_COMMANDS: dict[str, Callable[..., Summary | Answer]] = {
     "quantize": plans.quantize,
     "dequantize": plans.dequantize,
     "requantize": plans.requantize,
     "inspect": measuring.inspect,
     "compare": measuring.compare,
+    "table": lambda progress, **options: checking.table(**options),
+    "diagnose": lambda progress, **options: checking.diagnose(**options),
 }
 
 

@@ -6,15 +6,24 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from .._checking.values import counted
 from .._pipeline.summary import Summary, TensorSummary, printable, worst_first
 from .._pipeline.workers import Advance
 from .._scaled.accuracy import ErrorReport, Errors
 
 _MOST_ROWS = 10  # after a command that writes
 _ERROR_HEADINGS = ["SNR dB", "max error", "saturated", "flushed", "non-finite"]
+
+
+class Answer(NamedTuple):
+    """What a command that has no tensors to summarize prints, without and with --json."""
+
+    text: str
+    fields: dict[str, Any]
 
 
 @contextmanager
@@ -25,11 +34,14 @@ def progress_bar(total_bytes: int) -> Iterator[Advance]:
         yield bar.update
 
 
-def as_json(summary: Summary) -> str:
-    return json.dumps(summary.as_dict(), indent=2, allow_nan=False)
+def as_json(summary: Summary | Answer) -> str:
+    fields = summary.fields if isinstance(summary, Answer) else summary.as_dict()
+    return json.dumps(fields, indent=2, allow_nan=False)
 
 
-def as_text(summary: Summary) -> str:
+def as_text(summary: Summary | Answer) -> str:
+    if isinstance(summary, Answer):
+        return summary.text
     lines = _contents(summary) if summary.action == "inspected" else _changes(summary)
     return "\n".join([*lines, *map(printable, summary.notes)])
 
@@ -38,11 +50,7 @@ def _bytes(count: float) -> str:
     return tqdm.format_sizeof(count, "B") if count >= 1000 else f"{count:.0f}B"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _table(lines: list[list[str]], text_columns: int) -> list[str]:
+def aligned(lines: list[list[str]], text_columns: int) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return [
         "  ".join(
@@ -83,9 +91,9 @@ def _contents(summary: Summary) -> list[str]:
             [*_description(name, each), _bytes(each.nbytes), absmax, f"{each.nonfinite:,}"]
         )
     return [
-        *_table(lines, 4),
+        *aligned(lines, 4),
         "",
-        f"{_count(total['tensors'], 'tensor')}, {_count(total['size'], 'value')}, "
+        f"{counted(total['tensors'], 'tensor')}, {counted(total['size'], 'value')}, "
         f"{_bytes(total['bytes'])}, {total['nonfinite']:,} non-finite.",
         *([f"The layout is {summary.layout}."] if summary.layout else []),
     ]
@@ -100,20 +108,23 @@ def _changes(summary: Summary) -> list[str]:
         del names[_MOST_ROWS:]
         lines.append(f"The {_MOST_ROWS} least accurate tensors (--json has all):")
     if cells := [[*_description(n, changed[n]), *_error_cells(changed[n])] for n in names]:
-        lines += [*_table([["tensor", "dtype", "shape", "block", *_ERROR_HEADINGS], *cells], 4), ""]
+        lines += [
+            *aligned([["tensor", "dtype", "shape", "block", *_ERROR_HEADINGS], *cells], 4),
+            "",
+        ]
 
     total, report = summary.total(), summary.total_errors().report()
     before, after, seconds = total["original_bytes"], total["bytes"], total["seconds"]
     share = f" ({after / before:.0%})" if before else ""
     lines.append(
-        f"{summary.action.capitalize()} {len(changed):,} of {_count(len(tensors), 'tensor')}: "
+        f"{summary.action.capitalize()} {len(changed):,} of {counted(len(tensors), 'tensor')}: "
         f"{_bytes(before)} to {_bytes(after)}{share} "
         f"in {seconds:.2f} s, {_bytes(before / seconds)}/s."
     )
     if changed:
         lines.append(_error_line(report))
         lines.append(
-            f"Of {_count(report.size, 'value')}: {report.saturated:,} saturated, "
+            f"Of {counted(report.size, 'value')}: {report.saturated:,} saturated, "
             f"{report.flushed:,} flushed to zero, {report.nonfinite:,} non-finite."
         )
     if reasons := Counter(each.reason for each in tensors.values() if each.reason):
