@@ -57,8 +57,9 @@ def odd_scale(
         scale = (
             ratios[np.abs(ratios / middle - 1) < 0.3].mean() if 0 < abs(middle) < np.inf else 1.0
         )
-        share = np.mean(bits_of(rounded(x / scale, DTYPES[fmt], overflow="saturate")) == codes)
-        octaves = np.log2(abs(scale))
-        if share >= 0.9 and abs(octaves - round(octaves)) > 0.004:
+        is_right = bits_of(rounded(x / scale, DTYPES[fmt], overflow="saturate")) == codes
+        share, octaves = is_right.mean(), np.log2(abs(scale))
+        is_varied = np.unique(codes[is_right]).size > 2  # some scale gives any one code
+        if share >= 0.9 and is_varied and abs(octaves - round(octaves)) > 0.004:
             found.append(((share, fmt is label, -abs(octaves)), (fmt, float(scale))))
     return max(found, key=lambda each: each[0])[1] if found else None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base.formats import Format
 from .._native.engine import DefaultModes
 from .clues import looks_random, odd_scale
 from .doubts import allowed_codes, doubts, rivals_by_field
@@ -82,9 +83,8 @@ class Report:
         paired, is_wrong = _judged(dump, ties.best)
         is_suspect = is_stochastic and not looks_random(ties.best, dump.x, paired)
 
-        # Any guess can explain the commonest code, as by a scale that makes everything vanish.
-        varied = dump.size - int(np.bincount(paired.ravel(), minlength=1).max())
-        tolerated = varied // CODES_FOR_A_MISMATCH
+        counts = np.bincount(paired.ravel(), minlength=256)
+        tolerated = int(counts[_is_evidence(ties.best.fmt)].sum()) // CODES_FOR_A_MISMATCH
         self.fits = ties.mismatches <= (0 if is_suspect else tolerated)
         self._rivals = rivals_by_field(ties) if self.fits else {}
         self.unexplained = list(_first_unexplained(dump, ties.best, paired, is_wrong))
@@ -104,7 +104,7 @@ class Report:
             self.notes += [_NOT_RANDOM, _other_cause(dump, paired)]
         elif (label := dump.label) and label is not ties.best.fmt:
             self.notes.append(f"The codes are labelled {label.name}, which may be the mistake.")
-        if dump.size > 1 and not varied:
+        if 1 < dump.size == counts.max():
             self.notes.append(f"Every code is {paired.flat[0]:02X}: check that the kernel ran.")
 
     def _worded(self, ties: Ties, caveats: list[str]) -> list[Explanation]:
@@ -149,6 +149,12 @@ def _is_clearly_better(stochastic: int, fixed: int, size: int) -> bool:
     """Stochastic rounding allows more codes, so by luck it explains some corrupt bytes too."""
     margin = min(3 * stochastic, size // 10) + 4 if stochastic else 0
     return fixed > stochastic + margin
+
+
+def _is_evidence(fmt: Format) -> NDArray[np.bool_]:
+    """For each byte. A wrong guess explains the extremes too, if its scale is far enough off."""
+    sizes = np.abs(fmt.values)
+    return np.asarray((sizes > np.nanmin(sizes)) & (sizes < fmt.largest_value))
 
 
 def _in_order(dump: Dump) -> NDArray[np.uint8]:

@@ -70,7 +70,9 @@ class Dump:
         return self._keys[place]
 
     def words(self, matrix: NDArray[Any]) -> NDArray[Any]:
-        """The part of `x`, `codes` or the keys that is in whole words, with a row for each."""
+        """The whole words of `x`, `codes` or the keys, or else rows that are padded to one."""
+        if not self._whole and self.codes.shape[1] == WORD:
+            return matrix
         return matrix[:, : self._whole].reshape(-1, WORD)
 
     def body(self, order: Order) -> list[Lane]:
@@ -139,7 +141,7 @@ def _count_rows(x: NDArray[Any], codes: NDArray[Any], nbytes: int) -> int:
     if x.size and x.ndim > 1 and nbytes > x.size:
         rows = math.prod(x.shape[:-1])
         has_rows = codes.shape[:-1] == x.shape[:-1] or not fills(x.size, nbytes)
-        if has_rows and nbytes % rows == 0 and fills(x.shape[-1], nbytes // rows):
+        if has_rows and nbytes % (rows * WORD) == 0 and fills(x.shape[-1], nbytes // rows):
             return rows
     if not fills(x.size, nbytes):
         raise ValueError(

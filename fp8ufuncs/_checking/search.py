@@ -33,8 +33,8 @@ _EARLY_VIAS = [via for via in VIAS if not via.follows_scale]
 _PLAIN_CASTS = np.array([[i, 0, 0, 0] for i, fmt in enumerate(ALL_FORMATS) if fmt.sign_bit == 0x80])
 _LATE_VIA = len(_EARLY_VIAS)
 _STOCHASTIC = ROUNDINGS.index("stochastic")
-# For each order, which of the 16 pairs of a byte and an input it has.
-_LANES_IN_ORDERS = np.eye(WORD, dtype=np.float32)[ORDERS].reshape(len(ORDERS), -1)
+# For each order, whether each byte holds each input.
+_LANES_IN_ORDERS = np.eye(WORD, dtype=np.float32)[ORDERS]
 
 
 class Candidate(NamedTuple):
@@ -103,8 +103,10 @@ def _lower_bounds(dump: Dump, words: NDArray[np.intp]) -> NDArray[np.float32]:
     # The axes are the via, the byte, the input and the word.
     keys = np.stack([dump.words(dump.keys(via))[words].T for via in _EARLY_VIAS])[:, None]
     codes = dump.words(dump.codes)[words].T[:, None]
-    shape = len(_EARLY_VIAS), WORD * WORD, _EXPONENTS.size + 1
-    firsts = np.arange(shape[0] * shape[1]).reshape(-1, WORD, WORD, 1) * shape[2] + _FARTHEST
+    inputs = keys.shape[2]  # which are fewer than the bytes in a padded word
+    shape = len(_EARLY_VIAS), WORD * inputs, _EXPONENTS.size + 1
+    firsts = np.arange(shape[0] * shape[1]).reshape(-1, WORD, inputs, 1) * shape[2] + _FARTHEST
+    lanes = _LANES_IN_ORDERS[..., :inputs].reshape(len(ORDERS), -1)
 
     # Each pair is explained over one range of scales, so the ranges' ends give every scale's count.
     def tally(exponents: NDArray[Any]) -> NDArray[np.intp]:
@@ -115,7 +117,7 @@ def _lower_bounds(dump: Dump, words: NDArray[np.intp]) -> NDArray[np.float32]:
     for fmt in ALL_FORMATS:
         start, stop = rules_of(fmt).exponent_ranges(keys, codes)
         explained = (tally(start) - tally(np.maximum(start, stop))).cumsum(2)[..., :-1]
-        bounds.append(_LANES_IN_ORDERS @ (words.size - explained).astype(np.float32))
+        bounds.append(lanes @ (words.size - explained).astype(np.float32))
     return np.ascontiguousarray(np.stack(bounds).transpose(0, 3, 1, 2))
 
 
@@ -144,12 +146,12 @@ def _contenders(dump: Dump) -> NDArray[Any]:
         with_modes = np.pad(found, [(0, 0), (0, len(MODE_SHAPE))])
         return found[np.lexsort((_intricacy(dump, with_modes), bounds[places]))]
 
-    least, sampled = float(bounds.min()), words.size * WORD
+    least, sampled = float(bounds.min()), dump.words(dump.x)[words].size
     if least > _HOPELESS * sampled:
         return _PLAIN_CASTS
     leader = within(least)[:1]
     _, exponent, via, order = leader[0].tolist()
-    lanes = dump.body(ORDERS[order])
+    lanes = dump.body(ORDERS[order]) + dump.tails(ORDERS[order])[0]
     lookups = sum(dump.tally(VIAS[via], exponent, lane)[0].size for lane in lanes)
     is_poor = least > max(sampled * _POOR, 2 * WORD)
     most = _FEWEST_SETTINGS if is_poor else max(_MOST_LOOKUPS // (lookups + 1), _FEWEST_SETTINGS)

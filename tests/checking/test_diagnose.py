@@ -115,6 +115,14 @@ def test_one_telling_input_among_many_is_enough():
     assert best(x, codes) == (PLAIN._replace(overflow="saturate"), 0)
 
 
+def test_constant_data_nearly_fits_and_suggests_no_odd_scale():
+    x, codes = np.ones(400), np.full(400, 0x38, np.uint8)
+    codes[:3] = 0x11
+    assert "explains all but 3 of" in str(f8.diagnose(x, codes))
+    codes[:30] = 0x11
+    assert (text := str(f8.diagnose(x, codes))).startswith("Nothing fits") and "about" not in text
+
+
 def test_a_flipped_last_bit_does_not_make_the_rounding_stochastic():
     codes = PLAIN.run(NORMAL)
     codes[100:120] ^= 1
@@ -304,11 +312,12 @@ def test_a_partial_last_word(size, order):
         assert best(x, padded[:size]) == (kernel, 0)
 
 
-@pytest.mark.parametrize("shape", [(2, 3), (5, 4, 7), (30, 1)])
+@pytest.mark.parametrize("shape", [(2, 3), (5, 4, 7), (600, 3)])
 def test_rows_that_pack_padded(shape):
     x = NORMAL[: np.prod(shape)].reshape(shape)
     words = f8.pack(PLAIN.run(x.ravel()).reshape(shape).view(E4M3))
     assert best(x, words) == (PLAIN, 0)
+    assert best(x, words.byteswap()) == (PLAIN._replace(byte_order=(3, 2, 1, 0)), 0)
 
 
 @pytest.mark.parametrize(
