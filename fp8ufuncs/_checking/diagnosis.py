@@ -20,6 +20,7 @@ from .search import CODES_FOR_A_MISMATCH, Candidate, Ties, search
 from .values import counted, number, with_code
 
 _MOST_LISTED, _MOST_SHOWN = 1000, 5
+_EVIDENCE_FOR_A_MISMATCH = 5
 _NOT_RANDOM = (
     "Each code is a neighbour of its input, but inputs do not go up and down as chance would "
     "have it. The seed may be constant, or the rounding may not be stochastic."
@@ -84,7 +85,8 @@ class Report:
         is_suspect = is_stochastic and not looks_random(ties.best, dump.x, paired)
 
         counts = np.bincount(paired.ravel(), minlength=256)
-        tolerated = int(counts[_is_evidence(ties.best.fmt)].sum()) // CODES_FOR_A_MISMATCH
+        evidence = int(counts[_is_evidence(ties.best.fmt)].sum())
+        tolerated = min(dump.size // CODES_FOR_A_MISMATCH, evidence // _EVIDENCE_FOR_A_MISMATCH)
         self.fits = ties.mismatches <= (0 if is_suspect else tolerated)
         self._rivals = rivals_by_field(ties) if self.fits else {}
         self.unexplained = list(_first_unexplained(dump, ties.best, paired, is_wrong))

@@ -123,6 +123,14 @@ def test_constant_data_nearly_fits_and_suggests_no_odd_scale():
     assert (text := str(f8.diagnose(x, codes))).startswith("Nothing fits") and "about" not in text
 
 
+def test_sparse_data_nearly_fits_only_if_most_other_codes_do():
+    x = NORMAL * (np.arange(NORMAL.size) % 50 == 0)
+    codes = PLAIN.run(x)
+    codes[:3] = 0x11
+    assert "explains all but 3 of" in str(f8.diagnose(x, codes))
+    assert str(f8.diagnose(x, PLAIN.run(x / 3))).startswith("Nothing fits")
+
+
 def test_a_flipped_last_bit_does_not_make_the_rounding_stochastic():
     codes = PLAIN.run(NORMAL)
     codes[100:120] ^= 1
