@@ -61,6 +61,11 @@ class Model:
     reach: float
     rounding: str | None
     tensor_scale: np.float32
+    arithmetic: str = "divide"
+    min_absmax: float = 0
+
+    def peaks(self, x):
+        return np.maximum(peaks(x, self.block), float(np.float32(self.min_absmax)))
 
     def clamped(self, scales):
         ours = SCALE_SPECS.get(self.scale_dtype)
@@ -68,14 +73,19 @@ class Model:
         return np.clip(widen(scales), float(limits.smallest_normal), float(limits.max)).astype("f4")
 
     def plain_scales(self, x):
-        peak, reach = peaks(x, self.block), np.float32(self.reach)
+        peak, reach = self.peaks(x), np.float32(self.reach)
         if self.scale_dtype is E8M0:
             found = self.powers_of_two(peak)
         elif self.scale_dtype is E4M3:
             found = self.clamped(peak.astype("f4") / (reach * self.tensor_scale))
             found = SPECS["e4m3fn"].decode(SPECS["e4m3fn"].round(found))
         else:
-            found = np.asarray(peak.astype("f4") / reach).astype(self.scale_dtype)
+            size = peak.astype("f4")
+            others = {
+                "multiply_inverted": 1 / (reach / size),
+                "reciprocal_twice": size * (1 / reach),
+            }
+            found = np.asarray(others.get(self.arithmetic, size / reach)).astype(self.scale_dtype)
             is_past = np.isfinite(found) & np.isinf(found.astype("f4") * reach)
             found = np.asarray(bits(found) - is_past).view(found.dtype)
         is_used = ~self.spoiled(x)
@@ -123,9 +133,19 @@ class Model:
         both = spread(np.asarray(scales * self.tensor_scale), self.block, codes.shape)
         return self.spec.decode(codes).astype("f4") * both
 
-    def codes(self, x, scales):
+    def scaled(self, x, scales, are_given):
+        if self.arithmetic == "divide":
+            return quotients(x, np.asarray(scales * self.tensor_scale), self.block)
+        factors = 1 / scales
+        if self.arithmetic.startswith("multiply") and not (are_given or self.scale_dtype is E8M0):
+            peak = self.peaks(x)
+            is_usual = (peak > 0) & (scales > self.clamped(0))
+            factors = np.where(is_usual, np.float32(self.reach) / peak.astype("f4"), factors)
+        return x.astype("f4") * spread(factors, self.block, x.shape)
+
+    def codes(self, x, scales, are_given=False):
         spec, is_finite = self.spec, np.isfinite(widen(x))
-        scaled = widen(quotients(x, np.asarray(scales * self.tensor_scale), self.block))
+        scaled = widen(self.scaled(x, scales, are_given))
         limit = spec.magnitudes[spec.magnitudes <= self.reach].max()
         codes = np.where(
             is_finite, self.rounded(np.clip(scaled, -limit, limit)), spec.round(scaled)
@@ -170,6 +190,8 @@ def quantize(
     rounding=None,
     search=False,
     tensor_scale=None,
+    arithmetic="divide",
+    min_absmax=None,
 ):
     """What `f8.quantize` must give for an array that is not empty."""
     if dtype in NAMED:
@@ -183,16 +205,18 @@ def quantize(
     x = x.astype(x.dtype.newbyteorder("=")) if not x.dtype.isnative else x
     with np.errstate(all="ignore"):
         if scale_dtype is E4M3 and tensor_scale is None:
-            peak = peaks(x, x.shape).max()
+            peak = max(peaks(x, x.shape).max(), min_absmax or 0)
             tensor_scale = max(np.float32(peak) / np.float32(448 * reach), 2.0**-126) if peak else 1
             if np.isinf(tensor_scale):
                 raise OverflowError
         second_level = np.float32(tensor_scale or 1)
-        model = Model(spec, block, scale_dtype, scale_rounding, reach, rounding, second_level)
-        if scales is None:
+        choices = scale_rounding, reach, rounding, second_level, arithmetic, min_absmax or 0
+        model, are_given = Model(spec, block, scale_dtype, *choices), scales is not None
+        if not are_given:
             scales = model.searched_scales(x) if search else model.plain_scales(x)
         scales = np.where(model.spoiled(x), np.nan, widen(scales)).astype(np.float32)
-        codes = np.where(spread(np.isnan(scales), block, x.shape), 0, model.codes(x, scales))
+        codes = model.codes(x, scales, are_given)
+        codes = np.where(spread(np.isnan(scales), block, x.shape), 0, codes)
         values = np.asarray(model.values(codes, scales))
     ours = SCALE_SPECS.get(scale_dtype)
     stored = (

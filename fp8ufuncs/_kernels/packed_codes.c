@@ -87,7 +87,7 @@ unsigned f8_quantize_short(const f8_packed_run *run, const f8_short_quantizer *q
 
 unsigned f8_dequantize_short(const f8_packed_run *run, const float *scales, f8_kernel_id kernel,
                              const f8_short_blocks *blocks) {
-    if (f8_range_of(scales, run->count / blocks->length) != F8_USUAL_SCALES)
+    if (f8_range_of(scales, run->count / blocks->length, 1) != F8_USUAL_SCALES)
         return F8_UNUSUAL;
     f8_packed_run rest = *run;
     size_t whole = rest.count - rest.count % WIDEST_VECTOR;

@@ -191,6 +191,12 @@ typedef struct {
     uint32_t half_step;      // for the same: added to the bits of the magnitude before it is cut
     uint32_t tensor_scale;   // the bits of a second level that multiplies e4m3fn scales, or 0
     bool spoils;             // whether Inf or NaN, measured as a peak, makes the scale NaN
+    uint32_t least_peak;     // the bits of a floor under that magnitude
+    bool inverts_factor;     // whether the scale is 1 / (max_value / peak)
+    bool inverts_max_value;  // whether it is peak * (1 / max_value)
+    bool multiplies;         // whether values are multiplied by a factor, not divided by the scale
+    bool factor_from_peak;   // whether that is max_value / peak, not 1 / scale
+    bool gives_factors;      // whether the kernel writes those in place of the scales
 } f8_scale_rule;
 
 // The magnitudes of a format up to `limit`. Values are the bits of a float32.
@@ -256,6 +262,7 @@ typedef struct {
     // NULL, or room for a target with quick tables to remember those of the first blocks of a call.
     f8_quotients *remembered;
     size_t remembered_count;
+    bool multiplies; // whether the scales are factors, as in f8_scale_rule
 } f8_division;
 
 typedef struct {

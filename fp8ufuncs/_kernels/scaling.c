@@ -157,6 +157,8 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_d
     _Alignas(WIDEST_VECTOR) char peaks[8 * MOST_BLOCKS];
     const f8_blocked_array *array = walk->array;
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
+    f8_quantizer for_kernels = *quantizer;
+    for_kernels.rule.gives_factors = quantizer->rule.multiplies;
     f8_band each;
     for (size_t index = 0, count = f8_band_count(array); index < count; index++) {
         f8_find_band(array, index, &each);
@@ -166,9 +168,11 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_d
             size_t end = smaller(begin + width, columns), blocks = (end - begin - 1) / length + 1;
             memset(peaks, 0, blocks * array->width);
             measure_columns(array, quantizer, &each, begin, end, peaks);
-            choose(quantizer, peaks, array->width,
-                   array->scales + each.first_scale + begin / length, blocks);
+            float *scales = array->scales + each.first_scale + begin / length;
+            choose(&for_kernels, peaks, array->width, scales, blocks);
             f8_visit_columns(walk, &each, begin, end);
+            if (quantizer->rule.multiplies) // the factors had only borrowed the scales' place
+                choose(quantizer, peaks, array->width, scales, blocks);
         }
     }
 }
@@ -176,7 +180,8 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_d
 // How many tables of quotients would be used again and again, or 0 if making them would not pay.
 static size_t tables_wanted(const f8_blocked_array *array, const f8_quantizer *quantizer) {
     size_t length = array->block[array->axes - 1];
-    if (quantizer->quantize != F8_QUANTIZE_BFLOAT16 || length % WIDEST_VECTOR)
+    if (quantizer->quantize != F8_QUANTIZE_BFLOAT16 || quantizer->rule.multiplies ||
+        length % WIDEST_VECTOR)
         return 0;
     f8_band first;
     f8_find_band(array, 0, &first);
@@ -207,6 +212,7 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
         (f8_operand){quotients, quotient_width, quotient_width};
     f8_walk walk;
     f8_start_walk(&walk, array, encode_stretch, &context, fuses);
+    walk.has_factors = context.division.multiplies = quantizer->rule.multiplies;
     if (task->chooses)
         choose_and_encode(&walk, quantizer, &context.division);
     else

@@ -21,7 +21,8 @@ void f8_measure(const f8_blocked_array *array, const f8_quantizer *quantizer, ch
 void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, float *scales,
                       size_t count);
 
-// With `chooses`, writes the scales too, while each block is in the cache.
+// With `chooses`, writes the scales too, while each block is in the cache. Otherwise, if the rule
+// `multiplies`, the array has factors in place of scales.
 void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, int chooses,
                  f8_stream stream);
 

@@ -40,11 +40,13 @@ static inline bool f8_any_past(const float *scales, size_t count, int32_t expone
     return differences < 0;
 }
 
-static inline f8_scale_range f8_range_of(const float *scales, size_t count) {
-    if (!f8_any_past(scales, count, -100, 1))
+// With `sign` -1 these are factors, each of which stands for a scale that is its reciprocal.
+static inline f8_scale_range f8_range_of(const float *scales, size_t count, int32_t sign) {
+    bool has_tiny = f8_any_past(scales, count, -100 * sign, sign);
+    if (!has_tiny && (sign > 0 || !f8_any_past(scales, count, -126, 1))) // none would be flushed
         return F8_USUAL_SCALES;
 #ifdef F8_X86
-    if (!f8_any_past(scales, count, 60, -1))
+    if (!f8_any_past(scales, count, 60 * sign, -sign))
         return F8_TINY_SCALES;
 #endif
     return F8_OTHER_SCALES;

@@ -76,6 +76,7 @@ void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    bool takes_shared_scales) {
     self->array = array, self->visit = visit, self->context = context;
     self->joins_lines = array->width > 0; // a product has no values, and a result for each line
+    self->has_factors = false;
     self->takes_shared_scales = takes_shared_scales, self->status = 0,
     self->range = F8_OTHER_SCALES, self->spread_from = NULL;
     f8_use_default_modes(&self->callers_modes);
@@ -137,8 +138,11 @@ void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t
     const f8_blocked_array *array = self->array;
     const float *scales = array->scales + within->first_scale;
     size_t length = array->block[array->axes - 1];
-    if (array->width) // a product lifts its scales beforehand
-        self->range = f8_range_of(scales + begin / length, (end - begin - 1) / length + 1);
+    size_t blocks = (end - begin - 1) / length + 1;
+    if (self->has_factors)
+        self->range = f8_range_of(scales + begin / length, blocks, -1);
+    else if (array->width) // a product lifts its scales beforehand
+        self->range = f8_range_of(scales + begin / length, blocks, 1);
     size_t joined = self->joins_lines ? f8_lines_at_once(array, within, begin, end) : 1;
     if (joined > 1) {
         visit_joined_lines(self, within, joined);

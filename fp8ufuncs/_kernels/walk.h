@@ -42,6 +42,7 @@ typedef struct {
     unsigned (*visit)(const f8_stretch *items, void *context);
     void *context;
     bool takes_shared_scales, joins_lines;
+    bool has_factors; // in place of scales, as in f8_scale_rule
     unsigned status;
     f8_scale_range range; // of the columns that are being visited
     fenv_t callers_modes;

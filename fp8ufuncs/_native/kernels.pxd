@@ -102,9 +102,10 @@ cdef extern from "job.h" nogil:
         uint8_t pivot, ignored
 
     ctypedef struct f8_scale_rule:
-        uint32_t max_value, least, largest, half_step, tensor_scale
+        uint32_t max_value, least, largest, half_step, tensor_scale, least_peak
         int dropped_bits
         bint upward, spoils
+        bint inverts_factor, inverts_max_value, multiplies, factor_from_peak, gives_factors
 
     ctypedef struct f8_grid:
         int mantissa_bits

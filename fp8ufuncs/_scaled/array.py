@@ -20,6 +20,7 @@ from .._base.known_dtypes import (
 from .._base.modes import Rounding, random_key
 from .._native.engine import DefaultModes
 from .accuracy import Comparison, ErrorReport, Errors
+from .arithmetic import Arithmetic
 from .blocks import Shape, check_scales_shape, full_block
 from .choosing import measure_all, spoiled
 from .decoding import FlatScaled
@@ -267,6 +268,8 @@ def quantize(
     nan_policy: NanPolicy = "propagate",
     search: bool = False,
     tensor_scale: ArrayLike | None = None,
+    arithmetic: Arithmetic = "divide",
+    min_absmax: float | None = None,
 ) -> QuantizedArray:
     """Divide each block of `x` by a scale, and round to `dtype`, a format of 8, 6 or 4 bits.
 
@@ -284,18 +287,23 @@ def quantize(
     `search` tries scales near that one, and gives each block the one with the least squared error.
     `scales` supplies them instead; they are rounded to `scale_dtype`.
 
+    `min_absmax` is a floor under each block's largest magnitude. `arithmetic="multiply"` rounds
+    x * (max_value / that magnitude) in float32, as many GPU kernels do, in place of x / scale.
+    docs/gpu-quantizers.md has the other choices, and the recipes of some libraries.
+
     `rounding` and `rng` are as in `convert`. Finite values saturate, and a NaN or Inf spoils only
     its own item. fp6 and fp4 have no NaN, so there it makes the scale of its whole block NaN.
     `nan_policy="raise"` makes any NaN in the result a ValueError.
     """
     array = as_array(x)
     is_plain = scales is None and max_value is None and rounding is None and tensor_scale is None
+    is_plain = is_plain and arithmetic == "divide" and min_absmax is None
     if is_plain and nan_policy == "propagate" and not search:
         quick = _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)
         if quick is not None:
             return quick
     choices = scale_rounding, max_value, scales, rounding, nan_policy, search, tensor_scale
-    scheme = scheme_of(dtype, axis, block, scale_dtype, *choices)
+    scheme = scheme_of(dtype, axis, block, scale_dtype, *choices, arithmetic, min_absmax)
     block, given, flat = scheme.block_for(array.shape), None, FlatArray(array)
     if scales is not None:
         given = scheme.stored_scales(scales)

@@ -133,6 +133,10 @@ cdef class Quantizer:
             self.packing.choose = self.fields.choose
             self.packing.quantize = kernel_for("quantize_short", dtype)
 
+    @property
+    def multiplies(self):
+        return self.fields.rule.multiplies
+
     def measure(self, piece, values, bint is_finite):
         """Each block's peak as the bits of a value. With `is_finite`, no NaN or Inf is one."""
         cdef f8_quantizer fields = self.fields
@@ -147,17 +151,19 @@ cdef class Quantizer:
             c.measure(&array, &fields, first_peak)
         return peaks
 
-    def choose_scales(self, peaks):
+    def choose_scales(self, peaks, bint gives_factors=False):
+        cdef f8_quantizer fields = self.fields
+        fields.rule.gives_factors = gives_factors
         cdef size_t count = len(peaks)
         scales = np.empty(count, np.float32)
         cdef char *first_peak = start_of(peaks, count, self.width)
         cdef float *first_scale = <float *>start_of(scales, count, 4)
         with nogil:
-            c.choose_scales(&self.fields, first_peak, self.width, first_scale, count)
+            c.choose_scales(&fields, first_peak, self.width, first_scale, count)
         return scales
 
     def quantize(self, piece, codes, scales, values, bint chooses, key, first_index):
-        """Writes the codes, and with `chooses` the scales."""
+        """Writes the codes, and with `chooses` the scales. If it `multiplies`, it reads factors."""
         cdef f8_blocked_array array
         cdef f8_stream stream = f8_stream(key, first_index)
         describe(&array, piece, codes, scales, values)

@@ -65,6 +65,7 @@ def finite_peak(source: FlatData, scheme: Scheme) -> float:
 def with_tensor_scale(scheme: Scheme, peak: float) -> Scheme:
     """The largest scale times the largest code then stands for the finite `peak`."""
     with np.errstate(all="ignore"), DefaultModes():
+        peak = max(peak, scheme.min_absmax)
         found = float(np.float32(peak) / np.float32(scheme.two_level_reach)) if peak else 1.0
     if found == np.inf:
         raise _too_large(scheme)
@@ -125,8 +126,8 @@ def choose_scales(
     return scheme.first_level(scales)
 
 
-def scales_of(source: FlatData, block: Shape, scheme: Scheme) -> NDArray[Any]:
-    peaks, dtype = measure_all(source, block, scheme), working_dtype(source.dtype)
+def scales_of(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any]) -> NDArray[Any]:
+    dtype = working_dtype(source.dtype)
     if not scheme.search:
         return choose_scales(scheme, dtype, peaks)
     scales = np.empty(peaks.shape, scheme.scale_dtype)

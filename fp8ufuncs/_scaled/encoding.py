@@ -11,6 +11,7 @@ from .blocks import Shape, scales_shape
 from .choosing import (
     finite_peak,
     largest_scale,
+    measure_all,
     peaks_as_float32,
     plain_scales,
     scales_of,
@@ -19,7 +20,7 @@ from .choosing import (
 from .decoding import Coded, both_levels
 from .flat import FLOAT32, FlatArray, FlatData, gives_views, working_dtype
 from .packed import BYTE, PackedCodes, byte_count, is_dense, pack_rows, packed_shape, unpack_rows
-from .scheme import Scheme, clipper_for
+from .scheme import Scheme, clipper_for, reciprocals
 from .tiling import Piece, tiling_of
 
 _LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
@@ -31,7 +32,8 @@ class Quantization:
 
     Making this reads all the values if a tensor scale is to be found, and again if pieces share a
     scale and none is given. `stream` is the key of stochastic rounding, and the index of the first
-    item. `has_threads` is as in Tiling.
+    item. `peaks` are those from which the given scales were chosen, if they were. `has_threads` is
+    as in Tiling.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Quantization:
         scheme: Scheme,
         scales: NDArray[Any] | None = None,
         stream: tuple[int, int] = (0, 0),
+        peaks: NDArray[Any] | None = None,
         *,
         has_threads: bool = False,
     ) -> None:
@@ -61,7 +64,9 @@ class Quantization:
             has_threads=has_threads and not scheme.format.is_narrow,
         )
         if scales is None and not self.tiling.keeps_blocks_whole:
-            scales = scales_of(source, block, scheme)
+            peaks = measure_all(source, block, scheme)
+            scales = scales_of(source, block, scheme, peaks)
+        self._peaks = FlatArray(peaks) if peaks is not None and scheme.multiplies else None
         self._scales = None if scales is None else FlatArray(scales)
 
     def _suits_short_kernels(self, block: Shape) -> bool:
@@ -115,6 +120,11 @@ class Quantization:
         self._quantizer.search(piece, scales, peaks_as_float32(peaks, self._dtype), values)
         return scales
 
+    def _factors(self, piece: Piece, scales: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._peaks:
+            return self._quantizer.choose_scales(self._peaks.read(piece.scales), gives_factors=True)
+        return reciprocals(scales)
+
     def _encode(
         self,
         piece: Piece,
@@ -126,7 +136,11 @@ class Quantization:
         codes = np.empty(values.size, self._code_dtype) if codes is None else codes
         scales = np.empty(piece.scale_count, FLOAT32) if known is None else known
         coded = Coded(piece, codes, scales)
-        self._quantizer.quantize(*coded, values, known is None, key, first + piece.items.start)
+        if known is not None and self._quantizer.multiplies:
+            operands = piece, codes, self._factors(piece, known)
+        else:
+            operands = coded
+        self._quantizer.quantize(*operands, values, known is None, key, first + piece.items.start)
         if scheme.max_value:  # rounding a scale down, or a code up, may pass it
             clipper_for(scheme.format, scheme.max_value).convert(codes, codes)
         if not largest_scale(scales, scheme) * scheme.format.largest_value <= _LARGEST_FLOAT32:
@@ -187,9 +201,10 @@ def encode_all(
     scheme: Scheme,
     given: NDArray[Any] | None = None,
     stream: tuple[int, int] = (0, 0),
+    peaks: NDArray[Any] | None = None,
 ) -> Encoded:
     """Narrow codes come packed."""
-    job = Quantization(source, block, scheme, given, stream, has_threads=True)
+    job = Quantization(source, block, scheme, given, stream, peaks, has_threads=True)
     scales, dtype = np.empty(job.tiling.scale_count, scheme.scale_dtype), DTYPES[scheme.format]
 
     def encode(piece: Piece, room: NDArray[Any] | None = None) -> NDArray[Any]:

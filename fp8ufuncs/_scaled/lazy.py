@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .._base.extras import needing
 from .._base.known_dtypes import DTYPES, Descriptor, as_array
 from .._base.modes import Rounding, random_key
+from .arithmetic import Arithmetic
 from .array import QuantizedArray
 from .blocks import Blocking, Shape, check_scales_shape, full_block, scales_shape
 from .choosing import (
@@ -49,6 +50,8 @@ def quantize(
     nan_policy: NanPolicy = "propagate",
     search: bool = False,
     tensor_scale: ArrayLike | None = None,
+    arithmetic: Arithmetic = "divide",
+    min_absmax: float | None = None,
 ) -> tuple[Any, ...]:
     """The codes, chunked as `x` is, and the scales. The arguments are those of `f8.quantize`.
 
@@ -57,7 +60,7 @@ def quantize(
     """
     x = _lazy(x)
     choices = scale_rounding, max_value, scales, rounding, nan_policy, search, tensor_scale
-    scheme = scheme_of(dtype, axis, block, scale_dtype, *choices)
+    scheme = scheme_of(dtype, axis, block, scale_dtype, *choices, arithmetic, min_absmax)
     block = scheme.block_for(x.shape)
     scheme = replace(scheme, blocking=Blocking(sizes=block))  # so every chunk gets this block
     working_dtype(native(x.dtype))
@@ -115,7 +118,7 @@ def _codes_and_scales(x: Any, plan: _Plan, scales: Any, key: int) -> tuple[Any, 
         no_scales = np.empty(scales_shape(x.shape, block), scheme.scale_dtype)
         return _lazy(np.empty(x.shape, code_dtype)), _lazy(no_scales)
     chunking = _Chunking(x, block)
-    values = x.rechunk(chunking.chunks)
+    values, origins = x.rechunk(chunking.chunks), []
     if scales is not None:
         scales = _map(scheme.stored_scales, [scales], scales.chunks, scheme.scale_dtype)
         if not scheme.format.has_nan:
@@ -123,13 +126,15 @@ def _codes_and_scales(x: Any, plan: _Plan, scales: Any, key: int) -> tuple[Any, 
             inputs = [scales.rechunk(peaks.chunks), peaks]
             scales = _map(partial(spoiled, wide), inputs, peaks.chunks, scheme.scale_dtype)
     elif chunking.splits_blocks or scheme.rounding == "stochastic":
-        scales = _chosen_scales(values, chunking, plan)
+        peaks = _peaks(values, chunking, scheme)
+        scales = _chosen_scales(values, peaks, chunking, plan)
+        origins = [peaks] if scheme.multiplies else []  # a factor may not follow from its scale
     else:
         pairs = plan.map(_encode_whole, [values], chunking.chunks, object)
         codes = _map(operator.itemgetter(0), [pairs], chunking.chunks, code_dtype)
         scales = _map(operator.itemgetter(1), [pairs], chunking.scale_chunks, scheme.scale_dtype)
         return codes.rechunk(x.chunks), scales
-    inputs = [values, chunking.spread(scales)]
+    inputs = [values, *map(chunking.spread, [scales, *origins])]
     codes = plan.map(partial(_encode, x.shape, key), inputs, chunking.chunks, code_dtype)
     return codes.rechunk(x.chunks), scales
 
@@ -232,9 +237,8 @@ def _peaks(values: Any, chunking: _Chunking, scheme: Scheme) -> Any:
     return chunking.gather(peaks, np.max)
 
 
-def _chosen_scales(values: Any, chunking: _Chunking, plan: _Plan) -> Any:
+def _chosen_scales(values: Any, peaks: Any, chunking: _Chunking, plan: _Plan) -> Any:
     scheme, wide = plan.scheme, working_dtype(native(values.dtype))
-    peaks = _peaks(values, chunking, scheme)
     if not scheme.search:
         return plan.map(partial(_choose, wide), [peaks], peaks.chunks, scheme.scale_dtype)
     # Tallies have one more axis, which all inputs must have for their chunks to be matched.
@@ -268,7 +272,13 @@ def _encode_whole(scheme: Scheme, corner: Shape, chunk: Any) -> tuple[Any, Any]:
 
 
 def _encode(
-    shape: Shape, key: int, scheme: Scheme, corner: Shape, chunk: Any, scales: Any
+    shape: Shape,
+    key: int,
+    scheme: Scheme,
+    corner: Shape,
+    chunk: Any,
+    scales: Any,
+    peaks: Any = None,
 ) -> NDArray[Any]:
     values, scales, block = as_array(chunk), np.asarray(scales), scheme.block_for(shape)
     # Random bits go by an item's place in the whole array, so each run of places is a job.
@@ -277,12 +287,14 @@ def _encode(
     codes = np.empty(values.shape, DTYPES[scheme.format])
     for index in np.ndindex(values.shape[:axis]):
         first = [*map(operator.add, corner, index), *corner[axis:]]
+        owners = (*map(operator.floordiv, index, block), ...)
         codes[(*index, ...)] = encode_all(
             FlatArray(values[(*index, ...)]),
             block[axis:],
             scheme,
-            scales[(*map(operator.floordiv, index, block), ...)],
+            scales[owners],
             (key, sum(at * math.prod(shape[i + 1 :]) for i, at in enumerate(first))),
+            None if peaks is None else np.asarray(peaks)[owners],
         ).unpacked_codes()
     scheme.check_nan(values, codes, scales, corner)
     return codes

@@ -26,6 +26,7 @@ from .._dtypes.conversions import converter_for
 from .._dtypes.converter import Converter
 from .._native.engine import DefaultModes
 from .._native.parameters import Table
+from .arithmetic import ORDERS, Arithmetic, Order
 from .block_kernels import Quantizer
 from .blocks import Blocking, Shape, full_block
 from .flat import FLOAT32, FLOAT64, native, working_dtype
@@ -74,18 +75,38 @@ def scale_type(dtype: Descriptor, *, has_tensor_scale: bool = False) -> Descript
     return found
 
 
+def _one_float32(name: str, given: ArrayLike) -> float:
+    array = as_array(given)
+    try:
+        working_dtype(native(array.dtype))
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, not an array of {array.shape}")
+    with np.errstate(all="ignore"), DefaultModes():
+        return float(array.astype(FLOAT32).item())
+
+
+def _checked_min_absmax(given: float) -> float:
+    """Rounded to float32."""
+    value = _one_float32("min_absmax", given)
+    if not (0 < value < np.inf or given == 0):
+        raise ValueError(f"min_absmax must be 0, or finite and above zero as float32, not {given}")
+    return abs(value)
+
+
 def checked_tensor_scale(given: ArrayLike, least: float = 0.0) -> float:
     """Rounded to float32."""
-    array = as_array(given)
-    working_dtype(native(array.dtype))
-    if array.size != 1:
-        raise ValueError(f"tensor_scale must be one number, not an array of {array.shape}")
-    with np.errstate(all="ignore"), DefaultModes():
-        value = float(array.astype(FLOAT32).item())
+    value = _one_float32("tensor_scale", given)
     if not (0 < value < np.inf and value >= least):
         bound = f"at least {least:g}" if least else "above zero"
         raise ValueError(f"tensor_scale must be finite and {bound} as float32, not {value:g}")
     return value
+
+
+def reciprocals(scales: NDArray[Any]) -> NDArray[np.float32]:
+    with np.errstate(all="ignore"), DefaultModes():
+        return np.reciprocal(scales.astype(FLOAT32, copy=False))
 
 
 @dataclass(frozen=True)
@@ -99,6 +120,8 @@ class Scheme:
     refuses_nan: bool = False
     search: bool = False
     tensor_scale: float | None = None  # with two levels, None until the values have been measured
+    arithmetic: Arithmetic = "divide"
+    min_absmax: float = 0.0
 
     def __post_init__(self) -> None:
         if self.rounding is not None:
@@ -109,12 +132,23 @@ class Scheme:
                 raise ValueError("scale_rounding is only for scale_dtype=fp8_e8m0fnu")
         if self.tensor_scale is not None and self.scale_dtype != TWO_LEVEL:
             raise ValueError('tensor_scale is only for "nvfp4"')
+        check_choice("arithmetic", self.arithmetic, tuple(ORDERS))
+        if self.search and (self.multiplies or self.min_absmax):
+            raise ValueError(
+                "search chooses its own scales, so leave out arithmetic and min_absmax"
+            )
+        if self.multiplies and self.scale_dtype == TWO_LEVEL:
+            raise ValueError('"nvfp4" has an order of operations of its own: leave out arithmetic')
         least, largest = self.format.values[1], self.format.largest_value
         if self.max_value is not None and not least <= self.max_value <= largest:
             raise ValueError(
                 f"max_value must be from {least:g} to {largest:g} for {self.format.name}, "
                 f"not {self.max_value}"
             )
+
+    @property
+    def multiplies(self) -> bool:
+        return ORDERS[self.arithmetic].multiplies
 
     @property
     def needs_tensor_scale(self) -> bool:
@@ -140,7 +174,11 @@ class Scheme:
     def quantizer(self, dtype: Descriptor) -> Quantizer:
         """For values of a wide float type. It serves every blocking."""
         scaling = self.scale_dtype, self.scale_rounding, self.max_value, self.tensor_scale
-        return _quantizer(dtype, self.format, self.rounding, *scaling)
+        order = ORDERS[self.arithmetic]
+        # The reciprocal of a power of two is exact, so dividing differs only by keeping float64.
+        if self.scale_dtype == E8M0:
+            order = Order(multiplies=order.multiplies and dtype == FLOAT64)
+        return _quantizer(dtype, self.format, self.rounding, *scaling, order, self.min_absmax)
 
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
         given, dtype = as_array(scales), self.scale_dtype
@@ -161,6 +199,11 @@ class Scheme:
                 is_valid |= np.isnan(given)
             if not np.all(is_valid):
                 raise ValueError(f"scales must be finite and above zero as {dtype}")
+            if self.multiplies and np.isinf(reciprocals(stored)).any():
+                raise ValueError(
+                    f"a scale of {float(np.nanmin(stored)):g} has no reciprocal in float32: "
+                    'use arithmetic="divide"'
+                )
         return stored
 
     def check_nan(self, values: NDArray[Any], codes: Any, scales: Any, corner: Any = 0) -> None:
@@ -220,12 +263,16 @@ def scheme_of(
     nan_policy: NanPolicy = "propagate",
     search: bool = False,
     tensor_scale: ArrayLike | None = None,
+    arithmetic: Arithmetic = "divide",
+    min_absmax: float | None = None,
 ) -> Scheme:
     """From the arguments of `quantize`."""
     if scales is not None and (max_value is not None or scale_rounding is not None):
         raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
     if scales is not None and search:
         raise ValueError("search chooses scales, so do not give scales too")
+    if scales is not None and min_absmax is not None:
+        raise ValueError("min_absmax chooses scales, so do not give scales too")
     check_choice("nan_policy", nan_policy, _NAN_POLICIES)
     scheme = Scheme(
         *_format_and_scaling(dtype, axis, block, scale_dtype),
@@ -235,6 +282,8 @@ def scheme_of(
         nan_policy == "raise",
         bool(search),
         None if tensor_scale is None else checked_tensor_scale(tensor_scale, LEAST_TENSOR_SCALE),
+        arithmetic,
+        0.0 if min_absmax is None else _checked_min_absmax(min_absmax),
     )
     if scales is not None and scheme.needs_tensor_scale:
         raise ValueError("these scales depend on a tensor scale, so give tensor_scale too")
@@ -255,6 +304,8 @@ def _quantizer(
     scale_rounding: ScaleRounding | None,
     max_value: float | None,
     tensor_scale: float | None,
+    order: Order,
+    min_absmax: float,
 ) -> Quantizer:
     quotients = FLOAT64 if dtype == FLOAT64 else FLOAT32
     encoder = converter_for(quotients, DTYPES[fmt], rounding, "saturate_finite")
@@ -267,12 +318,15 @@ def _quantizer(
         least=info.smallest_normal,
         largest=info.max,
         tensor_scale=tensor_scale or 0,
+        least_peak=min_absmax,
     )
     rule |= {
         "dropped_bits": 23 - info.nmant,
         "upward": scale_rounding == "ceil",
         "half_step": (scale_rounding == "even") << 22 - fmt.mantissa_bits,
         "spoils": not fmt.has_nan,
+        "gives_factors": False,
+        **order._asdict(),
     }
     grid = _bits_of(least_normal=2.0**fmt.least_exponent, limit=fmt.values[_last_code(fmt, reach)])
     grid["mantissa_bits"] = fmt.mantissa_bits

@@ -51,10 +51,10 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     size_t length = 1 + round * round / 2;
     f8_encoding saturating = arithmetic.encoding;
     saturating.special_codes[F8_TOO_LARGE] = saturating.largest;
-    f8_division division = {&saturating};
+    f8_division division = {&saturating, .multiplies = round % 7 > 4};
     f8_scale_rule rule = {0x43E00000 - round, 0x800000 + round, 0x7F7F0000,
                           (int[]){0, 13, 16, 23}[round % 4], round & 4};
-    rule = is_narrow ? narrow_rule(round) : rule;
+    rule = is_narrow ? narrow_rule(round) : with_arithmetic(rule, round);
     f8_result result = narrow_result(narrow);
 
     switch (kernel) {

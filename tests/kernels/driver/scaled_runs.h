@@ -43,6 +43,16 @@ static uint64_t run_spread(const f8_spreading *spreading) {
     return digest_of(0, arrays[1], 4 * COUNT);
 }
 
+// Some rounds get a floor, and some an order of operations that multiplies.
+static f8_scale_rule with_arithmetic(f8_scale_rule rule, int round) {
+    rule.least_peak = round % 5 == 1 ? 0x38D1B717 : 0;
+    rule.multiplies = round % 7 > 3 && rule.dropped_bits < 23;
+    rule.factor_from_peak = rule.multiplies && round % 7 > 4;
+    rule.inverts_factor = round % 7 == 6;
+    rule.inverts_max_value = round % 14 == 4;
+    return rule;
+}
+
 // Quantizes and dequantizes an array that has a scale for each block, as the package does.
 static uint64_t run_blocks(int round, size_t width, const f8_scale_rule *rule,
                            const f8_decoding *decoding, f8_encoding encoding) {

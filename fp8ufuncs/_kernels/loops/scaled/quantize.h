@@ -28,20 +28,20 @@ INLINE u16v narrowed_half(const u32v *quotients, int half) {
 }
 
 // Each turn of the loop divides one step and rounds the one before, so that neither waits.
-INLINE size_t by_division(work_left work, read_function *read, bool lifts) {
+INLINE size_t by_division(work_left work, read_function *read, bool lifts, bool multiplies) {
     const rounder by = rounder_for(work.division->encoding);
     // With one scale for a half, the order within it does not matter.
     bool unweaves = read == read_bfloat16 && work.scales->shared;
     size_t ahead = work.division->ahead;
     u32v quotients[4];
     step_scales later = *work.scales;
-    divide_step(read, unweaves, work.values, later, lifts, quotients);
+    divide_step(read, unweaves, work.values, later, lifts, multiplies, quotients);
     for (size_t i = 0;; *work.scales = later) {
         u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
         if (i + LANES < work.count) {
             next_scales(&later);
             divide_step(read, unweaves, work.values + (i + LANES) * work.width, later, lifts,
-                        quotients);
+                        multiplies, quotients);
         }
         if (finish_step(work, ahead, i, usual_codes(&by, a, b, !unweaves, UNDIVIDED, true)) ||
             (i += LANES) == work.count)
@@ -109,20 +109,21 @@ INLINE size_t by_tables(work_left work, size_t index) {
 #endif
 
 INLINE size_t quantize_usual(work_left work, size_t done, read_function *read,
-                             narrowing_function *narrow_half) {
+                             narrowing_function *narrow_half, bool multiplies) {
     const f8_division *division = work.division;
-    if (work.scales->shared && division->shifts)
+    if (!multiplies && work.scales->shared && division->shifts)
         return by_exponents(work, narrow_half);
 #ifdef QUICK_TABLES
-    if (work.scales->shared && read == read_bfloat16 && division->remembered)
+    if (!multiplies && work.scales->shared && read == read_bfloat16 && division->remembered)
         return by_tables(work, done / division->sharing);
 #endif
-    return division->lifts ? by_division(work, read, true) : by_division(work, read, false);
+    return division->lifts ? by_division(work, read, true, multiplies)
+                           : by_division(work, read, false, multiplies);
 }
 
 INLINE unsigned quantize_all(const f8_division division, char *const *operands, size_t count,
                              read_function *read, narrowing_function *narrow_half, size_t width,
-                             bool shared) {
+                             bool shared, bool multiplies) {
     const f8_encoding encoding = *division.encoding;
     const char *values = operands[0];
     step_scales scales = first_scales(operands[1], shared, division.sharing);
@@ -131,12 +132,13 @@ INLINE unsigned quantize_all(const f8_division division, char *const *operands, 
     for (size_t i = 0; i < count;) {
         i += quantize_usual(
             (work_left){&division, values + i * width, &scales, codes + i, count - i, width}, i,
-            read, narrow_half);
+            read, narrow_half, multiplies);
         for (size_t end = smaller(count, i + WARY_ITEMS); i < end;
              i += LANES, next_scales(&scales)) {
             prefetch_two_steps(values + i * width, width, division.ahead);
             u32v quotients[4];
-            divide_step(read, false, values + i * width, scales, division.lifts, quotients);
+            divide_step(read, false, values + i * width, scales, division.lifts, multiplies,
+                        quotients);
             keep_kinds(read, values + i * width, quotients);
             u16v a = narrowed_half(quotients, 0), b = narrowed_half(quotients, 1);
             store8(codes + i, 0, from_woven_order(encode_nearest_even(&encoding, a, b, &unused)));
@@ -145,13 +147,22 @@ INLINE unsigned quantize_all(const f8_division division, char *const *operands, 
     return 0;
 }
 
+INLINE unsigned quantize_any(const f8_division *division, char *const *operands, size_t count,
+                             read_function *read, narrowing_function *narrow_half, size_t width,
+                             bool multiplies) {
+    return division->sharing > 1 ? quantize_all(*division, operands, count, read, narrow_half,
+                                                width, true, multiplies)
+                                 : quantize_all(*division, operands, count, read, narrow_half,
+                                                width, false, multiplies);
+}
+
 #define DEFINE_QUANTIZER(type, width)                                                              \
-    static unsigned quantize_##type(const void *parameters, char *const *operands, size_t count) { \
-        const f8_division *division = parameters;                                                  \
-        return division->sharing > 1 ? quantize_all(*division, operands, count, read_##type,       \
-                                                    narrow_##type, width, true)                    \
-                                     : quantize_all(*division, operands, count, read_##type,       \
-                                                    narrow_##type, width, false);                  \
+    static unsigned quantize_##type(const void *division, char *const *operands, size_t count) {   \
+        return ((const f8_division *)division)->multiplies                                         \
+                   ? quantize_any(division, operands, count, read_##type, narrow_##type, width,    \
+                                  true)                                                            \
+                   : quantize_any(division, operands, count, read_##type, narrow_##type, width,    \
+                                  false);                                                          \
     }
 DEFINE_QUANTIZER(float16, 2)
 DEFINE_QUANTIZER(bfloat16, 2)

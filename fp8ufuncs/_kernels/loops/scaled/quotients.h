@@ -1,5 +1,5 @@
-// Values over float32 scales. Division leaves the memory idle, so these fetch the values that will
-// be measured next.
+// Values over float32 scales, or times factors. Division leaves the memory idle, so these fetch the
+// values that will be measured next.
 #pragma once
 
 #include "../read.h"
@@ -15,15 +15,19 @@ INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
 
 // With the values' signs. These may be Inf for a finite value, or for a NaN if it `lifts`.
 INLINE void divide_step(read_function *read, bool unweaves, const char *values, step_scales scales,
-                        bool lifts, u32v *quotients) {
+                        bool lifts, bool multiplies, u32v *quotients) {
     u32v bits[4];
     EACH_QUARTER bits[q] = unweaves ? unweave_bfloat16(values, q) : read(values, q);
     if (lifts) {
         EACH_QUARTER {
             u32v size = min32(bits[q] & 0x7FFFFFFF, splat32(FLOAT32_INFINITY - LIFT));
-            f32v scale = as_float(lifted(as_bits(scale_of_quarter(scales, q))));
-            quotients[q] = as_bits(as_float(lifted(size)) / scale) | (bits[q] & 0x80000000);
+            u32v scale = as_bits(scale_of_quarter(scales, q));
+            f32v result = multiplies ? as_float(lifted(size)) * as_float(scale - LIFT)
+                                     : as_float(lifted(size)) / as_float(lifted(scale));
+            quotients[q] = as_bits(result) | (bits[q] & 0x80000000);
         }
+    } else if (multiplies) {
+        EACH_QUARTER quotients[q] = as_bits(as_float(bits[q]) * scale_of_quarter(scales, q));
     } else {
         EACH_QUARTER quotients[q] = as_bits(as_float(bits[q]) / scale_of_quarter(scales, q));
     }
@@ -43,12 +47,12 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
     const char *values = operands[0], *scales = operands[1];
     char *results = operands[2];
     size_t ahead = division->ahead;
-    bool lifts = division->lifts;
+    bool lifts = division->lifts, multiplies = division->multiplies;
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_two_steps(values + width * i, width, ahead);
         u32v quotients[4];
         divide_step(read, false, values + width * i, (step_scales){scales + 4 * i}, lifts,
-                    quotients);
+                    multiplies, quotients);
         keep_kinds(read, values + width * i, quotients);
         EACH_QUARTER store32(results + 4 * i, q, quotients[q]);
     }
@@ -63,18 +67,27 @@ DEFINE_DIVIDER(float16, 2)
 DEFINE_DIVIDER(bfloat16, 2)
 DEFINE_DIVIDER(float32, 4)
 
-static unsigned divide_float64(const void *parameters, char *const *operands, size_t count) {
+INLINE void divide_doubles(size_t ahead, char *const *operands, size_t count, bool multiplies) {
     const char *values = operands[0], *scales = operands[1];
     char *quotients = operands[2];
-    size_t ahead = ((const f8_division *)parameters)->ahead;
     for (size_t i = 0; i < count; i += LANES)
         for (int part = 0; part < PARTS(8); part++) {
             prefetch_for_later(values + 8 * i, ahead + part * LANES);
             u64v bits = load64(values + 8 * i, part), size = bits & INT64_MAX;
             f64v scale = widen_float32(as_float(load32(scales + 4 * i, part / 2)), part % 2);
             u64v limit = max64(size, splat64(0x7FEFFFFFFFFFFFFF));
-            store64(quotients + 8 * i, part,
-                    min64(double_bits(as_double(size) / scale), limit) | (bits ^ size));
+            // Factors imitate kernels that work in float32 throughout.
+            f64v result = multiplies ? round_to_float32(round_to_float32(as_double(size)) * scale)
+                                     : as_double(size) / scale;
+            store64(quotients + 8 * i, part, min64(double_bits(result), limit) | (bits ^ size));
         }
+}
+
+static unsigned divide_float64(const void *parameters, char *const *operands, size_t count) {
+    const f8_division *division = parameters;
+    if (division->multiplies)
+        divide_doubles(division->ahead, operands, count, true);
+    else
+        divide_doubles(division->ahead, operands, count, false);
     return 0;
 }

@@ -38,11 +38,19 @@ INLINE u32v two_level_scales(const f8_scale_rule *rule, u32v peaks) {
     return if_below32(peaks, splat32(FLOAT32_INFINITY), scales, splat32(FLOAT32_INFINITY));
 }
 
+// These differ only in their last bits.
+INLINE f32v peaks_over_max_value(const f8_scale_rule *rule, f32v peaks, f32v max_value) {
+    if (rule->inverts_factor)
+        return 1 / (max_value / peaks);
+    return rule->inverts_max_value ? peaks * (1 / max_value) : peaks / max_value;
+}
+
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
     // No type of scale has a least value below 2^-126, and subnormals are slow.
     peaks = max32(peaks, subtract_or_zero32(splat32(rule->max_value), splat32(126 << 23)));
-    u32v scales = rounded_scales(rule, as_bits(as_float(peaks) / max_value));
+    u32v scales =
+        rounded_scales(rule, as_bits(peaks_over_max_value(rule, as_float(peaks), max_value)));
     uint32_t ulp = 1u << rule->dropped_bits;
     // One ulp less where the peak would come back as Inf.
     u32v restored = as_bits(as_float(scales) * max_value), infinity = splat32(FLOAT32_INFINITY);
@@ -71,21 +79,40 @@ INLINE u32v one_level_scales(const f8_scale_rule *rule, u32v peaks) {
     return if_below32(splat32(0), peaks, scales, splat32(FLOAT32_ONE));
 }
 
+// A scale that was raised to the least one, or is that of zeros, no longer follows from its peak.
+INLINE u32v factors_of(const f8_scale_rule *rule, u32v peaks, u32v scales) {
+    u32v zero = splat32(0), dividends = splat32(FLOAT32_ONE), divisors = scales;
+    if (rule->factor_from_peak) {
+        u32v usual = if_below32(splat32(rule->least), scales, peaks, zero);
+        dividends = if_below32(zero, usual, splat32(rule->max_value), dividends);
+        divisors = if_below32(zero, usual, peaks, divisors);
+    }
+    return as_bits(as_float(dividends) / as_float(divisors));
+}
+
 INLINE void choose_by(const f8_scale_rule *rule, const char *peaks, char *scales, size_t count,
                       read_function *read, size_t width, bool has_two_levels) {
     u32v least_spoiling = splat32(FLOAT32_INFINITY + !rule->spoils);
     for (size_t i = 0; i < count; i += LANES)
         for (int quarter = 0; quarter < PARTS(4); quarter++) {
-            u32v peak = read(peaks + width * i, quarter);
+            u32v peak = max32(read(peaks + width * i, quarter), splat32(rule->least_peak));
             u32v scale =
                 has_two_levels ? two_level_scales(rule, peak) : one_level_scales(rule, peak);
+            if (rule->gives_factors)
+                scale = factors_of(rule, peak, scale);
             store32(scales + 4 * i, quarter,
                     if_below32(peak, least_spoiling, scale, splat32(FLOAT32_NAN)));
         }
 }
 
-INLINE unsigned choose_all(const f8_scale_rule rule, char *const *operands, size_t count,
+INLINE unsigned choose_all(f8_scale_rule rule, char *const *operands, size_t count,
                            read_function *read, size_t width) {
+    if (rule.least_peak || rule.multiplies) {
+        choose_by(&rule, operands[0], operands[1], count, read, width, rule.tensor_scale);
+        return 0;
+    }
+    // They are so already, but saying it keeps their tests out of the usual loops.
+    rule.least_peak = rule.inverts_factor = rule.inverts_max_value = rule.gives_factors = false;
     if (rule.tensor_scale)
         choose_by(&rule, operands[0], operands[1], count, read, width, true);
     else
