@@ -23,6 +23,7 @@ from ._io.errors import FileFormatError
 from ._packing import pack, unpack
 from ._scaled.accuracy import ErrorReport
 from ._scaled.array import QuantizedArray, error_report, quantize
+from ._scaled.joining import concatenate
 from ._sharing import asarray, to_ml_dtypes, to_torch
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._ufuncs.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
@@ -51,6 +52,7 @@ __all__ = [
     "argmin",
     "asarray",
     "code_counts",
+    "concatenate",
     "convert",
     "diagnose",
     "edge_cases",

@@ -153,6 +153,24 @@ def quantizing(fp8, make):
                 yield f"{kind} {wide} by {name}", partial(round_trip, x, fp8, **options)
 
 
+def in_gpu_order(x, fp8, **options):
+    qa = f8.quantize(x, fp8, block=(2, 64), **options)
+    return [qa.codes, qa.scales]
+
+
+def multiplying(fp8, make):
+    choices = [
+        {"arithmetic": "multiply"},
+        {"arithmetic": "multiply_inverted", "rounding": "toward_zero"},
+        {"arithmetic": "reciprocal_twice", "min_absmax": 1e-4},
+    ]
+    for wide, kind, options in zip(
+        FLOATS * 2, ["tame"] * 4 + ["tiny"] * 4, choices * 3, strict=False
+    ):
+        x = make.matrix(wide, kind=kind)
+        yield f"{kind} {wide}", partial(in_gpu_order, x, fp8, **options)
+
+
 def packed_round_trip(x, scheme, **options):
     qa = f8.quantize(x, scheme, **options)
     tensor_scale = np.array(qa.tensor_scale or 1, np.float32)
@@ -264,6 +282,10 @@ def accumulations(fp8, make):
             f"blocks of {block} @ vector",
             partial(f8.quantize(x, fp8, block=block).__matmul__, x[-1]),
         )
+        yield (
+            f"vector @ blocks of {block}",
+            partial(f8.quantize(x, fp8, block=block).__rmatmul__, x.ravel()[-len(x) :]),
+        )
     for scheme in SCHEMES.get(fp8, ()):
         for values in (x, make.whole_blocks("float32", kind="tame")):
             product = partial(f8.quantize(values, scheme).__matmul__, values[-1])
@@ -286,6 +308,7 @@ def groups(make, formats=FORMATS):
         packing: [each for each in formats if each in SCHEMES],
         instructions: ["gfx940", "gfx12", "ptx", "gfx950"],
         matrix_unit: list(f8.mma.units()),
+        multiplying: [each for each in formats if each == "fp8_e4m3fn"],
     }
     for group, names in subjects.items():
         for name in names:

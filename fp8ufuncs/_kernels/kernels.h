@@ -63,6 +63,7 @@
     X(MULTIPLY_FLOAT64, multiply_float64)   /* the same */                                         \
     X(DOT_SCALED, dot_scaled)               /* f8_scaled: code, scale, float32 => float32 */       \
     X(DOT_SCALED_LINES, dot_scaled_lines) /* f8_scaled_lines, whose scales are shared: float32 */  \
+    X(ADD_SCALED, add_scaled)             /* f8_weighted: code, scale, float32 -> float32 */       \
     X(AUDIT_FLOAT16, audit_float16)       /* f8_audit: code, scale, value => f8_errors */          \
     X(AUDIT_BFLOAT16, audit_bfloat16)     /* the same */                                           \
     X(AUDIT_FLOAT32, audit_float32)       /* the same */                                           \

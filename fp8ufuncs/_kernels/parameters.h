@@ -282,6 +282,11 @@ typedef struct {
 
 typedef struct {
     f8_scaled scaled;
+    float weight; // of each code times its scale, in a sum
+} f8_weighted;
+
+typedef struct {
+    f8_scaled scaled;
     double limit; // a magnitude past this many times its scale is saturated
 } f8_audit;
 

@@ -327,3 +327,30 @@ unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decodin
     return f8_share_out(&codes_alone, true, dot_part,
                         &(multiplier){array->values, results, {{*decoding}}});
 }
+
+typedef struct {
+    f8_weighted parameters;
+    const float *weights;
+    float *results;
+} adder;
+
+static unsigned add_stretch(const f8_stretch *items, void *context) {
+    adder *self = context;
+    self->parameters.scaled.sharing = items->sharing;
+    self->parameters.weight = self->weights[items->line];
+    f8_operand sums = {(char *)(self->results + items->column), 4, 4};
+    f8_job job = {F8_ADD_SCALED,
+                  &self->parameters,
+                  items->count,
+                  3,
+                  1,
+                  {items->codes, items->scales, sums, sums}};
+    return items->sharing > 1 ? run_sharing(&job, sums.data) : (unsigned)f8_run(&job);
+}
+
+unsigned f8_add_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
+    f8_blocked_array codes_alone = *array;
+    codes_alone.width = 0;
+    adder context = {{{*decoding}}, (const float *)array->values, results};
+    return f8_visit_all(&codes_alone, add_stretch, &context, true);
+}

@@ -38,4 +38,8 @@ void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8
 // returns the status.
 unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results);
 
+// The values are one float32 weight for each line of codes. Adds each line times its weight to
+// `results`, and returns the status.
+unsigned f8_add_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results);
+
 #endif

@@ -48,6 +48,7 @@ cdef void (*quantize)(Blocked, const f8_quantizer *, int, f8_stream) noexcept no
 cdef unsigned (*dequantize)(Blocked, f8_kernel_id, const f8_decoding *) noexcept nogil
 cdef void (*audit)(Blocked, f8_kernel_id, const f8_audit *, f8_errors *) noexcept nogil
 cdef unsigned (*dot_scaled)(Blocked, const f8_decoding *, float *) noexcept nogil
+cdef unsigned (*add_scaled)(Blocked, const f8_decoding *, float *) noexcept nogil
 
 # See search.h.
 ctypedef const f8_search *Search

@@ -52,6 +52,7 @@ cdef extern from "scaling.h" nogil:
     unsigned f8_dequantize(const f8_blocked_array *, f8_kernel_id, const f8_decoding *)
     void f8_audit_codes(const f8_blocked_array *, f8_kernel_id, const f8_audit *, f8_errors *)
     unsigned f8_dot_scaled(const f8_blocked_array *, const f8_decoding *, float *)
+    unsigned f8_add_scaled(const f8_blocked_array *, const f8_decoding *, float *)
 
 cdef extern from "search.h" nogil:
     void f8_search_scales(Blocked, Search, const float *)
@@ -96,7 +97,7 @@ INVALID = F8_INVALID
 
 measure, choose_scales, quantize = f8_measure, f8_choose_scales, f8_quantize
 dequantize, audit, dot_scaled = f8_dequantize, f8_audit_codes, f8_dot_scaled
-add_product = f8_add_product
+add_product, add_scaled = f8_add_product, f8_add_scaled
 search_scales, add_errors, pick_scales = f8_search_scales, f8_add_errors, f8_pick_scales
 pack_rows, unpack_rows, dot_nibbles = f8_pack_rows, f8_unpack_rows, f8_dot_nibbles
 quantize_short, dequantize_short = f8_quantize_short, f8_dequantize_short

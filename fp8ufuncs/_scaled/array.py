@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from numbers import Number
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._base.known_dtypes import (
@@ -24,11 +25,13 @@ from .arithmetic import Arithmetic
 from .blocks import Shape, check_scales_shape, full_block
 from .choosing import measure_all, spoiled
 from .decoding import FlatScaled
-from .encoding import OnePiece, encode_all
-from .flat import FLOAT32, FLOAT64, FlatArray, FlatData, native, working_dtype
+from .encoding import encode_all
+from .flat import FLOAT32, FLOAT64, FlatArray, native, working_dtype
 from .indexing import picked_values
-from .packed import PackedCodes
+from .packed import PackedCodes, storage
+from .parts import Parts
 from .products import product
+from .quick import quickly_encoded
 from .requantizing import keeps_values, recoded, requantizing_scheme, rescaled
 from .scheme import (
     NanPolicy,
@@ -39,8 +42,9 @@ from .scheme import (
     scale_type,
     scheme_of,
 )
+from .slicing import sliced
 
-_NOT_AN_ARRAY = "a QuantizedArray is not an array: use .dequantize(), or .codes and .scales"
+_NOT_AN_ARRAY = "a QuantizedArray is not a NumPy array: use .dequantize(), or .codes and .scales"
 
 
 class QuantizedArray:
@@ -110,6 +114,11 @@ class QuantizedArray:
         return self._block
 
     @property
+    def dtype(self) -> Descriptor:
+        """That of the codes."""
+        return self._codes.dtype
+
+    @property
     def shape(self) -> Shape:
         return self._codes.shape
 
@@ -124,11 +133,8 @@ class QuantizedArray:
     @property
     def nbytes(self) -> int:
         """Of the packed codes, the scales and any tensor scale."""
-        return self._storage.nbytes + self._scales.nbytes + 4 * (self._tensor_scale is not None)
-
-    @property
-    def _storage(self) -> NDArray[Any]:
-        return self._codes.stream if isinstance(self._codes, PackedCodes) else self._codes
+        second_level = 4 * (self._tensor_scale is not None)
+        return storage(self._codes).nbytes + self._scales.nbytes + second_level
 
     @property
     def _is_swapped(self) -> bool:
@@ -136,13 +142,40 @@ class QuantizedArray:
 
     @property
     def _is_in_fortran_order(self) -> bool:
-        return not isinstance(self._codes, PackedCodes) and self._codes.flags.fnc
+        if isinstance(self._codes, PackedCodes):
+            return self._is_swapped and self.ndim == 2
+        return self._codes.flags.fnc
+
+    @property
+    def _parts(self) -> Parts:
+        return Parts(self._codes, self._scales, self._block, self._tensor_scale)
 
     def _with(self, codes: Any, scales: NDArray[Any], block: Shape) -> "QuantizedArray":
         return QuantizedArray(codes, scales, block, self._tensor_scale)
 
-    def _transposed(self) -> "QuantizedArray":
-        return self._with(self.codes.T, self._scales.T, self._block[::-1])
+    @property
+    def T(self) -> "QuantizedArray":
+        """With the axes in reverse order."""
+        return self.transpose()
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> "QuantizedArray":
+        """With the axes in this order, as in NumPy. The blocks turn with them."""
+        order: Any = axes[0] if len(axes) == 1 else axes or None
+        order = range(self.ndim)[::-1] if order is None else order
+        if len(order := normalize_axis_tuple(order, self.ndim, "axes")) != self.ndim:
+            raise ValueError(f"axes must name each of the {self.ndim} axes once, not {order}")
+        return _made_of(self._parts.transposed(order))
+
+    def reshape(self, shape: int | Sequence[int], *sizes: int) -> "QuantizedArray":
+        """In C order, as in NumPy. Items that share a scale must still form a block."""
+        given: Any = (shape, *sizes) if sizes else shape
+        checked = np.broadcast_to(np.False_, self.shape).reshape(given).shape
+        return _made_of(self._parts.reshaped(checked))
+
+    @property
+    def slice(self) -> "_Slicer":
+        """`qa.slice[key]` is `qa[key]`, still quantized. A block may be trimmed, but not split."""
+        return _Slicer(self._parts)
 
     def dequantize(
         self, dtype: DTypeLike = np.float32, out: NDArray[Any] | None = None
@@ -156,12 +189,12 @@ class QuantizedArray:
             out = np.empty(self.shape, dtype, "F" if self._is_in_fortran_order else "C")
         else:
             check_out(out, self.shape, dtype)
-            if np.may_share_memory(out, self._storage) or np.may_share_memory(out, self._scales):
-                copy: Any = self._storage.copy()
+            if np.may_share_memory(out, storage(codes)) or np.may_share_memory(out, self._scales):
+                copy: Any = storage(codes).copy()
                 copy = codes._replace(stream=copy) if isinstance(codes, PackedCodes) else copy
                 source = self._with(copy, self._scales.copy(), self._block)
-        if out.flags.fnc and not isinstance(codes, PackedCodes):
-            flat_scaled(source._transposed()).write_to(FlatArray(np.asarray(out).T))
+        if out.flags.fnc and (self._is_in_fortran_order or not isinstance(codes, PackedCodes)):
+            flat_scaled(source.T).write_to(FlatArray(np.asarray(out).T))
         else:
             flat_scaled(source).write_to(FlatArray(np.asarray(out)))
         return out
@@ -217,12 +250,23 @@ class QuantizedArray:
         found = picked_values(*parts, key, lambda *picked: self._with(*picked).dequantize())
         return self.dequantize()[key] if found is None else found[()]
 
-    def __matmul__(self, other: ArrayLike) -> Any:
-        codes = None if isinstance(self._codes, PackedCodes) else self._codes
-        return product(flat_scaled(self), codes, as_array(other))
+    def __matmul__(self, other: "ArrayLike | QuantizedArray") -> Any:
+        right = other._parts if isinstance(other, QuantizedArray) else as_array(other)
+        return product(self._parts, right)
+
+    def __rmatmul__(self, other: ArrayLike) -> Any:
+        return product(as_array(other), self._parts)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(_NOT_AN_ARRAY)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """Dask asks for `chunks` as it wraps an array, whose values it would label as fp8."""
+            if name == "chunks":
+                raise TypeError(_NOT_AN_ARRAY)
+            return object.__getattribute__(self, name)
 
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
@@ -247,10 +291,22 @@ class QuantizedArray:
         )
 
 
+class _Slicer:
+    __iter__ = None  # or Python would try each index in turn
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def __getitem__(self, key: Any) -> QuantizedArray:
+        return _made_of(sliced(self._parts, key))
+
+
+def _made_of(parts: Parts) -> QuantizedArray:
+    return QuantizedArray(*parts)  # type: ignore[arg-type]
+
+
 def flat_scaled(array: QuantizedArray) -> FlatScaled:
-    codes = array._codes
-    flat: FlatData = codes.flat() if isinstance(codes, PackedCodes) else FlatArray(codes)
-    return FlatScaled(flat, FlatArray(array.scales), array.block, array._tensor_scale)
+    return array._parts.flat()
 
 
 def quantize(
@@ -298,10 +354,12 @@ def quantize(
     array = as_array(x)
     is_plain = scales is None and max_value is None and rounding is None and tensor_scale is None
     is_plain = is_plain and arithmetic == "divide" and min_absmax is None
-    if is_plain and nan_policy == "propagate" and not search:
-        quick = _quickly(array, dtype, axis, block, scale_dtype, scale_rounding)
-        if quick is not None:
-            return quick
+    is_plain = is_plain and nan_policy == "propagate" and not search
+    blocks_and_scales = axis, block, scale_dtype, scale_rounding
+    if is_plain and (quick := quickly_encoded(array, dtype, *blocks_and_scales)):
+        result = object.__new__(QuantizedArray)
+        result._codes, result._scales, result._block, result._tensor_scale = *quick, None
+        return result
     choices = scale_rounding, max_value, scales, rounding, nan_policy, search, tensor_scale
     scheme = scheme_of(dtype, axis, block, scale_dtype, *choices, arithmetic, min_absmax)
     block, given, flat = scheme.block_for(array.shape), None, FlatArray(array)
@@ -323,50 +381,13 @@ def quantize(
     return QuantizedArray(codes, found, block, second_level)  # type: ignore[arg-type]
 
 
-def _quickly(
-    array: NDArray[Any], dtype: Any, axis: Any, block: Any, *scaling: Any
-) -> QuantizedArray | None:
-    """For a small array, checking the arguments again would take most of the time."""
-    flags = array.flags
-    if not (flags.c_contiguous and flags.aligned) or type(axis) is tuple:
-        return None
-    sizes = block if type(block) is tuple else (block,)
-    try:
-        plan = _one_piece(array.shape, array.dtype, dtype, axis, *scaling, sizes is block, *sizes)
-    except TypeError:  # an argument is wrong, or is one such as a list that no cache can hold
-        return None
-    if not plan or not (found := plan.encode(array)):
-        return None
-    result = object.__new__(QuantizedArray)
-    (result._codes, result._scales), result._block = found, plan.block
-    result._tensor_scale = None
-    return result
-
-
-@lru_cache(256, typed=True)  # so that a size of 2.0 is still refused after one of 2
-def _one_piece(
-    shape: Shape,
-    wide: Descriptor,
-    dtype: Any,
-    axis: Any,
-    scale_dtype: Any,
-    scale_rounding: Any,
-    is_tuple: bool,
-    *sizes: Any,
-) -> OnePiece | None:
-    block = sizes if is_tuple else sizes[0]
-    scheme = scheme_of(dtype, axis, block, scale_dtype, scale_rounding)
-    suits = wide in WIDE_FLOATS and not scheme.format.is_narrow
-    return OnePiece(shape, wide, scheme) if suits else None
-
-
 def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     """How far `qa`, dequantized to float32, is from `x`. It may be a plain array too."""
     array = as_array(x)
     if not isinstance(qa, QuantizedArray):
         comparison = Comparison(FlatArray(array), FlatArray(as_array(qa)), needs_spread=False)
     elif array.flags.fnc and qa._is_in_fortran_order and array.shape == qa.shape:
-        comparison = Comparison(FlatArray(array.T), flat_scaled(qa._transposed()))
+        comparison = Comparison(FlatArray(array.T), flat_scaled(qa.T))
     else:
         comparison = Comparison(FlatArray(array), flat_scaled(qa))
     with DefaultModes():

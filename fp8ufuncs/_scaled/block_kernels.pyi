@@ -59,7 +59,7 @@ def audit(
     decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, values: _Flat, limit: float
 ) -> tuple[float, float, float, float, int, int, int]: ...
 def dot(
-    decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, vector: _Flat
+    decoding: Decoding, piece: Piece, codes: _Flat, scales: _Flat, vector: _Flat, by_columns: bool
 ) -> tuple[_Flat, int]: ...
 def dot_nibbles(
     values: list[float],

@@ -266,17 +266,20 @@ def audit(Decoding decoding not None, piece, codes, scales, values, double limit
     )
 
 
-def dot(Decoding decoding not None, piece, codes, scales, vector):
-    """The product of each line with a float32 vector, and the status."""
+def dot(Decoding decoding not None, piece, codes, scales, vector, bint by_columns):
+    """The product of each line, or of each column, with a float32 vector, and the status."""
     cdef f8_blocked_array array
     cdef size_t items = describe(&array, piece, codes, scales).items
     cdef size_t length = array.shape[array.axes - 1]
     cdef unsigned status
+    length = items // length if by_columns else length
     array.values = start_of(vector, length, 4)
     results = np.zeros(items // length, np.float32)
     cdef float *first_result = <float *>start_of(results, items // length, 4)
     with nogil:
-        status = c.dot_scaled(&array, &decoding.fields, first_result)
+        status = (c.add_scaled if by_columns else c.dot_scaled)(
+            &array, &decoding.fields, first_result
+        )
     return results, status
 
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.known_dtypes import DTYPES, Descriptor
-from .block_kernels import extreme_magnitude
+from .._base.known_dtypes import DTYPES
 from .blocks import Shape, scales_shape
 from .choosing import (
     finite_peak,
@@ -19,11 +18,20 @@ from .choosing import (
 )
 from .decoding import Coded, both_levels
 from .flat import FLOAT32, FlatArray, FlatData, gives_views, working_dtype
-from .packed import BYTE, PackedCodes, byte_count, is_dense, pack_rows, packed_shape, unpack_rows
+from .packed import (
+    BYTE,
+    PackedCodes,
+    byte_count,
+    is_dense,
+    pack_rows,
+    packed_shape,
+    unpack_rows,
+    unpacked,
+)
 from .scheme import Scheme, clipper_for, reciprocals
 from .tiling import Piece, tiling_of
 
-_LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
+LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
 _MOST_UNPACKED = 1 << 17  # items, where a kernel that packs has given up
 
 
@@ -143,7 +151,7 @@ class Quantization:
         self._quantizer.quantize(*operands, values, known is None, key, first + piece.items.start)
         if scheme.max_value:  # rounding a scale down, or a code up, may pass it
             clipper_for(scheme.format, scheme.max_value).convert(codes, codes)
-        if not largest_scale(scales, scheme) * scheme.format.largest_value <= _LARGEST_FLOAT32:
+        if not largest_scale(scales, scheme) * scheme.format.largest_value <= LARGEST_FLOAT32:
             _mend_codes(coded)
         return coded
 
@@ -158,41 +166,13 @@ def _mend_codes(coded: Coded) -> None:
         values = coded.restored()
 
 
-class OnePiece:
-    """Quantizes C-order arrays of one shape and wide float type, with little but one call.
-
-    The scheme must have codes of 8 bits, choose plain scales of one level, have no `max_value`,
-    and not round stochastically.
-    """
-
-    def __init__(self, shape: Shape, dtype: Descriptor, scheme: Scheme) -> None:
-        self.block, self._scale_dtype = scheme.block_for(shape), scheme.scale_dtype
-        self._shape, self._scales_shape = shape, scales_shape(shape, self.block)
-        self._quantizer, self._code_dtype = scheme.quantizer(dtype), DTYPES[scheme.format]
-        self._largest_scale = _LARGEST_FLOAT32 / 2 / scheme.format.largest_value
-
-    def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
-        """As `encode_all`, or None if the array is not one piece or a scale is huge."""
-        tiling = tiling_of(self._shape, self.block, views=True, has_threads=True)
-        if not (piece := tiling.only) or not tiling.keeps_blocks_whole:
-            return None
-        codes, scales = (
-            np.empty(self._shape, self._code_dtype),
-            np.empty(self._scales_shape, FLOAT32),
-        )
-        self._quantizer.quantize(piece, codes, scales, values, True, 0, 0)
-        if extreme_magnitude(scales) > self._largest_scale:
-            return None
-        return codes, scales.astype(self._scale_dtype, copy=False)
-
-
 class Encoded(NamedTuple):
     codes: NDArray[Any] | PackedCodes
     scales: NDArray[Any]
     tensor_scale: float | None
 
     def unpacked_codes(self) -> NDArray[Any]:
-        return self.codes.unpacked() if isinstance(self.codes, PackedCodes) else self.codes
+        return unpacked(self.codes)
 
 
 def encode_all(

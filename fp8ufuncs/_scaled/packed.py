@@ -130,6 +130,33 @@ class PackedCodes(NamedTuple):
             rest[: len(data)], rest = data, rest[len(data) :]
         return cls(stream, dtype, shape)
 
+    @classmethod
+    def along(
+        cls, axis: int, data: NDArray[np.uint8], dtype: Descriptor, shape: Shape
+    ) -> "PackedCodes | NDArray[Any]":
+        """From bytes whose streams run along `axis`. They stay packed if it is of the last two."""
+        moved = (*shape[:axis], *shape[axis + 1 :], shape[axis])
+        codes = cls(np.moveaxis(data, axis, -1) if axis < len(shape) - 1 else data, dtype, moved)
+        if axis < len(shape) - 2:
+            return np.moveaxis(codes.unpacked(), -1, axis)
+        return codes.swapped() if axis == len(shape) - 2 else codes
+
+    @property
+    def axis(self) -> int:
+        """Along which the streams run."""
+        return len(self.shape) - 1 - self.is_swapped
+
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        """The stream, with its axes in the order of the codes'."""
+        return self.stream.mT if self.is_swapped else self.stream
+
+    def transpose(self, axes: Shape) -> "PackedCodes | NDArray[Any]":
+        if not axes:
+            return self
+        shape = tuple(self.shape[axis] for axis in axes)
+        return self.along(axes.index(self.axis), self.data.transpose(axes), self.dtype, shape)
+
     def swapped(self) -> "PackedCodes":
         return self._replace(shape=swapped_shape(self.shape), is_swapped=not self.is_swapped)
 
@@ -153,3 +180,11 @@ class PackedCodes(NamedTuple):
         low, high = (self.stream[(*places[:-1], each)] for each in (first, second))
         codes = (low | high.astype(np.uint16) << 8) >> shift & fmt.code_mask
         return np.asarray(codes).astype(BYTE).view(self.dtype)
+
+
+def unpacked(codes: NDArray[Any] | PackedCodes) -> NDArray[Any]:
+    return codes.unpacked() if isinstance(codes, PackedCodes) else codes
+
+
+def storage(codes: NDArray[Any] | PackedCodes) -> NDArray[Any]:
+    return codes.stream if isinstance(codes, PackedCodes) else codes

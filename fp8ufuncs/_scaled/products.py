@@ -1,6 +1,7 @@
-"""Scaled codes times a vector or a matrix, with no more than a slab decoded at a time."""
+"""`@` with scaled codes. It picks a kernel for the factors, or else decodes them tile by tile."""
 
 import math
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,61 +13,102 @@ from .._dtypes.casts import plan_cast
 from .._native.loops import Loop, report
 from .._ufuncs.product_loop import LIFT
 from . import block_kernels
+from .blocks import Shape
 from .decoding import SHORT_LENGTHS, FlatScaled, both_levels, decoding_of
 from .flat import FLOAT32, FLOAT64, FlatArray, gives_views, in_runs
 from .named import TWO_LEVEL
 from .packed import BYTE, FlatPacked
+from .parts import Parts
+from .tiled_products import Factor, as_floats, by_tiles
 from .tiling import Piece, tiling_of
 
-_SLAB = 1 << 16  # items for each column of the other factor, as BLAS packs that anew for each slab
-_LARGEST_SLAB = 1 << 21
+_LONGEST_DECODED = 1 << 20  # items of a factor that is made float32 as a whole, for the kernels
+_SHORTEST_COLUMN = 64  # for which a call of a kernel pays
 # Codes lie between 2^-17 and 2^16, so their products with these are normal in float32.
 _LEAST_FACTOR, _LARGEST_FACTOR = 2.0**-109, 2.0**110
 _LARGEST_FOR_NIBBLES = 2.0**80  # their kernel multiplies by the scales last
 
 
-def product(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any]) -> Any:
-    """`codes` are those of `left`, unless they are packed."""
-    if not left.shape or right.ndim not in (1, 2) or left.shape[-1] != len(right):
-        raise ValueError(
-            f"cannot multiply the shapes {left.shape} and {right.shape}: "
-            "the second must be a vector or a matrix, as long as the first is wide"
-        )
-    right = right.astype(np.result_type(right.dtype, FLOAT32), copy=False)
-    shape = left.shape[:-1] + right.shape[1:]
-    if not left.tiling.size or not right.size:
-        result = np.zeros(shape, right.dtype)
-    elif right.dtype == FLOAT32:
-        result = _in_float32(left, codes, np.require(right, requirements="A"))
-    else:
-        result = _by_slabs(left, right)
+def product(left: Factor, right: Factor) -> Any:
+    """As np.matmul. At least one factor is quantized."""
+    shape = _result_shape(left.shape, right.shape)
+    plain = right if isinstance(left, Parts) else left
+    dtype = FLOAT32 if isinstance(plain, Parts) else np.promote_types(plain.dtype, FLOAT32)
+    sizes = math.prod(left.shape), math.prod(right.shape)
+    if not all(sizes):
+        return np.zeros(shape, dtype)[()]
+    if isinstance(plain, Parts) and min(sizes) <= _LONGEST_DECODED:
+        if sizes[1] <= sizes[0] and _is_one_line(right.shape, -2):
+            right = as_floats(right, dtype)
+        elif _is_one_line(left.shape, -1):
+            left = as_floats(left, dtype)
+    result = _by_kernels(left, right) if dtype == FLOAT32 else None
+    if result is None:
+        result = by_tiles(_as_matrices(left, (1, -1)), _as_matrices(right, (-1, 1)), dtype)
     return result.reshape(shape)[()]
 
 
-def _in_float32(left: FlatScaled, codes: NDArray[Any] | None, right: NDArray[Any]) -> NDArray[Any]:
-    least, largest = _range_of(right)
-    scales = left.scales.read(slice(0, left.tiling.scale_count))
+def _result_shape(left: Shape, right: Shape) -> Shape:
+    problem = "the rows of the first must be as long as the columns of the second"
+    if left and right and left[-1] == right[-2:][0]:
+        if len(right) <= 2:
+            return left[:-1] + right[1:]
+        with suppress(ValueError):
+            return (*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], right[-1])
+        problem = "the axes before their last two must broadcast together"
+    raise ValueError(f"cannot multiply the shapes {left} and {right}: {problem}")
+
+
+def _is_one_line(shape: Shape, summed_axis: int) -> bool:
+    return len(shape) == 1 or math.prod(shape) == shape[summed_axis]
+
+
+def _as_matrices(factor: Factor, shape_of_a_vector: Shape) -> Factor:
+    if len(factor.shape) > 1:
+        return factor
+    shape = tuple(factor.shape[0] if size < 0 else size for size in shape_of_a_vector)
+    return factor.reshaped(shape) if isinstance(factor, Parts) else factor.reshape(shape)
+
+
+def _by_kernels(left: Factor, right: Factor) -> NDArray[Any] | None:
+    """Where one factor is a plain vector or matrix. The result is in C order, but in any shape."""
+    if isinstance(right, Parts):
+        if isinstance(left, Parts) or not _is_one_line(left.shape, -1):
+            return None
+        vector = left.reshape(-1)
+        left, right = right.swapped() if len(right.shape) > 1 else right, vector
+    elif _is_one_line(right.shape, -2):
+        right = right.reshape(-1)
+    elif right.ndim > 2 or (right.dtype != FLOAT32 and right.size > _LONGEST_DECODED):
+        return None
+    assert isinstance(left, Parts)
+    return _in_float32(left, right.astype(FLOAT32, copy=not right.flags.aligned))
+
+
+def _in_float32(parts: Parts, right: NDArray[Any]) -> NDArray[Any]:
+    left, (least, largest) = parts.flat(), _range_of(right)
     is_usual = largest < _LARGEST_FOR_NIBBLES and not 0 < least < 1 / _LARGEST_FOR_NIBBLES
     if right.ndim == 1 and is_usual and (stream := _rows_of_nibbles(left)) is not None:
-        return _by_nibbles(left, stream, scales, np.ascontiguousarray(right))
-    least_scale, largest_scale = _range_of_scales(scales, left.tensor_scale)
+        return _by_nibbles(left, stream, parts.scales.ravel(), np.ascontiguousarray(right))
+    least_scale, largest_scale = _range_of_scales(parts.scales, left.tensor_scale)
     # Subnormals are slow, so tiny factors are lifted by a power of two, if the sums have room.
     reach = len(right) * max(largest, 1) * max(largest_scale, 1)
     may_lift = reach * LIFT <= _LARGEST_FACTOR
     if may_lift and 0 < least < _LEAST_FACTOR:
-        return _times(_in_float32(left, codes, _times(right, LIFT)), 1 / LIFT)
+        return _times(_in_float32(parts, _times(right, LIFT)), 1 / LIFT)
     # With one scale for a row, sums of unscaled codes will do, if they stay in float32's range.
     stays_in_range = largest * len(right) <= _LARGEST_FACTOR and not 0 < least < _LEAST_FACTOR
     is_by_rows = left.block[-1] >= len(right) and largest_scale < math.inf
-    if codes is not None and is_by_rows and stays_in_range:
-        return _with_a_scale_for_each_row(left, codes, right, scales)
+    if isinstance(parts.codes, np.ndarray) and is_by_rows and stays_in_range:
+        return _with_a_scale_for_each_row(parts, parts.codes, right)
     if may_lift and 0 < least_scale < _LEAST_FACTOR:
-        lifted = _times(both_levels(scales, left.tensor_scale), LIFT).reshape(left.scales.shape)
-        result = _in_float32(FlatScaled(left.codes, FlatArray(lifted), left.block), codes, right)
-        return _times(result, 1 / LIFT)
-    if right.ndim == 1:
-        return _by_kernel(left, np.ascontiguousarray(right))
-    return _by_slabs(left, right)
+        lifted = _times(both_levels(parts.scales, left.tensor_scale), LIFT)
+        return _times(_in_float32(Parts(parts.codes, lifted, left.block, None), right), 1 / LIFT)
+    if right.ndim == 1 and not parts.lies_by_columns:
+        return _by_kernel(left, np.ascontiguousarray(right), by_columns=False)
+    if right.ndim == 1 and len(left.shape) == 2 and left.shape[0] >= _SHORTEST_COLUMN:
+        return _by_kernel(parts.swapped().flat(), np.ascontiguousarray(right), by_columns=True)
+    return by_tiles(_as_matrices(parts, (1, -1)), _as_matrices(right, (-1, 1)), FLOAT32)
 
 
 def _rows_of_nibbles(left: FlatScaled) -> NDArray[np.uint8] | None:
@@ -111,7 +153,7 @@ def _range_of_scales(scales: NDArray[Any], tensor_scale: float | None) -> tuple[
     """Of both levels, whose products are made only a few at a time."""
     if tensor_scale is None:
         return _range_of(scales)
-    runs = (both_levels(run, tensor_scale) for run in in_runs(FlatArray(scales)))
+    runs = (both_levels(run, tensor_scale) for run in in_runs(FlatArray(scales.ravel("K"))))
     return _range_of(np.array([_range_of(run) for run in runs], FLOAT32))
 
 
@@ -121,9 +163,9 @@ def _times(values: NDArray[Any], power_of_two: float) -> NDArray[Any]:
 
 
 def _with_a_scale_for_each_row(
-    left: FlatScaled, codes: NDArray[Any], right: NDArray[Any], scales: NDArray[Any]
+    left: Parts, codes: NDArray[Any], right: NDArray[Any]
 ) -> NDArray[Any]:
-    scales = both_levels(scales, left.tensor_scale).reshape(left.scales.shape)
+    scales = both_levels(left.scales, left.tensor_scale)
     for axis, (size, length) in enumerate(zip(left.shape, left.block, strict=True)):
         if 1 < length < size:
             scales = scales.take(np.arange(size) // length, axis)
@@ -132,29 +174,25 @@ def _with_a_scale_for_each_row(
     return result
 
 
-def _by_kernel(left: FlatScaled, vector: NDArray[Any]) -> NDArray[Any]:
-    def multiply(piece: Piece) -> tuple[int, NDArray[Any], int]:
-        row, column = divmod(piece.items.start, len(vector))
-        part = vector[column : column + piece.shape[-1]]
-        return row, *block_kernels.dot(decoding_of(left.codes.dtype), *left.coded(piece), part)
+def _by_kernel(matrix: FlatScaled, vector: NDArray[Any], *, by_columns: bool) -> NDArray[Any]:
+    """`matrix @ vector`, or with `by_columns`, `vector @ matrix`."""
+    decoding, width = decoding_of(matrix.codes.dtype), matrix.shape[-1]
 
-    views = gives_views(left.codes, left.codes.dtype)
-    tiling = tiling_of(left.shape, left.block, merges=False, views=views, has_threads=True)
-    result, statuses = np.zeros(math.prod(left.shape[:-1]), FLOAT32), 0
-    for row, sums, status in tiling.map(multiply):
-        result[row : row + len(sums)] += sums
+    def multiply(piece: Piece) -> tuple[slice, NDArray[Any], int]:
+        (row, column), length = divmod(piece.items.start, width), piece.shape[-1]
+        rows = slice(row, row + math.prod(piece.shape[:-1]))
+        columns = slice(column, column + length)
+        summed, kept = (rows, columns) if by_columns else (columns, rows)
+        return kept, *block_kernels.dot(decoding, *matrix.coded(piece), vector[summed], by_columns)
+
+    views = gives_views(matrix.codes, matrix.codes.dtype)
+    tiling = tiling_of(
+        matrix.shape, matrix.block, merges=False, views=views, has_threads=not by_columns
+    )
+    result, statuses = np.zeros(tiling.size // len(vector), FLOAT32), 0
+    for place, sums, status in tiling.map(multiply):
+        result[place] += sums
         statuses |= status
     if statuses:
         report(statuses)
-    return result
-
-
-def _by_slabs(left: FlatScaled, right: NDArray[Any]) -> NDArray[Any]:
-    rows, width = math.prod(left.shape[:-1]), len(right)
-    step = max(min(_SLAB * (right.size // width), _LARGEST_SLAB) // width, 1)
-    result = np.empty((rows, *right.shape[1:]), right.dtype)
-    for first in range(0, rows, step):
-        items = slice(first * width, min(first + step, rows) * width)
-        slab = left.read(items, FLOAT64 if np.can_cast(FLOAT64, right.dtype) else FLOAT32)
-        np.matmul(slab.reshape(-1, width), right, out=result[first : first + step])
     return result

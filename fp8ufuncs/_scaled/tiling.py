@@ -47,7 +47,7 @@ def boxes(shape: Shape, start: int, stop: int) -> Iterator[tuple[Shape, int, int
         start += count * inner
 
 
-def _merge_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
+def merged_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
     """The same blocks along fewer axes, which gives the kernels longer lines."""
     sizes, lengths = [1], [1]
     for size, length in zip(reversed(shape), reversed(block), strict=True):
@@ -82,7 +82,7 @@ class Tiling:
         if not self.size:
             shape, block = (0,), (1,)
         elif merges:
-            shape, block = _merge_axes(shape, block)
+            shape, block = merged_axes(shape, block)
         self._shape, self._block, self._scales_shape = shape, block, scales_shape(shape, block)
 
         first_shared = next((axis for axis, n in enumerate(block) if n > 1), len(shape) - 1)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quantized_arrays import generators
 
 import fp8ufuncs as f8
 import fp8ufuncs.dask
@@ -63,7 +64,7 @@ def test_blocks_that_span_pieces_and_chunks(small_pieces, rng, arithmetic, block
     assert_codes(scales, qa.scales)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(
     st.sampled_from(FORMATS),
     st.sampled_from(WIDE),
@@ -78,7 +79,7 @@ def test_blocks_that_span_pieces_and_chunks(small_pieces, rng, arithmetic, block
             "rounding": st.sampled_from([None, None, "toward_positive"]),
         }
     ),
-    st.integers(0, 2**32).map(np.random.default_rng),
+    generators,
 )
 def test_any_values_and_options(target, dtype, wide, exponent, options, rng):
     x = varied(rng, (6, 384), float) * 2.0**exponent

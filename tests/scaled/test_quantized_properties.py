@@ -9,57 +9,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
+from quantized_arrays import as_float32, generators, quantized_arrays, specs
 
 import fp8ufuncs as f8
 import reference_blocks
 import reference_scales as reference
 from fp8ufuncs._scaled import indexing
-from fp8ufuncs._scaled.flat import FlatArray
-from fp8ufuncs._scaled.packed import PackedCodes
-from reference import NARROW_SPECS, widen
+from reference import widen
 from reference_blocks import E4M3, NAMED, assert_as_expected, assert_same
-from reference_scales import SCALE_DTYPES, SIGNED, WIDE, spec_of
+from reference_scales import WIDE, spec_of
 from support import assert_codes, assert_values, cast, quietly
 
-generators = st.integers(0, 2**32).map(np.random.default_rng)
 often = settings(max_examples=200)
-specs = st.sampled_from(SIGNED) | st.sampled_from(list(NARROW_SPECS.values()))
-
-
-@st.composite
-def quantized_arrays(draw, least_axes=0, least_size=0, largest_exponent=90):
-    """Of any codes, blocks and layout, with scales from all over their type's range."""
-    rng, spec = draw(generators), draw(specs)
-    shape = draw(arrays.array_shapes(min_dims=least_axes, max_dims=3, min_side=least_size))
-    shape = (*shape[:-1], shape[-1] * draw(st.sampled_from([1, 23, 32]))) if shape else shape
-    block = [draw(st.sampled_from([1, 2, 16, 32, max(size, 1)])) for size in shape]
-    is_used = np.isfinite(spec.values) | (draw(st.integers(0, 3)) == 0)
-    codes = np.asarray(
-        rng.choice(spec.all_bytes[is_used], shape), order=draw(st.sampled_from("CF"))
-    )
-    dtype = draw(st.sampled_from([*SCALE_DTYPES, E4M3]))
-    reach = 4 if dtype in (np.float16, E4M3) else largest_exponent
-    counts = [-(-size // length) for size, length in zip(shape, block, strict=True)]
-    scales = rng.uniform(1, 4, counts) * 2.0 ** draw(st.sampled_from([-reach, 0, reach]))
-    if not spec.has_nan and draw(st.integers(0, 3)) == 0:
-        scales = np.where(rng.random(counts) < 0.2, np.nan, scales)
-    tensor_scale = rng.uniform(0.1, 1) if dtype is E4M3 or rng.random() < 0.1 else None
-    given = codes
-    if spec.bits < 8 and codes.ndim > 1 and draw(st.booleans()):  # as in a gpt-oss model
-        given = PackedCodes.of(FlatArray(codes.mT)).swapped()
-    qa = f8.QuantizedArray(given, np.asarray(scales).astype(dtype), block, tensor_scale)
-    assert_codes(qa.codes, spec.code_in(codes))
-    assert qa.tensor_scale == (tensor_scale and np.float32(tensor_scale))
-    return qa
-
-
-def as_float32(qa):
-    return cast(np.asarray(reference.values(qa)), np.float32)
 
 
 def test_every_public_method_has_a_property():
     tested = {"dequantize", "requantize", "codes", "scales", "block"}
-    tested |= {"shape", "ndim", "size", "nbytes", "packed", "tensor_scale"}
+    tested |= {"shape", "ndim", "size", "nbytes", "packed", "tensor_scale", "dtype"}
+    tested |= {"T", "transpose", "reshape", "slice"}  # in test_shapes.py
     assert {name for name in dir(f8.QuantizedArray) if name[0] != "_"} == tested
 
 
@@ -77,10 +44,11 @@ def test_dequantize(small_pieces, qa, wide):
 def test_attributes_and_copies(small_pieces, qa):
     values = np.asarray(reference.values(qa))
     assert (qa.shape, qa.ndim, qa.size) == (values.shape, values.ndim, values.size)
+    assert qa.dtype == qa.codes.dtype
     stream = reference_blocks.packed(qa.codes, spec_of(qa.codes.dtype).bits)
     assert_codes(np.atleast_1d(qa.packed), stream)
     # Swapped codes are padded along the axis that is last in their stream.
-    padding = 0 if not qa._is_swapped else qa._storage.size - stream.size
+    padding = 0 if not qa._is_swapped else qa._codes.stream.size - stream.size
     assert qa.nbytes == stream.size + padding + qa.scales.nbytes + 4 * bool(qa.tensor_scale)
     assert qa.size != 1 or bool(qa) == bool(values)
     for again in (copy.deepcopy(qa), pickle.loads(pickle.dumps(qa))):

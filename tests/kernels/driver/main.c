@@ -84,7 +84,8 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     case F8_MULTIPLY_FLOAT32: return run(kernel, &scaled, "1f>4", 0);
     case F8_MULTIPLY_FLOAT64: return run(kernel, &scaled, "1f>8", 0);
     case F8_DOT_SCALED: return run_scaled_product(&arithmetic.decoding);
-    case F8_DOT_SCALED_LINES: return run_scaled_lines(&arithmetic.decoding, round);
+    case F8_DOT_SCALED_LINES: return run_scaled_lines(f8_dot_scaled, &arithmetic.decoding, round);
+    case F8_ADD_SCALED: return run_scaled_lines(f8_add_scaled, &arithmetic.decoding, round);
     case F8_AUDIT_FLOAT16:
     case F8_AUDIT_BFLOAT16: return run_audit(kernel, &arithmetic.decoding, 2, round);
     case F8_AUDIT_FLOAT32: return run_audit(kernel, &arithmetic.decoding, 4, round);

@@ -108,9 +108,11 @@ static uint64_t run_scaled_product(const f8_decoding *decoding) {
     return digest_of(0, &result, sizeof result);
 }
 
-static uint64_t run_scaled_lines(const f8_decoding *decoding, int round) {
+typedef unsigned scaled_product(const f8_blocked_array *, const f8_decoding *, float *);
+
+static uint64_t run_scaled_lines(scaled_product *multiply, const f8_decoding *decoding, int round) {
     enum { ROWS = 7, COLUMNS = 330 };
-    float scales[ROWS * 11], vector[COLUMNS], results[ROWS] = {0};
+    float scales[ROWS * 11], vector[COLUMNS], results[COLUMNS] = {0};
     for (int i = 0; i < ROWS * COLUMNS; i++) {
         arrays[0][i] = (char)(0x40 | (next_random() & 0x9F));
         scales[i % (ROWS * 11)] = (float)(next_random() % 4);
@@ -118,7 +120,7 @@ static uint64_t run_scaled_lines(const f8_decoding *decoding, int round) {
     }
     f8_blocked_array array = {
         2, {ROWS, COLUMNS}, {1 + round % 4, 32 << round % 3}, (char *)vector, arrays[0], scales};
-    return digest_of(f8_dot_scaled(&array, decoding, results), results, sizeof results);
+    return digest_of(multiply(&array, decoding, results), results, sizeof results);
 }
 
 // The sums are left out: their last bits depend on the number of lanes.

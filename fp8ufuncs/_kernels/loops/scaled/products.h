@@ -138,3 +138,29 @@ static unsigned dot_scaled_lines(const void *parameters, char *const *operands, 
         dot_scaled_from(lines, line, 1, true, operands[0], count);
     return 0;
 }
+
+INLINE void add_scaled_steps(const f8_weighted weighted, char *const *operands, size_t count,
+                             bool shared) {
+    const char *codes = operands[0], *sums = operands[2];
+    step_scales scales = first_scales(operands[1], shared, weighted.scaled.sharing);
+    char *results = operands[3];
+    f32v weight = weighted.weight - (f32v){0};
+    for (size_t i = 0; i < count; i += LANES, next_scales(&scales)) {
+        prefetch(codes + i, FETCH_AHEAD);
+        top_bytes values = decode_step(&weighted.scaled.decoding, codes + i);
+        EACH_QUARTER {
+            f32v sum = as_float(load32(sums + 4 * i, q));
+            sum = multiply_add(scaled_quarter(values, scales, q), weight, sum);
+            store32(results + 4 * i, q, as_bits(sum));
+        }
+    }
+}
+
+static unsigned add_scaled(const void *parameters, char *const *operands, size_t count) {
+    const f8_weighted *weighted = parameters;
+    if (weighted->scaled.sharing > 1)
+        add_scaled_steps(*weighted, operands, count, true);
+    else
+        add_scaled_steps(*weighted, operands, count, false);
+    return 0;
+}
