@@ -4,8 +4,7 @@
 """
 
 import sys
-import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_am
 
 import fp8ufuncs as f8
 
-from .compare.timing import OURS, Case, Goal, measure
+from .compare.timing import OURS, Case, Goal, extra_megabytes, measure
 from .ggml import TYPES, Ggml
 from .tables import machine, table, write
 
@@ -74,15 +73,6 @@ def cases_of(name: str, x: np.ndarray, vector: np.ndarray, ggml: Ggml) -> Iterat
     yield Case(f"dequantize {name}", x.size, dequantize, x.copy, goals(0.9, UINT8), ROUNDING_ERROR)
     expected = partial(np.matmul, qa.dequantize(), vector)
     yield Case(f"{name} @ vector", x.size, multiply, expected, goals(1, FP8_ROWS), 1e-3)
-
-
-def extra_megabytes(call: Callable[[], np.ndarray]) -> float:
-    """The peak of what Python and NumPy allocate, less the result."""
-    tracemalloc.start()
-    size = call().nbytes
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return (peak - size) / 1e6
 
 
 def row(case: Case) -> list[str]:

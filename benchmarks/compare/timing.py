@@ -1,5 +1,6 @@
 import statistics
 import timeit
+import tracemalloc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -72,6 +73,15 @@ def take_turns(
         for name, call in calls.items():
             seconds[name].append(timeit.timeit(call, number=repeats[name]) / repeats[name])
     return seconds
+
+
+def extra_megabytes(call: Callable[[], np.ndarray]) -> float:
+    """The peak of what Python and NumPy allocate, less the result."""
+    tracemalloc.start()
+    size = call().nbytes
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return (peak - size) / 1e6
 
 
 def values_of(result: object) -> np.ndarray:

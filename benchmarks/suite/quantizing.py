@@ -48,6 +48,9 @@ class Scaled(OneThread):
     def time_product(self, *_: object) -> None:
         self.qa @ self.vector
 
+    def time_product_on_the_right(self, *_: object) -> None:
+        self.vector @ self.qa
+
 
 class Named(Scaled):
     params = (["mxfp4", "nvfp4", "mxfp6_e2m3"], list(WIDE), SIZES)
@@ -68,6 +71,33 @@ class Particular(OneThread):
 
     def time_product_with_256_columns(self) -> None:
         self.qa @ self.right
+
+
+class Multiplying(OneThread):
+    params = (["tensor", "rows", "blocks"], list(WIDE))
+    param_names = ("scales", "dtype")
+
+    def setup(self, scales: str, dtype: str) -> None:
+        super().setup()
+        self.x = values(2048 * 2048).astype(WIDE[dtype]).reshape(2048, -1)
+
+    def time_quantize(self, scales: str, dtype: str) -> None:
+        f8.quantize(self.x, f8.fp8_e4m3fn, arithmetic="multiply", **OPTIONS[scales])
+
+
+class BothQuantized(OneThread):
+    params = (["fp8_e4m3fn", "nvfp4"],)
+    param_names = ("dtype",)
+
+    def setup(self, dtype: str) -> None:
+        super().setup()
+        pair = values(2 * 1024 * 1024).reshape(2, 1024, 1024)
+        self.qa, self.qb = (f8.quantize(each, dtype) for each in pair)
+
+    def time_product(self, dtype: str) -> None:
+        self.qa @ self.qb.T
+
+    peakmem_product = time_product
 
 
 class Subnormals(OneThread):

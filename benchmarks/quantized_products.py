@@ -1,0 +1,61 @@
+"""Times `@` with quantized factors beside float32 BLAS, and prints a table.
+
+`OPENBLAS_NUM_THREADS=1 FP8UFUNCS_NUM_THREADS=1 python -m benchmarks.quantized_products [WORD...]`
+runs the cases whose names have all the words.
+"""
+
+import operator
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import fp8ufuncs as f8
+
+from .compare.timing import OURS, Case, Goal, extra_megabytes, measure
+from .tables import machine, table
+
+SIDE = 2048
+BLAS = "float32 BLAS"
+HEADER = ["Work", OURS, BLAS, "Ratio (goal)", "Extra memory"]
+SCHEMES: dict[str, dict[str, Any]] = {
+    "fp8 rows": {"dtype": f8.fp8_e4m3fn, "axis": 0},
+    "fp8 tiles": {"dtype": f8.fp8_e4m3fn, "block": (128, 128)},
+    **{name: {"dtype": name} for name in ("mxfp8", "mxfp4", "nvfp4")},
+}
+
+
+def case(name: str, left: Any, right: Any, goals: tuple[Goal, ...] = ()) -> Case:
+    """Its size is the number of multiplications. BLAS gets the same values, laid out alike."""
+    plain = [each if isinstance(each, np.ndarray) else each.dequantize() for each in (left, right)]
+    calls = {OURS: partial(operator.matmul, left, right), BLAS: partial(np.matmul, *plain)}
+    return Case(name, left.size * right.shape[1], calls, calls[BLAS], goals, 1e-2)
+
+
+def cases() -> Iterator[Case]:
+    x, w = np.random.default_rng(0).standard_normal((2, SIDE, SIDE), np.float32)
+    goals = (Goal(0.8, (BLAS,)),)
+    for name, options in SCHEMES.items():
+        qa, qb = f8.quantize(x, **options), f8.quantize(w, **options)
+        yield case(f"`qa @ qb`, {name}", qa, qb, goals)
+        yield case(f"`qa @ qb.T`, {name}", qa, qb.T, goals)
+        yield case(f"`x @ qb.T`, {name}", x, qb.T)
+        yield case(f"`x[:16] @ qb.T`, {name}", x[:16], qb.T)
+        yield case(f"`vector @ qb.T`, {name}", x[0], qb.T)
+        yield case(f"`vector @ qb`, {name}", x[0], qb)
+
+
+def rows(*words: str) -> Iterator[list[str]]:
+    """For the columns of HEADER. Speeds are in billions of multiplications a second."""
+    for each in cases():
+        if all(word in each.name for word in words):
+            result = measure(each)
+            ratio = "; ".join(map(result.verdict, each.goals)) or f"{result.ratio_to(BLAS):.2f}x"
+            speeds = (f"{result.speed(name):.3g}" for name in (OURS, BLAS))
+            yield [each.name, *speeds, ratio, f"{extra_megabytes(each.calls[OURS]):.1f} MB"]
+
+
+if __name__ == "__main__":
+    print(machine("numpy"), table([HEADER, *rows(*sys.argv[1:])]), sep="\n")
