@@ -26,7 +26,7 @@ often = settings(max_examples=200)
 def test_every_public_method_has_a_property():
     tested = {"dequantize", "requantize", "codes", "scales", "block"}
     tested |= {"shape", "ndim", "size", "nbytes", "packed", "tensor_scale", "dtype"}
-    tested |= {"T", "transpose", "reshape", "slice"}  # in test_shapes.py
+    tested |= {"T", "transpose", "reshape", "slice"}  # in test_quantized_shapes.py
     assert {name for name in dir(f8.QuantizedArray) if name[0] != "_"} == tested
 
 
