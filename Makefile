@@ -17,7 +17,7 @@ library = $(shell gcc -print-file-name=$(1).so)
 
 .PHONY: compile demo test test-model test-peers test-vendors test-emulated test-installs test-clang \
 	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
-	bench-cluster bench-formats compare compare-narrow clean
+	bench-cluster bench-formats compare compare-narrow compare-gpus clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -105,6 +105,9 @@ bench-formats: $(BUILT) $(VENV)/has-peers
 
 compare-narrow: $(BUILT) $(VENV)/has-peers | $(LLAMA_CPP)
 	OMP_NUM_THREADS=1 FP8UFUNCS_NUM_THREADS=1 $(BIN)/python -m benchmarks.narrow $(LLAMA_CPP)
+
+compare-gpus: $(BUILT)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.gpus $(ARGS)
 
 $(LLAMA_CPP):
 	micromamba create -qy -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'

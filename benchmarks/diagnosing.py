@@ -1,7 +1,4 @@
-"""Times `f8.diagnose` of a million values beside one `np.sort` of them, on one thread.
-
-`python -m benchmarks.diagnosing` prints the table.
-"""
+"""Times `f8.diagnose` of a million values beside one `np.sort` of them, on one thread."""
 
 import statistics
 from collections.abc import Iterator
@@ -13,7 +10,6 @@ import numpy as np
 import fp8ufuncs as f8
 
 from .compare.timing import OURS, median_ratio, take_turns
-from .tables import machine, table
 
 SIZE = 1_000_000
 GOAL = 200  # sorts
@@ -33,22 +29,15 @@ def dumps(x: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.nda
     yield "shifted codes, which nothing fits", np.roll(encode(x), 1), False
 
 
-def rows(rounds: int = 7) -> list[list[str]]:
-    """A header, and a row for each dump. The goal is for one thread, which the caller must set."""
+def rows() -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
     x = rng.standard_normal(SIZE, np.float32)
-    lines = [["Dump", "diagnose", SORT, "Sorts (goal)"]]
+    yield ["Dump", "diagnose", SORT, "Sorts (goal)"]
     for name, codes, fits in dumps(x, rng):
         calls = {OURS: partial(f8.diagnose, x, codes), SORT: partial(np.sort, x)}
         assert (calls[OURS]()[0].mismatches == 0) == fits, name
-        seconds = take_turns(calls, rounds)
+        seconds = take_turns(calls, rounds=7)
         ratio = median_ratio(seconds[OURS], seconds[SORT])
         times = [f"{1000 * statistics.median(each):.3g} ms" for each in seconds.values()]
         verdict = f"under {GOAL}{'' if ratio < GOAL else ', **missed**'}"
-        lines.append([name, *times, f"{ratio:.0f} ({verdict})"])
-    return lines
-
-
-if __name__ == "__main__":
-    f8.runtime.set_num_threads(1)
-    print(machine("numpy"), table(rows()), sep="\n")
+        yield [name, *times, f"{ratio:.0f} ({verdict})"]

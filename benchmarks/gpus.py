@@ -1,5 +1,9 @@
-"""Times what checks a GPU kernel, and rewrites those parts of docs/performance.md."""
+"""Times what checks a GPU kernel, and rewrites those parts of docs/performance.md.
 
+`python -m benchmarks.gpus [SECTION...]`, with BLAS held to one thread.
+"""
+
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -7,6 +11,7 @@ import numpy as np
 
 import fp8ufuncs as f8
 
+from . import diagnosing, quantized_products
 from .compare.timing import OURS, Case, Goal, Result, measure, take_turns
 from .instructions_in_numpy import gfx950_jobs, ptx_jobs
 from .tables import machine, table, write
@@ -22,19 +27,15 @@ def on_two_threads(call):
     f8.runtime.set_num_threads(1)
 
 
-def row(result: Result, rival: str) -> list[str]:
-    ratio = (
-        result.verdict(*result.goals) if result.goals else f"{result.ratio_to(rival):.2f}x {rival}"
-    )
-    return [result.name, f"{result.speed(OURS):.3g}", f"{result.speed(rival):.3g}", ratio]
-
-
-def unit_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+def unit_rows() -> Iterator[list[str]]:
+    yield ["Unit", OURS, "Rival", "Ratio (goal)"]
+    rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, SIDE, SIDE), np.float32)
+    blas = partial(np.matmul, x, y)
 
-    def beside(name, ours, goal=None, rival=BLAS, theirs=partial(np.matmul, x, y)):
+    def beside(name, ours, goal=None, rival=BLAS, theirs=blas):
         goals = (Goal(goal, (rival,)),) if goal else ()
-        return row(Result(name, SIDE**3, goals, take_turns({OURS: ours, rival: theirs})), rival)
+        return Result(name, SIDE**3, goals, take_turns({OURS: ours, rival: theirs})).beside(rival)
 
     for name, unit in f8.mma.units().items():
         a, b = x.astype(unit.formats[0]), y.astype(unit.formats[0])
@@ -48,7 +49,9 @@ def unit_rows(rng: np.random.Generator) -> Iterator[list[str]]:
     yield beside("sm90, two threads", partial(on_two_threads, alone), 1.7, ONE_THREAD, alone)
 
 
-def instruction_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+def instruction_rows() -> Iterator[list[str]]:
+    yield ["Instruction", OURS, NUMPY, "Ratio (goal)"]
+    rng = np.random.default_rng(0)
     a, b = rng.standard_normal((2, ITEMS), np.float32)
     scale = rng.uniform(0.1, 4, ITEMS).astype(np.float32)
     seed, old = rng.integers(2**32, size=(2, ITEMS), dtype=np.uint32)
@@ -58,19 +61,26 @@ def instruction_rows(rng: np.random.Generator) -> Iterator[list[str]]:
             ufunc = getattr(getattr(f8, family), name)
             calls = {OURS: partial(ufunc, *operands), NUMPY: partial(rival, *operands)}
             case = Case(f"{family}.{name}", ITEMS, calls, calls[NUMPY], (Goal(10, (NUMPY,)),))
-            yield row(measure(case), NUMPY)
+            yield measure(case).beside(NUMPY)
 
 
-def main() -> None:
+SECTIONS = {
+    "matrix-units": unit_rows,
+    "instructions": instruction_rows,
+    "diagnose": diagnosing.rows,
+    "quantized-products": quantized_products.rows,
+}
+
+
+def main(*chosen: str) -> None:
     f8.runtime.set_num_threads(1)
-    sections = {"matrix-units": unit_rows, "instructions": instruction_rows}
-    for section, rows in sections.items():
-        lines = [["Work", OURS, "Rival", "Ratio (goal)"]]
-        for line in rows(np.random.default_rng(0)):
+    for section in chosen or SECTIONS:
+        lines = []
+        for line in SECTIONS[section]():
             lines.append(line)
             print(*line, sep=" | ", flush=True)
         write(section, f"{machine('numpy', 'ml_dtypes')}\n{table(lines)}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,11 +1,6 @@
-"""Times `@` with quantized factors beside float32 BLAS, and prints a table.
-
-`OPENBLAS_NUM_THREADS=1 FP8UFUNCS_NUM_THREADS=1 python -m benchmarks.quantized_products [WORD...]`
-runs the cases whose names have all the words.
-"""
+"""Times `@` with quantized factors beside float32 BLAS."""
 
 import operator
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,15 +10,13 @@ import numpy as np
 import fp8ufuncs as f8
 
 from .compare.timing import OURS, Case, Goal, extra_megabytes, measure
-from .tables import machine, table
 
 SIDE = 2048
 BLAS = "float32 BLAS"
-HEADER = ["Work", OURS, BLAS, "Ratio (goal)", "Extra memory"]
 SCHEMES: dict[str, dict[str, Any]] = {
     "fp8 rows": {"dtype": f8.fp8_e4m3fn, "axis": 0},
     "fp8 tiles": {"dtype": f8.fp8_e4m3fn, "block": (128, 128)},
-    **{name: {"dtype": name} for name in ("mxfp8", "mxfp4", "nvfp4")},
+    **{name: {"dtype": name} for name in ("mxfp4", "nvfp4")},
 }
 
 
@@ -47,15 +40,7 @@ def cases() -> Iterator[Case]:
         yield case(f"`vector @ qb`, {name}", x[0], qb)
 
 
-def rows(*words: str) -> Iterator[list[str]]:
-    """For the columns of HEADER. Speeds are in billions of multiplications a second."""
+def rows() -> Iterator[list[str]]:
+    yield ["Work", OURS, BLAS, "Ratio (goal)", "Extra memory"]
     for each in cases():
-        if all(word in each.name for word in words):
-            result = measure(each)
-            ratio = "; ".join(map(result.verdict, each.goals)) or f"{result.ratio_to(BLAS):.2f}x"
-            speeds = (f"{result.speed(name):.3g}" for name in (OURS, BLAS))
-            yield [each.name, *speeds, ratio, f"{extra_megabytes(each.calls[OURS]):.1f} MB"]
-
-
-if __name__ == "__main__":
-    print(machine("numpy"), table([HEADER, *rows(*sys.argv[1:])]), sep="\n")
+        yield [*measure(each).beside(BLAS), f"{extra_megabytes(each.calls[OURS]):.1f} MB"]

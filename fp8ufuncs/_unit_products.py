@@ -110,7 +110,7 @@ def _broadcast(name: str, given: ArrayLike, shape: Shape, letters: str) -> NDArr
         return np.broadcast_to(array, shape)
     except ValueError:
         raise ValueError(
-            f"{name} must broadcast to ({letters}), which is {shape}, but its shape is {array.shape}"
+            f"{name} must broadcast to ({letters}), which is {shape}, but it is {array.shape}"
         ) from None
 
 

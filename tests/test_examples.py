@@ -42,6 +42,19 @@ def test_check_dump_counts_the_codes_that_truncating_changes():
     assert found.startswith(f"{rounded_up} of 1000 codes differ.\n")
 
 
+def test_debug_kernel_finds_every_mistake():
+    result = example("debug_kernel")
+    assert (result.returncode, result.stderr) == (0, "")
+    for mistake in (
+        "rounded to bfloat16",
+        "to fp8_e4m3fnuz",
+        "byte order (1, 0, 3, 2), explains all",
+    ):
+        assert mistake in result.stdout
+    fitting = [line for line in result.stdout.splitlines() if ", 0 of " in line]
+    assert fitting == ["If the scales of w are bfloat16, 0 of 16,384 results differ."]
+
+
 def test_quantize_model(tmp_path):
     result = example(
         "quantize_model", write_model(tmp_path / "model", model_weights()), tmp_path / "out"

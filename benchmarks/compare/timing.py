@@ -48,6 +48,11 @@ class Result:
         ratio = self.ratio_to(rival)
         return f"{ratio:.2f}x {rival} ({goal.ratio}{'' if ratio >= goal.ratio else ', **missed**'})"
 
+    def beside(self, rival: str) -> list[str]:
+        """The name, our speed, one rival's, and the ratio."""
+        ratio = "; ".join(map(self.verdict, self.goals)) or f"{self.ratio_to(rival):.2f}x {rival}"
+        return [self.name, *(f"{self.speed(name):.3g}" for name in (OURS, rival)), ratio]
+
     def cells(self, peers: tuple[str, ...]) -> list[str]:
         """Our speed, each peer's, all the others, and the ratios."""
         speeds = {name: f"{self.speed(name):.3g}" for name in self.seconds}
