@@ -162,8 +162,8 @@ def _own_scales(side: str, array: QuantizedArray, k_axis: int, chunk: int) -> ND
         np.arange(0, size, chunk if axis == k_axis else 1) // min(array.block[axis], max(size, 1))
         for axis, size in enumerate(array.shape)
     ]
-    with DefaultModes():
-        return both_levels(array.scales, array.tensor_scale)[np.ix_(*places)]
+    with DefaultModes():  # the least e8m0 scale is a subnormal
+        return both_levels(array.scales, array._tensor_scale)[np.ix_(*places)]
 
 
 def _add_product(

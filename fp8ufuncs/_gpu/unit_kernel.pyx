@@ -50,7 +50,8 @@ cdef class Factor:
             if value and math.isfinite(value):
                 exponent = F8_EXPONENT_OF_ONE + max(math.frexp(value)[1] - 1, least_exponent)
                 units = format.units(code & 0x7F)
-                last_bit = F8_LAST_BIT_OF_ONE + format.unit_exponent + (units & -units).bit_length() - 1
+                trailing_zeros = (units & -units).bit_length() - 1
+                last_bit = F8_LAST_BIT_OF_ONE + format.unit_exponent + trailing_zeros
             set_entry(&self.fields.exponents, code, exponent)
             set_entry(&self.fields.last_bits, code, last_bit + (code & 0x80) & 0xFF)
 

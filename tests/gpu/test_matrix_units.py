@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import fp8ufuncs as f8
 import reference_units
 from fp8ufuncs import _unit_products
+from fp8ufuncs._gpu.units import UNITS
 from fp8ufuncs.mma import matmul
 from reference import CODES, bits
 from reference_units import RULES
@@ -97,6 +98,44 @@ def test_the_rule(target, unit, kind):
             result = matmul(a, np.tile(b, 6), np.tile(c, 6), unit=unit)
         assert_codes(result, np.tile(expected, 6))
         assert result.dtype == np.float32 and not flags
+
+
+def near_misses(unit):
+    """Records that differ from this one a little, in one parameter."""
+    for field in ("product_bits", "accumulator_bits", "accumulator_reach", "sum_bits"):
+        if np.isfinite(value := getattr(unit, field)):
+            yield from ({field: value - 1}, {field: value + 1})
+    yield {"least_exponents": (-6, -14) if unit.least_exponents[0] == -14 else (-14, -14)}
+    if unit.groups:
+        yield {"adds_groups_first": not unit.adds_groups_first}
+
+
+def near_ties(rng, spec, shape):
+    """A few powers of two, so that bits far below the last that is kept decide the rounding."""
+    powers = CODES[(CODES % 2**spec.mantissa_bits == 0) & np.isfinite(spec.values)]
+    return np.where(rng.random(shape) < 0.5, rng.choice(powers, shape), 0)
+
+
+@each_unit
+def test_where_one_bit_more_or_less_in_a_parameter_would_show(target, rng, monkeypatch, unit):
+    """Random inputs seldom show some parameters, so the model judges those of many that do."""
+    (e4m3, e5m2), record, cases = RULES[unit].specs, UNITS[unit], []
+    for specs, kind in [((e5m2, e5m2), near_ties), ((e4m3, e5m2), sparse)]:
+        a, b = operands(rng, specs, kind, 150, record.step, 150)
+        largest = np.abs(a.astype(float)[:, :, None] * b.astype(float)).max(axis=1)
+        sizes = largest * 2.0 ** rng.choice([-26, -25, -24, 0, 23, 24, 25], largest.shape)
+        spread = rng.uniform(-2, 2, sizes.shape)
+        c = np.float32(sizes * np.where(rng.random(sizes.shape) < 0.5, spread, np.sign(spread)))
+        cases.append((a, b, c, bits(matmul(a, b, c, unit=unit))))
+    for change in near_misses(record):
+        monkeypatch.setitem(UNITS, unit, dataclasses.replace(record, **change))
+        judged = 0
+        for a, b, c, found in cases:
+            for i, j in np.argwhere(bits(matmul(a, b, c, unit=unit)) != found)[:8]:
+                assert found[i, j] == reference_units.dot(unit, a[i], b[:, j], int(bits(c)[i, j]))
+                judged += 1
+        # The last cut of gfx940's sum would drop a 33rd bit again.
+        assert judged or change == {"accumulator_bits": 33}, change
 
 
 @each_unit
