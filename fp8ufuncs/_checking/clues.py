@@ -46,7 +46,7 @@ def odd_scale(
 ) -> tuple[Format, float] | None:
     """A format and a scale that is no power of two, which together give nine in ten codes."""
     x, codes = _telling(x, codes)
-    found = []
+    found = {}
     for fmt in ALL_FORMATS:
         values = fmt.values[codes]
         ratios = (x / values)[_is_normal(fmt, np.abs(values))]
@@ -60,6 +60,10 @@ def odd_scale(
         is_right = bits_of(rounded(x / scale, DTYPES[fmt], overflow="saturate")) == codes
         share, octaves = is_right.mean(), np.log2(abs(scale))
         is_varied = np.unique(codes[is_right]).size > 2  # some scale gives any one code
-        if share >= 0.9 and is_varied and abs(octaves - round(octaves)) > 0.004:
-            found.append(((share, fmt is label, -abs(octaves)), (fmt, float(scale))))
-    return max(found, key=lambda each: each[0])[1] if found else None
+        if share >= 0.9 and is_varied and abs(octaves - round(octaves)) > 0.01:
+            found[fmt] = float(scale)
+    # Formats with one mantissa fit about equally well, so the likeliest is named.
+    likeliest = sorted(
+        found, key=lambda fmt: (fmt is not label, not fmt.signed_zero, fmt.is_narrow)
+    )
+    return (likeliest[0], found[likeliest[0]]) if found else None

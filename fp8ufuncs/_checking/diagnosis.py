@@ -16,7 +16,7 @@ from .dump import IN_ORDER, ORDERS, VIAS, Dump
 from .explanation import TOPICS, Explanation, explanation, listed
 from .keys import divided
 from .rules import rules_of
-from .search import CODES_FOR_A_MISMATCH, Candidate, Ties, search
+from .search import CODES_FOR_A_MISMATCH, Candidate, Ties, plain_cast, search
 from .values import counted, number, with_code
 
 _MOST_LISTED, _MOST_SHOWN = 1000, 5
@@ -80,7 +80,7 @@ class Report:
         fixed, stochastic = search(dump)
         is_stochastic = _is_clearly_better(stochastic.mismatches, fixed.mismatches, dump.size)
         ties = stochastic if is_stochastic else fixed
-        self._best, self._source, self.size = ties.best, dump.source, dump.size
+        self._source, self.size = dump.source, dump.size
         paired, is_wrong = _judged(dump, ties.best)
         is_suspect = is_stochastic and not looks_random(ties.best, dump.x, paired)
 
@@ -88,6 +88,10 @@ class Report:
         evidence = int(counts[_is_evidence(ties.best.fmt)].sum())
         tolerated = min(dump.size // CODES_FOR_A_MISMATCH, evidence // _EVIDENCE_FOR_A_MISMATCH)
         self.fits = ties.mismatches <= (0 if is_suspect else tolerated)
+        if not self.fits and (plain := plain_cast(dump)).mismatches <= 2 * ties.mismatches:
+            ties = plain  # an intricate guess that does little better would only mislead
+            paired, is_wrong = _judged(dump, ties.best)
+        self._best = ties.best
         self._rivals = rivals_by_field(ties) if self.fits else {}
         self.unexplained = list(_first_unexplained(dump, ties.best, paired, is_wrong))
 
@@ -188,7 +192,7 @@ def _other_cause(dump: Dump, codes: NDArray[np.uint8]) -> str:
     if found := odd_scale(dump.x, codes, dump.label):
         return (
             f"The codes are close to {found[0].name} with a scale of about {found[1]:.3g}, which "
-            "is no power of two. Divide the inputs by the kernel's scale, and try again."
+            "is no power of two. If the kernel has such a scale, divide the inputs by it."
         )
     return (
         "Check that the inputs and the codes start at the same item and have the same layout, and "

@@ -1,5 +1,6 @@
 """How many steps of a format lie between two values."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,8 @@ def assert_close(actual: ArrayLike, expected: ArrayLike, *, max_ulp: float = 0) 
     `expected` must have the shape of `actual`, or broadcast to it.
     """
     __tracebackhide__ = True  # pytest then points at the caller
-    if not max_ulp >= 0:
-        raise ValueError(f"max_ulp must be 0 or more, not {max_ulp}")
+    if not (isinstance(max_ulp, Real) and float(max_ulp) >= 0):
+        raise ValueError(f"max_ulp must be 0 or more, not {max_ulp!r}")
     found, wanted = _floats(actual), as_array(expected)
     try:
         wanted = np.broadcast_to(wanted, found.shape)

@@ -18,6 +18,7 @@ WORD = 4
 ORDERS: list[Order] = list(itertools.permutations(range(WORD)))
 IN_ORDER = ORDERS[0]
 _IF_PACKED = " (packed fp4 and fp6 codes must first go through f8.unpack)"
+_IF_SPREAD = " (if each word has one code, in its lowest byte, cast the words to uint8)"
 
 
 class Via(NamedTuple):
@@ -27,8 +28,9 @@ class Via(NamedTuple):
     follows_scale: bool = False
 
 
+VIA_FLOAT32 = Via(np.dtype(np.float32))  # it changes only wider inputs
 # bfloat16 has the range of float32, so only for float16 does it matter when the scale is applied.
-VIAS = [Via(None), *map(Via, HALF_FLOATS), Via(HALF_FLOATS[0], follows_scale=True)]
+VIAS = [Via(None), *map(Via, HALF_FLOATS), VIA_FLOAT32, Via(HALF_FLOATS[0], follows_scale=True)]
 
 
 def scaled_keys(x: NDArray[np.float64], via: Via, exponent: int) -> Keys:
@@ -126,8 +128,9 @@ def _bytes_of(codes: NDArray[Any]) -> NDArray[np.uint8]:
     if fmt := format_of(codes.dtype):
         return np.ravel(bits_of(codes) & fmt.code_mask)
     if codes.dtype.kind not in "iu" or codes.itemsize > WORD:
-        swapped = is_float(codes.dtype)
-        advice = "the inputs come first" if swapped else "give their width, as with np.uint8(codes)"
+        advice = "give their width, as with np.uint8(codes)"
+        if is_float(codes.dtype):
+            advice = "the inputs come first, and codes that were decoded must be cast back to fp8"
         raise TypeError(f"the codes must be uint8, uint32 or fp8, not {codes.dtype}: {advice}")
     return codes.astype(codes.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8)
 
@@ -144,8 +147,11 @@ def _count_rows(x: NDArray[Any], codes: NDArray[Any], nbytes: int) -> int:
         if has_rows and nbytes % (rows * WORD) == 0 and fills(x.shape[-1], nbytes // rows):
             return rows
     if not fills(x.size, nbytes):
+        advice = _IF_PACKED * (x.size <= 2 * nbytes < 2 * x.size) + _IF_SPREAD * (
+            codes.size == x.size
+        )
         raise ValueError(
             f"there must be one byte for each input, but got {counted(x.size, 'input')} and "
-            f"{counted(nbytes, 'byte')} of codes{_IF_PACKED * (x.size <= 2 * nbytes < 2 * x.size)}"
+            f"{counted(nbytes, 'byte')} of codes{advice}"
         )
     return 1

@@ -27,17 +27,17 @@ def edge_cases(dtype: DTypeLike, source: DTypeLike = np.float32) -> NDArray[Any]
     """Inputs of the type `source` that show how a kernel converts to the format `dtype`.
 
     They are every value of the format and every midpoint, with their neighbours in `source`,
-    float16 and bfloat16; the thresholds of overflow; and zero, the extremes of `source`, Inf and
-    NaN. Each comes with both signs. The array fills whole 32-bit words, and its fixed order puts
-    unlike values side by side, so that `diagnose` can also tell the order of the bytes.
+    float32, float16 and bfloat16; the thresholds of overflow; and zero, the extremes of `source`,
+    Inf and NaN. Each comes with both signs. The array fills whole 32-bit words, and its fixed order
+    puts unlike values side by side, so that `diagnose` can also tell the order of the bytes.
     """
     fmt, source = required_format(as_dtype(dtype)), as_dtype(source)
     if (native := np.dtype(source.type)) not in WIDE_FLOATS:
         raise TypeError(f"source must be float16, bfloat16, float32 or float64, not {source}")
     points = np.append(turning_points(fmt), [0, np.inf])
-    # Rounding via float16 and via bfloat16 differ only on values this far from a turning point.
-    near_halves = [widened(_around(points, half)) for half in HALF_FLOATS]
-    found = [_around(points, native), *(rounded(each, native) for each in near_halves)]
+    # Rounding via one type and via another differ only on values this far from a turning point.
+    nearby = [widened(_around(points, via)) for via in (*HALF_FLOATS, np.dtype(np.float32))]
+    found = [_around(points, native), *(rounded(each, native) for each in nearby)]
     magnitudes = widened(np.unique(bits_of(np.concatenate(found))).view(native))
     # The 1 is there twice if that is what fills the last word.
     magnitudes = np.append(magnitudes, [np.nan] + [1] * (magnitudes.size % 2 == 0))

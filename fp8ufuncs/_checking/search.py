@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._base.formats import FORMATS, Format
 from .._base.modes import ROUNDINGS
-from .dump import ORDERS, VIAS, WORD, Dump, Lane, Via
+from .dump import ORDERS, VIA_FLOAT32, VIAS, WORD, Dump, Lane, Via
 from .keys import BINADE, ONE, SIGN, is_scalable
 from .rules import MODE_SHAPE, Flush, rules_of
 
@@ -26,8 +26,7 @@ _EXPONENTS = np.arange(-_FARTHEST, _FARTHEST + 1)
 _SAMPLED_WORDS = 128
 # These limit the work where hardly any setting is better than the next, as when nothing fits.
 _MOST_LOOKUPS, _FEWEST_SETTINGS = 4_000_000, 6
-# Shares of the sample that the best setting misses. Past the second, only chance picks the best,
-# and a plain cast makes a more useful example.
+# Shares of the sample that the best setting misses. Past the second, only chance picks the best.
 _POOR, _HOPELESS = 0.125, 0.75
 _EARLY_VIAS = [via for via in VIAS if not via.follows_scale]
 _PLAIN_CASTS = np.array([[i, 0, 0, 0] for i, fmt in enumerate(ALL_FORMATS) if fmt.sign_bit == 0x80])
@@ -86,6 +85,17 @@ def search(dump: Dump) -> tuple[Ties, Ties]:
     return fixed, _ties(dump, settings, counts, is_stochastic=True)
 
 
+def plain_cast(dump: Dump) -> Ties:
+    """To the format of the label, or else to the one that explains the most."""
+    settings = _PLAIN_CASTS
+    if dump.label:
+        settings = np.array([[ALL_FORMATS.index(dump.label), 0, 0, 0]])
+    counts = _count(dump, settings)[:, 0, 0, 0]
+    return Ties(
+        np.pad(settings[[counts.argmin()]], [(0, 0), (0, len(MODE_SHAPE))]), int(counts.min())
+    )
+
+
 def _sampled_words(dump: Dump) -> NDArray[np.intp]:
     """Half are evenly spaced. The rest seek unlike inputs, lest a sample be nothing but zeros."""
     keys = dump.words(dump.keys(VIAS[0]))
@@ -138,6 +148,8 @@ def _contenders(dump: Dump) -> NDArray[Any]:
     words = _sampled_words(dump)
     bounds = _lower_bounds(dump, words)
     bounds[~_has_effect(dump)] = np.inf
+    if dump.source != np.float64:
+        bounds[:, :, VIAS.index(VIA_FLOAT32)] = np.inf
 
     def within(limit: float) -> NDArray[Any]:
         places = np.unravel_index(np.flatnonzero(bounds <= limit), bounds.shape)

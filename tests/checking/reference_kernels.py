@@ -80,3 +80,12 @@ def assert_named(kernel, x):
         assert kernels[0].mismatches(x, codes) == 0, kernel
     assert kernel in kernels, kernel
     return kernels
+
+
+PLAIN = Kernel()
+NORMAL = np.random.default_rng(0).standard_normal(2000, np.float32)
+
+
+def best(x, codes):
+    found = f8.diagnose(x, codes)[0]
+    return Kernel.of(found), found.mismatches

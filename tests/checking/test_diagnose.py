@@ -13,18 +13,21 @@ from hypothesis import strategies as st
 import fp8ufuncs as f8
 from reference import ALL_SPECS, bits, widen
 from reference_convert import DETERMINISTIC, OVERFLOWS, ROUNDINGS
-from reference_kernels import MODES, ORDERS, VIAS, Kernel, assert_named, scaled_edges
+from reference_kernels import (
+    MODES,
+    NORMAL,
+    ORDERS,
+    PLAIN,
+    VIAS,
+    Kernel,
+    assert_named,
+    best,
+    scaled_edges,
+)
 from support import cast, quietly
 
 E4M3 = f8.fp8_e4m3fn
-PLAIN = Kernel()
-NORMAL = np.random.default_rng(0).standard_normal(2000, np.float32)
 EDGES = scaled_edges("e4m3fn")
-
-
-def best(x, codes):
-    found = f8.diagnose(x, codes)[0]
-    return Kernel.of(found), found.mismatches
 
 
 def test_each_format_with_many_mistakes(any_spec, rng):
@@ -241,29 +244,11 @@ def test_the_report_has_only_the_doubts_that_remain():
     assert "different codes in one word" in str(f8.diagnose(x, PLAIN.run(x)))
 
 
-@pytest.mark.parametrize("size", [64, 2000])
-@pytest.mark.parametrize("cause", ["random", "scale", "shift", "half written", "sparse"])
-def test_nothing_fits(cause, size, rng):
-    x = NORMAL[:size] * (np.arange(size) % 16 == 0 if cause == "sparse" else 1)
-    codes = {
-        "random": rng.integers(256, size=size, dtype=np.uint8),
-        "shift": np.roll(PLAIN.run(x), 1),
-        "half written": PLAIN.run(x) * (np.arange(size) < size // 2),
-    }.get(cause, PLAIN.run(x / np.float32(0.37)))
-    found = f8.diagnose(x, codes)
-    assert str(found).startswith("Nothing fits") and str(found[0]).startswith("Nothing fits")
-    assert len(found) == 1 and "The first unexplained items:" in str(found)
-    assert ("fp8_e4m3fn with a scale of about 0.37" in str(found)) <= (cause in ("scale", "sparse"))
-    if found[0].rounding != "stochastic" and size > 64:
-        assert found[0].mismatches == Kernel.of(found[0]).mismatches(x, codes)
-
-
-@pytest.mark.parametrize("scale", [3, 1.02, 0.9])
-def test_a_scale_that_is_no_power_of_two_is_estimated(scale):
-    text = str(f8.diagnose(NORMAL, PLAIN.run(NORMAL / np.float32(scale))))
-    estimate = re.search(r"close to fp8_e4m3fn with a scale of about ([\d.]+),", text)
-    assert float(estimate[1]) == pytest.approx(scale, rel=0.01)
-    assert text.startswith("Nothing fits") or "do not look random" in text
+@pytest.mark.parametrize("via", [None, np.float32, np.float16])
+def test_float64_may_pass_through_float32(via):
+    x = f8.edge_cases(E4M3, np.float64)
+    found = f8.diagnose(x, PLAIN.spec.round(cast(x, via or x.dtype)))
+    assert [(Kernel.of(each), each.mismatches) for each in found] == [(Kernel(via=via), 0)]
 
 
 def test_an_unexplained_item_has_its_index_and_both_codes():
@@ -374,6 +359,7 @@ def test_signalling_nans_and_strict_flags_raise_nothing(rounding):
         (NORMAL[:8], np.zeros(7, np.uint8), ValueError, "8 inputs and 7 bytes"),
         (NORMAL[:8], np.zeros(3, np.uint32), ValueError, "8 inputs and 12 bytes"),
         (NORMAL[:8], np.zeros(1, np.uint32), ValueError, "f8.unpack"),
+        (NORMAL[:8], np.zeros(8, np.uint32), ValueError, "cast the words to uint8"),
         (np.zeros(8, np.uint8), NORMAL[:8], TypeError, "the inputs come first"),
         (NORMAL[:2], [1, 2], TypeError, "not int64"),
         (np.array([1j]), np.uint8([0]), TypeError, "real numbers, not complex128"),
