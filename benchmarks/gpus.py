@@ -5,6 +5,7 @@
 
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 import fp8ufuncs as f8
 
 from . import diagnosing, quantized_products
-from .compare.timing import OURS, Case, Goal, Result, measure, take_turns
+from .compare.timing import OURS, Case, Goal, Result, measure, median_ratio, take_turns
 from .instructions_in_numpy import gfx950_jobs, ptx_jobs
 from .tables import machine, table, write
 
@@ -27,15 +28,31 @@ def on_two_threads(call):
     f8.runtime.set_num_threads(1)
 
 
+def two_thread_row(ours, blas) -> list[str]:
+    """Beside what BLAS gains in the same rounds, since a second CPU may share the first's core."""
+    with ThreadPoolExecutor(1) as pool:
+
+        def two_at_once() -> None:
+            other = pool.submit(blas)
+            blas()
+            other.result()
+
+        threaded = partial(on_two_threads, ours)
+        seconds = take_turns({OURS: threaded, ONE_THREAD: ours, BLAS: blas, "two": two_at_once}, 60)
+    result = Result("sm90, two threads", SIDE**3, (Goal(1.7, (ONE_THREAD,)),), seconds)
+    *cells, ratio = result.beside(ONE_THREAD)
+    return [*cells, f"{ratio}; BLAS gains {2 * median_ratio(seconds[BLAS], seconds['two']):.2f}x"]
+
+
 def unit_rows() -> Iterator[list[str]]:
     yield ["Unit", OURS, "Rival", "Ratio (goal)"]
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, SIDE, SIDE), np.float32)
     blas = partial(np.matmul, x, y)
 
-    def beside(name, ours, goal=None, rival=BLAS, theirs=blas):
-        goals = (Goal(goal, (rival,)),) if goal else ()
-        return Result(name, SIDE**3, goals, take_turns({OURS: ours, rival: theirs})).beside(rival)
+    def beside(name, ours, goal=None):
+        goals = (Goal(goal, (BLAS,)),) if goal else ()
+        return Result(name, SIDE**3, goals, take_turns({OURS: ours, BLAS: blas})).beside(BLAS)
 
     for name, unit in f8.mma.units().items():
         a, b = x.astype(unit.formats[0]), y.astype(unit.formats[0])
@@ -45,8 +62,7 @@ def unit_rows() -> Iterator[list[str]]:
     yield beside("sm90, `x @ w.T` in blocks", partial(hopper, qa, weight.T, promote_every=128))
     noise = rng.integers(256, size=(SIDE, SIDE), dtype=np.uint8).view(f8.fp8_e4m3fn)
     yield beside("sm90, random bytes, so all NaN", partial(hopper, noise, noise))
-    alone = partial(hopper, qa.codes, weight.codes)
-    yield beside("sm90, two threads", partial(on_two_threads, alone), 1.7, ONE_THREAD, alone)
+    yield two_thread_row(partial(hopper, qa.codes, weight.codes), blas)
 
 
 def instruction_rows() -> Iterator[list[str]]:

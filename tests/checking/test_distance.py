@@ -90,7 +90,7 @@ def test_refusals():
         f8.ulp_distance(np.ones(1), 1j)
     with pytest.raises(ValueError, match=r"\(2,\).*\(3,\)"):
         f8.ulp_distance(np.ones(2), np.ones(3))
-    for max_ulp in (-1, np.nan):
+    for max_ulp in (-1, np.nan, None, "1"):
         with pytest.raises(ValueError, match="max_ulp must be 0 or more"):
             f8.testing.assert_close(1.0, 1.0, max_ulp=max_ulp)
 
