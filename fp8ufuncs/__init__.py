@@ -24,6 +24,7 @@ from ._packing import pack, unpack
 from ._scaled.accuracy import ErrorReport
 from ._scaled.array import QuantizedArray, error_report, quantize
 from ._scaled.joining import concatenate
+from ._scaled.nearest import nearest
 from ._sharing import asarray, to_ml_dtypes, to_torch
 from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, std, sum, var
 from ._ufuncs.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
@@ -83,6 +84,7 @@ __all__ = [
     "load_model",
     "mean",
     "mma",
+    "nearest",
     "pack",
     "ptx",
     "quantize",

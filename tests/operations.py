@@ -18,7 +18,7 @@ import numpy as np
 import fp8ufuncs as f8
 from fp8ufuncs._gpu import families
 from fp8ufuncs._ufuncs.operations import OPERATIONS
-from support import VERSION_1_FORMATS, recorded_flags
+from support import VERSION_1_FORMATS, quietly, recorded_flags
 
 FORMATS = [name for name in f8.__all__ if name.startswith("fp8_")]
 SCHEMES = {
@@ -269,6 +269,15 @@ def matrix_unit(name, make):
         yield f"{kind} promoted", partial(product, promote_every=32, scale_a=scales[:, -3:])
 
 
+def neighbours(name, make):
+    for kind in ("tame", "any"):
+        x = make.matrix("float32", kind=kind)
+        qa = quietly(f8.quantize, x, name, axis=0 if name.startswith("fp8") else None)
+        for metric, count in ("dot", 1), ("cosine", 9), ("l2", 3):
+            queries = make.matrix("float32", 1, "tame")[-count:]
+            yield f"{kind} {metric}", partial(f8.nearest, qa, queries, 3, metric=metric)
+
+
 def accumulations(fp8, make):
     q, x = make.matrix(fp8, kind="tame"), make.matrix("float32", kind="tame")
     for axis in (None, 0, 1):
@@ -308,6 +317,7 @@ def groups(make, formats=FORMATS):
         packing: [each for each in formats if each in SCHEMES],
         instructions: ["gfx940", "gfx12", "ptx", "gfx950"],
         matrix_unit: list(f8.mma.units()),
+        neighbours: [each for each in (*formats, *schemes) if each in ("fp8_e4m3fn", "mxfp4")],
         multiplying: [each for each in formats if each == "fp8_e4m3fn"],
     }
     for group, names in subjects.items():

@@ -17,7 +17,7 @@ SHARED = re.compile(
     r"casts.*: (from|to) (float32|int64)$|fp8_e4m3fn: stochastic from (float32|int64)"
     r"|: (add|less|exp|power|fmaximum of tame|sum None|np.max None|code_counts|cvt_sr_fp8_f32)$"
     r"|tame float32 by (tensor|rows)|matrix @ vector|searching fp8_e4m3fn: tensor"
-    r"|unit sm90: any promoted|: cvt_scalef32_pk32_f32_fp6"
+    r"|unit sm90: any promoted|: cvt_scalef32_pk32_f32_fp6|neighbours fp8_e4m3fn: tame"
 )
 SHARED_IF_NARROW = re.compile(
     r"casts.*: from float32$|: (np.max None|pack vector)$|fp4 of 160 columns @ vector"

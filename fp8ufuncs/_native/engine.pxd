@@ -13,6 +13,8 @@ from .kernels cimport (
     f8_packed_rows,
     f8_packed_run,
     f8_quantizer,
+    f8_queries,
+    f8_rows,
     f8_search,
     f8_short_blocks,
     f8_short_quantizer,
@@ -64,6 +66,9 @@ cdef void (*unpack_rows)(const f8_packed_rows *) noexcept nogil
 cdef unsigned (*quantize_short)(Run, const f8_short_quantizer *, char *) noexcept nogil
 cdef unsigned (*dequantize_short)(Run, const float *, f8_kernel_id, Short) noexcept nogil
 cdef int (*dot_nibbles)(const f8_nibble_matrix *, const float *, float *) noexcept nogil
+
+# See nearest.h.
+cdef bint find_nearest(const f8_rows *rows, const f8_queries *queries) noexcept nogil
 
 # See matrix_unit.h.
 cdef bint multiply_on_unit(const f8_unit_product *product) noexcept nogil

@@ -45,6 +45,9 @@ cdef extern from "product.h" nogil:
 cdef extern from "matrix_unit.h" nogil:
     bint f8_multiply_on_unit(const f8_unit_product *product)
 
+cdef extern from "nearest.h" nogil:
+    bint f8_find_nearest(const f8_rows *rows, const f8_queries *queries)
+
 cdef extern from "scaling.h" nogil:
     void f8_measure(const f8_blocked_array *, const f8_quantizer *, char *)
     void f8_choose_scales(const f8_quantizer *, char *, size_t, float *, size_t)
@@ -168,6 +171,10 @@ cdef void add_totals(
 
 cdef bint multiply_on_unit(const f8_unit_product *product) noexcept nogil:
     return f8_multiply_on_unit(product)
+
+
+cdef bint find_nearest(const f8_rows *rows, const f8_queries *queries) noexcept nogil:
+    return f8_find_nearest(rows, queries)
 
 
 cdef class DefaultModes:

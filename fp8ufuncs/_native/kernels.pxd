@@ -250,3 +250,25 @@ cdef extern from "matrix_unit.h" nogil:
         const f8_factor *b_factor
         size_t rows, columns, depth, chunk
         f8_strided a, b, scale_a, scale_b, result
+
+cdef extern from "nearest.h" nogil:
+    ctypedef enum f8_metric:
+        pass
+
+    ctypedef struct f8_rows:
+        size_t count, columns
+        int64_t first
+        char *data
+        const f8_decoding *decoding
+        uint8_t infinity
+        float *scales
+        size_t block
+
+    ctypedef struct f8_queries:
+        f8_metric metric
+        size_t count, k
+        int threads
+        const double *values
+        const double *norms
+        float *costs
+        int64_t *rows

@@ -20,10 +20,13 @@ from .._native.kernels cimport (
     f8_errors,
     f8_estimates_size,
     f8_kernel_id,
+    f8_metric,
     f8_nibble_matrix,
     f8_packed_rows,
     f8_packed_run,
     f8_quantizer,
+    f8_queries,
+    f8_rows,
     f8_search,
     f8_short_blocks,
     f8_short_quantizer,
@@ -307,6 +310,43 @@ def dot_nibbles(
     if status == F8_OUT_OF_MEMORY:
         raise MemoryError("no memory for a copy of the vector")
     return results, status
+
+
+cdef class Search:
+    """Keeps the best of the rows that it is given in `costs` and `indices`, as nearest.h says."""
+
+    cdef f8_queries queries
+    cdef size_t columns
+    cdef tuple arrays  # own what the queries point to
+
+    def __init__(self, int metric, values, norms, costs, indices):
+        self.arrays, self.columns = (values, norms, costs, indices), values.shape[1]
+        self.queries.metric = <f8_metric>metric
+        self.queries.threads, self.queries.count, self.queries.k = costs.shape
+        self.queries.values = <double *>start_of(values, self.queries.count * self.columns, 8)
+        self.queries.norms = <double *>start_of(norms, self.queries.count, 8)
+        self.queries.costs = <float *>start_of(costs, costs.size, 4)
+        self.queries.rows = <int64_t *>start_of(indices, costs.size, 8)
+
+    def add_floats(self, first, values):
+        cdef f8_rows rows = f8_rows(len(values), self.columns, first, NULL, NULL, 0, NULL, 0)
+        rows.data = start_of(values, rows.count * rows.columns, 4)
+        self.add(&rows)
+
+    def add_codes(self, first, codes, Decoding decoding not None, infinity, scales, size_t block):
+        cdef f8_rows rows = f8_rows(
+            len(codes), self.columns, first, NULL, &decoding.fields, infinity, NULL, block
+        )
+        cdef size_t row_bytes = (rows.columns * (8 - decoding.fields.spare_bits) + 7) // 8
+        rows.data = start_of(codes, rows.count * row_bytes, 1)
+        rows.scales = <float *>start_of(scales, rows.count * ((rows.columns - 1) // block + 1), 4)
+        self.add(&rows)
+
+    cdef void add(self, const f8_rows *rows) except *:
+        with nogil:
+            if not c.find_nearest(rows, &self.queries):
+                with gil:
+                    raise MemoryError
 
 
 def move_rows(int bits, codes, streams, *, bint packs):

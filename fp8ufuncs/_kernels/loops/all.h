@@ -19,6 +19,7 @@
 #include "scaled/quantize.h"
 #include "scaled/scales.h"
 #include "scaled/short_blocks.h"
+#include "screens.h"
 #include "shorten.h"
 #include "totals.h"
 #include "wide_ranks.h"

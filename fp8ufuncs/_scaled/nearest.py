@@ -1,0 +1,133 @@
+"""The rows of a matrix that are nearest to some queries. _kernels/nearest.h has the method."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._base.known_dtypes import as_array, format_of, required_format
+from .._native import engine
+from .._native.engine import DefaultModes
+from .array import QuantizedArray
+from .block_kernels import Search
+from .decoding import both_levels, decoding_of
+from .flat import FLOAT32, FLOAT64, FlatArray, gives_views, native, working_dtype
+from .packed import PackedCodes, storage
+from .parts import Parts
+from .slicing import sliced
+
+Metric: TypeAlias = Literal["dot", "cosine", "l2"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+
+_QUERIES_AT_ONCE = 256  # each such batch takes a pass over the rows
+_MOST_COPIED = 1 << 21  # items of a piece that take memory, such as its scales
+_MOST_PRODUCTS = 1 << 33  # in one call of the kernels, during which Ctrl-C must wait
+
+
+def nearest(
+    qa: QuantizedArray | ArrayLike,
+    queries: QuantizedArray | ArrayLike,
+    k: int = 10,
+    *,
+    metric: Metric = "dot",
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The scores and the indices of the `k` rows of `qa` that are nearest to each query.
+
+    `qa` is a quantized matrix, or a plain one whose values are taken as float32. `queries` is one
+    vector, or a matrix with a query in each row, and the results have the same number of axes.
+    `metric` is "dot", "cosine" or "l2", which is the squared distance.
+
+    The search is exact: a score is computed in float64 from the row's dequantized values, and then
+    rounded to float32. The best row comes first, ties go to the lower index, and a score of NaN
+    comes last. If there are fewer than `k` rows, all are returned. A vector of zeros has the cosine
+    0 with any other.
+    """
+    rows = qa._parts if isinstance(qa, QuantizedArray) else _plain_rows(as_array(qa))
+    given = queries.dequantize() if isinstance(queries, QuantizedArray) else as_array(queries)
+    working_dtype(native(given.dtype))
+    _check(rows.shape, given.shape, k, metric)
+    k, matrix = min(k, rows.shape[0]), np.atleast_2d(given)
+    scores, indices = np.empty((len(matrix), k), FLOAT32), np.empty((len(matrix), k), np.int64)
+    with np.errstate(all="ignore"), DefaultModes():
+        for start in range(0, len(matrix) if k else 0, _QUERIES_AT_ONCE):
+            batch = slice(start, start + _QUERIES_AT_ONCE)
+            costs, indices[batch] = _best(rows, matrix[batch], k, metric)
+            scores[batch] = costs if metric == "l2" else 0 - costs
+    scores[np.isnan(scores)] = np.nan  # CPUs differ in the bits of the NaN that they make
+    return (scores, indices) if given.ndim == 2 else (scores[0], indices[0])
+
+
+def _plain_rows(array: NDArray[Any]) -> Parts | NDArray[Any]:
+    working_dtype(native(array.dtype))
+    fmt = format_of(array.dtype)
+    if array.ndim == 2 and array.size and fmt and fmt.signed and not fmt.is_narrow:
+        return Parts(array, np.ones((1, 1), FLOAT32), array.shape, None)
+    return array
+
+
+def _check(rows: tuple[int, ...], queries: tuple[int, ...], k: int, metric: str) -> None:
+    if metric not in METRICS:
+        raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, not {metric!r}")
+    if operator.index(k) < 1:
+        raise ValueError(f"k must be at least 1, not {k}")
+    if len(rows) != 2 or not rows[1]:
+        raise ValueError(f"nearest needs a matrix with a vector in each row, not the shape {rows}")
+    if len(queries) not in (1, 2):
+        raise ValueError(f"queries must be a vector or a matrix, not of the shape {queries}")
+    if queries[-1] != rows[1]:
+        raise ValueError(f"a query has {queries[-1]} values, but each row has {rows[1]}")
+
+
+def _best(
+    rows: Parts | NDArray[Any], queries: NDArray[Any], k: int, metric: Metric
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Their costs, of which the lowest is the best, and their indices."""
+    values = np.array(queries, FLOAT64, order="C")
+    if metric == "cosine":  # a power of two changes no cosine, and keeps the squares in range
+        values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=1, keepdims=True))[1])
+    threads = min(engine.thread_count(), rows.shape[0] // k)  # each keeps k rows of its own
+    costs = np.full((threads, len(values), k), np.nan, FLOAT32)
+    indices = np.full(costs.shape, np.iinfo(np.int64).max)
+    norms = np.sqrt(np.square(values).sum(axis=1))
+    search = Search(METRICS.index(metric), values, norms, costs, indices)
+    for piece in _pieces(rows, len(values)):
+        if isinstance(rows, Parts):
+            _add_codes(search, rows, piece)
+        else:
+            search.add_floats(piece.start, np.require(rows[piece], FLOAT32, "CA"))
+    costs, indices = np.hstack(list(costs)), np.hstack(list(indices))
+    order = np.lexsort((indices, costs))[:, :k]
+    return np.take_along_axis(costs, order, 1), np.take_along_axis(indices, order, 1)
+
+
+def _pieces(rows: Parts | NDArray[Any], queries: int) -> Iterator[slice]:
+    count, width = rows.shape
+    if not isinstance(rows, Parts):
+        copied = 1 if gives_views(FlatArray(rows), FLOAT32) else width
+    elif storage(rows.codes).flags.c_contiguous and not rows.lies_by_columns:
+        copied = rows.scales.shape[1] + 2  # and an index of 64 bits
+    else:
+        copied = width
+    step = max(min(_MOST_COPIED // copied, _MOST_PRODUCTS // (width * max(queries, 8))), 1)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _add_codes(search: Search, rows: Parts, piece: slice) -> None:
+    height, width = min(rows.block[0], rows.shape[0]), rows.shape[1]
+    owners = piece if height == 1 else np.arange(piece.start, piece.stop) // height
+    scales = np.require(both_levels(rows.scales[owners], rows.tensor_scale), None, "CA")
+    # With no scales to keep, a slice may start anywhere.
+    codes = sliced(Parts(rows.codes, np.ones((1, 1)), rows.shape, None), piece).codes
+    fmt = required_format(codes.dtype)
+    if fmt.is_narrow and not (isinstance(codes, PackedCodes) and not codes.is_swapped):
+        codes = PackedCodes.of(codes.flat() if isinstance(codes, PackedCodes) else FlatArray(codes))
+    search.add_codes(
+        piece.start,
+        np.ascontiguousarray(storage(codes)),
+        decoding_of(codes.dtype),
+        fmt.has_inf * (fmt.largest_code + 1),
+        scales,
+        min(rows.block[1], width),
+    )
