@@ -11,6 +11,7 @@ from . import (  # noqa: F401  (`_ufuncs` must come first)
     runtime,
     testing,
 )
+from ._bulk import dequantize_files, quantize_files, requantize_files
 from ._checking.diagnosis import diagnose
 from ._checking.distance import ulp_distance
 from ._checking.edges import edge_cases
@@ -55,6 +56,7 @@ __all__ = [
     "code_counts",
     "concatenate",
     "convert",
+    "dequantize_files",
     "diagnose",
     "edge_cases",
     "error_report",
@@ -88,6 +90,8 @@ __all__ = [
     "pack",
     "ptx",
     "quantize",
+    "quantize_files",
+    "requantize_files",
     "runtime",
     "save",
     "show_config",

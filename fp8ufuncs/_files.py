@@ -39,9 +39,9 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     from ._checkpoints.reading import Follows
     from ._checkpoints.review import Review
     from ._io.loaded import loaded_from
-    from ._pipeline.sources import open_source
+    from ._pipeline.sources import absolute, open_source
 
-    source = open_source(Path(path).absolute(), Follows.USUAL_KEY)
+    source = open_source(absolute(Path(path)), Follows.USUAL_KEY)
     loaded, review = loaded_from(source), Review(source, is_quick=True)
     if not all(each.is_lenient for each in source.distinct_readings):
         review.check()
@@ -59,9 +59,9 @@ def load_model(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     """
     from ._checkpoints.review import Review
     from ._io.loaded import loaded_from
-    from ._pipeline.sources import open_source
+    from ._pipeline.sources import absolute, open_source
 
-    source = open_source(Path(path).absolute())
+    source = open_source(absolute(Path(path)))
     loaded = loaded_from(source)
     for note in Review(source).check():
         warnings.warn(note, stacklevel=2)

@@ -202,6 +202,7 @@ def test_no_neighbour_is_imported_until_it_is_used():
         ("zarr", "main(['quantize', 'x.npy', 'q.zarr'])", "zarr"),
         ("h5py", "main(['inspect', 'x.h5'])", "hdf5"),
         ("pyarrow", "main(['inspect', 'x.parquet'])", "parquet"),
+        ("huggingface_hub", "main(['inspect', 'hf://org/name'])", "hub"),
         ("distributed", "main(['quantize', 'x.npy', 'q.npy', '--scheduler', 'local'])", "dask"),
     ],
 )

@@ -124,12 +124,16 @@ def is_named_as_shard(path: Path) -> bool:
     return bool(_SHARD.fullmatch(path.name))
 
 
+def is_named_as_side_file(path: Path) -> bool:
+    return path.suffix.lower() in _SIDE_FILES and _speaks_of_quantizing(path.stem)
+
+
 def is_side_file(path: Path) -> bool:
-    if path.suffix.lower() not in _SIDE_FILES or not _speaks_of_quantizing(path.stem):
+    if not is_named_as_side_file(path):
         return False
     # A summary of ours describes no layout, and its file is empty until the command ends.
     has_text = path.is_file() and path.stat().st_size > 0
-    is_summary = json_or_nothing(path).keys() - {"layout"} == {"tensors", "total"}
+    is_summary = json_or_nothing(path).keys() - {"layout", "files"} == {"tensors", "total"}
     is_report = _REPORT.search(path.stem) or is_summary
     return has_text and not is_report
 

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -25,19 +25,19 @@ WEIGHT_ENDINGS = (
 )
 
 
-def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     """A Zarr store counts as one. Follows links, but not in circles."""
     found: list[Path] = []
     if (real := folder.resolve()) not in above:
         for path in sorted(folder.iterdir()):
             if not path.name.startswith("."):
-                found += _visible_files(path, (*above, real)) if is_plain_folder(path) else [path]
+                found += visible_files(path, (*above, real)) if is_plain_folder(path) else [path]
     return found
 
 
-def open_folder(folder: Path, *, finds_mistral: bool) -> Checkpoint:
-    """With every tensor as it is stored."""
-    paths = _visible_files(folder)
+def open_folder(folder: Path, only: Container[Path] | None, *, finds_mistral: bool) -> Checkpoint:
+    """With every tensor as it is stored. Any file that is not among `only` is passed over."""
+    paths = [path for path in visible_files(folder) if only is None or path in only]
     at_top = {path.name.lower(): path for path in paths if path.parent == folder}
     form = MISTRAL if finds_mistral and _is_quantized_mistral(at_top) else TRANSFORMERS
     weights, index, config = at_top.get(form.weights), at_top.get(form.index), None
@@ -80,15 +80,19 @@ def json_or_nothing(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _shards(index: Path) -> list[TensorFile]:
+def weight_map(index: Path) -> dict[str, str]:
     places = read_json(index).get("weight_map")
     if not (isinstance(places, dict) and {type(each) for each in places.values()} == {str}):
         raise bad_file(index, "needs a weight_map from tensors to shards")
-    files: dict[str, TensorFile] = {}
-    found: dict[str, str] = {}
     for shard in sorted(set(places.values())):
         if PureWindowsPath(shard).name != shard or shard in ("", "..") or "\0" in shard:
             raise bad_file(index, f"the shard name {shard!r} leaves the folder")
+    return places
+
+
+def _shards(index: Path) -> list[TensorFile]:
+    places, files, found = weight_map(index), dict[str, TensorFile](), dict[str, str]()
+    for shard in sorted(set(places.values())):
         if not (path := index.parent / shard).exists():
             raise bad_file(path, f"is missing, though {index.name} lists this shard")
         files[shard] = safetensors.read(path)
@@ -112,9 +116,8 @@ def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", "ascii")
 
 
-def copy_other_files(source: Checkpoint, folder: Path) -> list[Path]:
-    """Returns what it skips: other copies of the weights, their folders, and old descriptions."""
-    places = [path.relative_to(source.path) for path in source.other_files]
+def other_copies(places: Sequence[Path]) -> list[Path]:
+    """Of a model's other files, those that hold its weights again or lie in a folder that does."""
     weights = {place for place in places if place.name.lower().endswith(WEIGHT_ENDINGS)}
     # sentence-transformers keeps small layers of its own in folders such as 2_Dense.
     layers = {place for place in weights if place.match("[0-9]_*/*")}
@@ -122,7 +125,12 @@ def copy_other_files(source: Checkpoint, folder: Path) -> list[Path]:
         each for each in layers if each.name == WEIGHTS or each.with_name(WEIGHTS) not in layers
     }
     exports = {place.parts[0] for place in weights - layers}
-    skipped = [place for place in places if place in weights or place.parts[0] in exports]
+    return [place for place in places if place in weights or place.parts[0] in exports]
+
+
+def copy_other_files(source: Checkpoint, folder: Path) -> list[Path]:
+    """Returns what it skips: other copies of the weights, and old descriptions."""
+    skipped = other_copies(places := [path.relative_to(source.path) for path in source.other_files])
     skipped += [place for place in places if source.new_files.get(source.path / place, {}) is None]
     for place in {*places} - {*skipped}:
         (folder / place).parent.mkdir(parents=True, exist_ok=True)

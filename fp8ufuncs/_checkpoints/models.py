@@ -45,6 +45,11 @@ def _formats_of(layout: Layout) -> list[str]:
     return [*layout.formats, *(each.name for each in layout.schemes)]
 
 
+def loadable_formats() -> list[str]:
+    """Those that a model gets with no --layout, and that need no kernels of the user's own."""
+    return [name for name in _formats_of(DEFAULT_LAYOUT) if name not in _FORMAT_NOTES]
+
+
 def default_layout(config: dict[str, Any] | None, target: Format | NamedScheme) -> Layout:
     kind = (config or {}).get("model_type")
     name = _layout_that(lambda each: kind in each.own_model_types and target in each.schemes)

@@ -5,20 +5,22 @@ import math
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn, get_args
+from typing import NoReturn
 
 from .._base.formats import FORMATS
-from .._base.known_dtypes import WIDE_FLOATS, dtype_named, format_of
-from .._checkpoints.layouts import TARGET_LAYOUTS, WRITABLE_LAYOUTS
-from .._checkpoints.layouts.record import Activations
+from .._base.known_dtypes import WIDE_FLOATS
 from .._io.kinds import WRITABLE
 from .._pipeline.plans import SCALE_SYNTAX, TARGETS, parse_scale
-from .._scaled.scheme import ScaleRounding
+from .._pipeline.plans.choices import CHOICES, type_name
+from .._scaled.nearest import METRICS
 from .._version import __version__
 
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
-_SOURCE = ".npy, .npz, .safetensors, Zarr, HDF5 or Parquet, a folder of these, or a model folder"
+_SOURCE = (
+    ".npy, .npz, .safetensors, .fvecs, Zarr, HDF5 or Parquet, a folder of these, a model folder, "
+    "hf://ORG/NAME or hf://datasets/ORG/NAME"
+)
 _VALUES = "1.5, -2e-3, 0x1.8p3, inf or nan"
 
 
@@ -39,11 +41,10 @@ def _scale(text: str) -> str:
     return text
 
 
-def _type_name(text: str) -> str:
-    """As the choices spell it."""
-    if (dtype := dtype_named(text)) is None:
-        return text.lower()
-    return fmt.suffix if (fmt := format_of(dtype)) else dtype.name
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number such as 0, not {text!r}")
+    return int(text)
 
 
 def _value(text: str) -> float:
@@ -107,6 +108,17 @@ def parse(words: list[str] | None) -> argparse.Namespace:
             "--force", action="store_true", help="replace DST, and all that is in it"
         )
         added.add_argument(
+            "--update",
+            action="store_true",
+            help="for a folder: convert only the files that are new or changed, and delete none",
+        )
+        added.add_argument(
+            "--kind",
+            choices=CHOICES[name]["kind"],
+            help="for a folder: the kind of file to write for each (default: safetensors); "
+            "parquet and hdf5 keep the other columns",
+        )
+        added.add_argument(
             "--scheduler",
             metavar="ADDRESS|local",
             help="run on Dask; local starts workers on this machine",
@@ -116,7 +128,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     quantize = writing_command("quantize", "turn floats into small codes and scales")
     quantize.add_argument(
         "--format",
-        type=_type_name,
+        type=type_name,
         choices=TARGETS,
         metavar="NAME",
         help=f"a format, or a scheme with its own blocks: {', '.join(TARGETS)} (default: e4m3fn)",
@@ -129,7 +141,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     )
     quantize.add_argument(
         "--scale-rounding",
-        choices=get_args(ScaleRounding),
+        choices=CHOICES["quantize"]["scale_rounding"],
         help="for scales that are powers of two (default: floor, as in OCP MX)",
     )
     for flag, verb in (("--include", "quantize only"), ("--exclude", "leave alone")):
@@ -142,13 +154,13 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         )
     quantize.add_argument(
         "--layout",
-        choices=WRITABLE_LAYOUTS,
+        choices=CHOICES["quantize"]["layout"],
         help="for a model (default: compressed-tensors, or gpt-oss for such a model in mxfp4); "
         "fine-grained implies block:128x128",
     )
     quantize.add_argument(
         "--activations",
-        choices=get_args(Activations),
+        choices=CHOICES["quantize"]["activations"],
         help="for a model: whether servers quantize its activations too "
         "(default: dynamic for fp8, and otherwise none)",
     )
@@ -156,8 +168,8 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     dequantize = writing_command("dequantize", "turn codes back into wider floats")
     dequantize.add_argument(
         "--dtype",
-        type=_type_name,
-        choices=[*(each.name for each in WIDE_FLOATS), "original", "model"],
+        type=type_name,
+        choices=CHOICES["dequantize"]["dtype"],
         default="float32",
         help="default: float32, which is also what original means where none was recorded; "
         "model is the dtype in a model's config",
@@ -165,17 +177,19 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     requantize = writing_command("requantize", "change the format, or a model's layout")
     requantize.add_argument(
         "--format",
-        type=_type_name,
+        type=type_name,
         choices=TARGETS,
         metavar="NAME",
         help="any that quantize takes; e4m3fn to e4m3fnuz is exact",
     )
     requantize.add_argument(
-        "--layout", choices=TARGET_LAYOUTS, help="move a model to this layout; no code changes"
+        "--layout",
+        choices=CHOICES["requantize"]["layout"],
+        help="move a model to this layout; no code changes",
     )
     requantize.add_argument(
         "--scale-rounding",
-        choices=get_args(ScaleRounding),
+        choices=CHOICES["requantize"]["scale_rounding"],
         help="for scales that are powers of two (default: ceil, which clips no value)",
     )
     for each in (quantize, requantize):
@@ -191,6 +205,17 @@ def parse(words: list[str] | None) -> argparse.Namespace:
             help="take fp8 codes as values, unless fp8ufuncs itself wrote scales for them",
         )
 
+    survey = command("survey", "compare the formats on a sample, and recommend one")
+    survey.add_argument("source", metavar="SRC", type=Path, help=_SOURCE)
+    survey.add_argument(
+        "--metric",
+        choices=METRICS,
+        default="dot",
+        help="by which a table of vectors is searched to measure recall (default: dot)",
+    )
+    survey.add_argument(
+        "--seed", type=_seed, default=0, metavar="N", help="draw another sample (default: 0)"
+    )
     inspect = command("inspect", "list the tensors, their ranges and their non-finite values")
     inspect.add_argument("source", metavar="PATH", type=Path, help=_SOURCE)
     compare = command("compare", "measure the error of each tensor")
@@ -213,7 +238,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
 
 def _add_checks(table: _Parser, diagnose: _Parser) -> None:
     table.add_argument(
-        "format", type=_type_name, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS)
+        "format", type=type_name, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS)
     )
     table.add_argument(
         "values", type=_value, nargs="*", default=[], metavar="VALUE", help=f"such as {_VALUES}"
@@ -226,7 +251,7 @@ def _add_checks(table: _Parser, diagnose: _Parser) -> None:
     )
     diagnose.add_argument(
         "--dtype",
-        type=_type_name,
+        type=type_name,
         choices=[*(each.name for each in WIDE_FLOATS), *FORMATS],
         metavar="NAME",
         help="the type of INPUTS where the file does not say: float16, bfloat16, float32, float64 "

@@ -11,7 +11,7 @@ from typing import NoReturn
 from .._pipeline import measuring, plans
 from .._pipeline.summary import Summary, printable
 from .._pipeline.workers import Advance, Progress
-from . import checking
+from . import checking, surveying
 from .arguments import UsageError, parse
 from .printing import Answer, as_json, as_text, progress_bar
 
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., Summary | Answer]] = {
     "requantize": plans.requantize,
     "inspect": measuring.inspect,
     "compare": measuring.compare,
+    "survey": surveying.survey,
     "table": lambda progress, **options: checking.table(**options),
     "diagnose": lambda progress, **options: checking.diagnose(**options),
 }

@@ -43,10 +43,11 @@ def as_text(summary: Summary | Answer) -> str:
     if isinstance(summary, Answer):
         return summary.text
     lines = _contents(summary) if summary.action == "inspected" else _changes(summary)
+    lines = [] if summary.files and not summary.tensors else lines
     return "\n".join([*lines, *map(printable, summary.notes)])
 
 
-def _bytes(count: float) -> str:
+def as_bytes(count: float) -> str:
     return tqdm.format_sizeof(count, "B") if count >= 1000 else f"{count:.0f}B"
 
 
@@ -88,13 +89,13 @@ def _contents(summary: Summary) -> list[str]:
     for name, each in summary.tensors.items():
         absmax = "-" if each.absmax is None else f"{each.absmax:.4g}"
         lines.append(
-            [*_description(name, each), _bytes(each.nbytes), absmax, f"{each.nonfinite:,}"]
+            [*_description(name, each), as_bytes(each.nbytes), absmax, f"{each.nonfinite:,}"]
         )
     return [
         *aligned(lines, 4),
         "",
         f"{counted(total['tensors'], 'tensor')}, {counted(total['size'], 'value')}, "
-        f"{_bytes(total['bytes'])}, {total['nonfinite']:,} non-finite.",
+        f"{as_bytes(total['bytes'])}, {total['nonfinite']:,} non-finite.",
         *([f"The layout is {summary.layout}."] if summary.layout else []),
     ]
 
@@ -118,8 +119,8 @@ def _changes(summary: Summary) -> list[str]:
     share = f" ({after / before:.0%})" if before else ""
     lines.append(
         f"{summary.action.capitalize()} {len(changed):,} of {counted(len(tensors), 'tensor')}: "
-        f"{_bytes(before)} to {_bytes(after)}{share} "
-        f"in {seconds:.2f} s, {_bytes(before / seconds)}/s."
+        f"{as_bytes(before)} to {as_bytes(after)}{share} "
+        f"in {seconds:.2f} s, {as_bytes(before / seconds)}/s."
     )
     if changed:
         lines.append(_error_line(report))

@@ -34,7 +34,7 @@ def _replace(new: Path, destination: Path) -> None:
     if is_taken := os.path.lexists(destination):
         # A power cut must not lose both. The old data goes only once the new is on the disk.
         for path in (*(new.rglob("*") if new.is_dir() else ()), new):
-            _sync(path)
+            sync(path)
         _inherit_access(new, destination)
     try:
         if new.is_dir() and is_taken:
@@ -44,10 +44,10 @@ def _replace(new: Path, destination: Path) -> None:
         if os.path.lexists(old) and new.exists():
             old.rename(destination)
     if is_taken:
-        _sync(destination.parent)
+        sync(destination.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     is_folder = path.is_dir()
     # Windows and some file systems cannot sync a folder.
     with suppress(OSError) if is_folder else nullcontext():
@@ -88,18 +88,26 @@ def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
     If that is a symbolic link, the link stays and its target is written.
     """
     target = Path(os.path.realpath(destination)) if destination.is_symlink() else destination
-    if not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "no such folder", str(target.parent))
-    with suppress(FileNotFoundError):  # a rename would take no notice of either of these
+    # A rename would take no notice of either of these.
+    with suppress(FileNotFoundError, NotADirectoryError):
         mode = destination.stat().st_mode
         if not mode & 0o222:
             raise PermissionError(errno.EACCES, "is read-only", str(destination))
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             raise OSError(errno.EINVAL, "is not a regular file or a folder", str(destination))
+    with hidden_folder(target.parent, destination) as folder:
+        yield (new := folder / "new")
+        (_replace if replaces else _add)(new, target)
+
+
+@contextmanager
+def hidden_folder(parent: Path, destination: Path) -> Iterator[Path]:
+    """For drafts of `destination`, on its disk."""
+    if not parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
     try:
-        with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", target.parent) as folder:
-            yield (new := Path(folder, "new"))
-            (_replace if replaces else _add)(new, target)
+        with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", parent) as folder:
+            yield Path(folder)
     except OSError as error:
         # A failed write names no file, and the hidden folder's name would mean nothing.
         if error.errno and (error.filename is None or ".fp8ufuncs-" in str(error.filename)):

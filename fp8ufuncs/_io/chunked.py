@@ -21,6 +21,7 @@ from .._scaled.packed import CODES_IN_WHOLE_BYTES, FlatPacked
 from .._scaled.tiling import boxes as boxes_in_range
 from . import boxes
 from .boxes import Box
+from .datasets.sampling import READ_FOR_EACH_KEPT, spread_runs
 from .errors import damage
 from .stamps import changed
 from .stored import Stored
@@ -52,6 +53,12 @@ class Chunked(Stored):
             with tempfile.TemporaryFile(dir=scratch) as file:
                 flat.unpack_to(file)
                 yield flat
+
+    def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        height, inner = self.chunks[0] if self.chunks else 1, boxes.whole_box(self.shape[1:])
+        runs = spread_runs(self.shape[0], count, rng, count * READ_FOR_EACH_KEPT // height)
+        with self.opened_for_boxes(None) as flat:
+            return np.concatenate([flat.read_box((run, *inner)) for run in runs])
 
     def _read_whole(self) -> NDArray[Any]:
         with self.opened_for_boxes(None) as flat:

@@ -1,9 +1,10 @@
 """A tensor on its way to a file: its description first, then its data a chunk at a time."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,14 @@ class Entry:
         return swapped_shape(self.shape), replace(self.scaling, block=block)
 
 
+class Original(NamedTuple):
+    """A file that is to be copied, with new data for some of its tensors."""
+
+    path: Path
+    entries: Mapping[str, Entry]
+    kept: Collection[str]  # the tensors that were picked, but must stay as they are
+
+
 def chunks_of(flat: FlatData) -> Iterator[Chunk]:
     """As they are stored. Nothing is computed, so they need not follow the blocks."""
     data, scales = (flat.codes, flat.scales) if isinstance(flat, FlatScaled) else (flat, None)
@@ -58,7 +67,8 @@ def chunks_of(flat: FlatData) -> Iterator[Chunk]:
 
     def part(whole: FlatData, index: int) -> slice:
         items = math.prod(whole.shape)
-        return slice(items * index // count, items * (index + 1) // count)
+        # Rounding up brings a scale with the first of its codes, rather than with the last.
+        return slice(-(-items * index // count), -(-items * (index + 1) // count))
 
     for index in range(count):
         if scales is None:

@@ -9,18 +9,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.extras import needing
+from .._base.known_dtypes import Descriptor, format_of
+from .boxes import Box
 from .chunked import Chunked
+from .datasets.others import TEXTS_AT_ONCE, Others, Texts
+from .datasets.records import paired_by
 from .errors import bad_file, damage, open_data
 from .hdf5_parts import Parts, VirtualArray, linked_file
+from .json_text import json_object
+from .metadata import KEY, WHAT, check_version
 from .stamps import Stamp, changed, stamp_of
-from .stored import Tensor, TensorFile, checked_shape, or_unreadable
+from .stored import Tensor, TensorFile, Unreadable, checked_shape, or_unreadable
 
 with needing("hdf5"):
     import h5py
 
-_DAMAGED = "is truncated, or cannot be read as HDF5"
+DAMAGED = "is truncated, or cannot be read as HDF5"
+
+
+class _Codes:
+    def __init__(self, array: Any, dtype: Descriptor) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, dtype
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        return np.asarray(self._array[box]).view(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -29,7 +44,7 @@ class _Dataset(Chunked):
 
     @contextmanager
     def _array(self) -> Iterator[tuple[str, Any]]:
-        with damage(self.path, _DAMAGED):
+        with damage(self.path, DAMAGED):
             file = h5py.File(self.path)
         with file:
             with damage(self.path, f"{self.name!r} cannot be read"):
@@ -37,28 +52,32 @@ class _Dataset(Chunked):
                 is_virtual = dataset.is_virtual
                 parts = self._checked_parts(dataset) if is_virtual or self.stamps[1:] else None
             if not (parts and is_virtual):
-                yield self.name, dataset
+                yield self.name, self._typed(dataset)
                 return
             array = VirtualArray(self.path, self.name, dataset, parts)
-        yield self.name, array
+        yield self.name, self._typed(array)
+
+    def _typed(self, array: Any) -> Any:
+        holds_codes = format_of(self.dtype) and array.dtype == np.uint8
+        return _Codes(array, self.dtype) if holds_codes else array
 
     def _checked_parts(self, dataset: Any) -> Parts:
-        _refuse_missing(self.path, self.name, parts := Parts(dataset, self.path))
+        refuse_missing(self.path, self.name, parts := Parts(dataset, self.path))
         # From another current folder, the same relative names may lead to other files.
         if self.stamps and list(parts.files) != [stamp.path for stamp in self.stamps[1:]]:
             raise changed(self.path)
         return parts
 
 
-def _refuse_missing(path: Path, name: str, parts: Parts) -> None:
+def refuse_missing(path: Path, name: str, parts: Parts) -> None:
     if parts.faults:
         raise bad_file(path, f"{name!r} keeps data in {parts.faults[0]}")
 
 
 def read(path: Path) -> TensorFile:
-    stamp, found = stamp_of(path), TensorFile(path, {})
+    stamp, found, texts = stamp_of(path), TensorFile(path, {}), {}
     open_data(path).close()
-    with damage(path, _DAMAGED), h5py.File(path) as file:
+    with damage(path, DAMAGED), h5py.File(path) as file:
         for name, node in _members(file, "", {hash(file["/"])}, set()):
             if isinstance(node, Path):
                 found.linked.append(node)
@@ -67,13 +86,59 @@ def read(path: Path) -> TensorFile:
                 if node.shape is not None and node.dtype.kind in "biufc":
                     tensor = partial(_tensor, stamp, name, node, parts)
                     found.tensors[name] = or_unreadable(path, tensor)
+                    if KEY in node.attrs:
+                        texts[name] = node.attrs[KEY]
                     continue
             found.left_out.append(name)
+    for name, text in texts.items():
+        if name in found.tensors:
+            found.tensors[name] = or_unreadable(path, partial(_paired, found, name, text))
     return found
 
 
+def record_in(path: Path, text: Any) -> dict[str, Any]:
+    """From the value of our attribute."""
+    check_version(path, record := json_object(path, str(text), WHAT))
+    return record
+
+
+def _paired(file: TensorFile, name: str, text: Any) -> Tensor:
+    return paired_by(file.path, file.tensors, name, record_in(file.path, text))
+
+
+def others(file: TensorFile) -> Others:
+    found, whole = Others(), read(file.path)
+    with damage(file.path, DAMAGED), h5py.File(file.path) as root:
+        for name, node in _members(root, "", {hash(root["/"])}, set()):
+            if not (isinstance(node, h5py.Dataset) and name in file.left_out):
+                continue
+            is_plain = node.ndim == 1 and not Parts(node, file.path).faults
+            if (tensor := whole.tensors.get(name)) and not isinstance(tensor.data, Unreadable):
+                found.tensors[name] = tensor
+            elif is_plain and (text := h5py.check_string_dtype(node.dtype)):
+                runs = partial(_texts, file.path, name)
+                found.texts[name] = Texts(len(node), text.encoding == "utf-8", runs)
+        for key, value in root.attrs.items():
+            if isinstance(value, str) and value.encode(errors="replace").decode() == value:
+                found.metadata[key] = value
+            else:
+                found.lost_metadata.append(key)
+        root.visititems(partial(_note_attributes, found.lost_metadata))
+    return found
+
+
+def _note_attributes(names: list[str], name: str, node: Any) -> None:
+    names += (f"{key} of {name}" for key in node.attrs if key != KEY)
+
+
+def _texts(path: Path, name: str) -> Iterator[NDArray[Any]]:
+    with damage(path, DAMAGED), h5py.File(path) as file:
+        for start in range(0, len(file[name]), TEXTS_AT_ONCE):
+            yield file[name][start : start + TEXTS_AT_ONCE].astype(object)
+
+
 def _tensor(stamp: Stamp, name: str, dataset: Any, parts: Parts) -> Tensor:
-    _refuse_missing(stamp.path, name, parts)
+    refuse_missing(stamp.path, name, parts)
     dtype, stamps = np.dtype(dataset.dtype.str), (stamp, *map(stamp_of, parts.files))
     shape = checked_shape(stamp.path, name, dataset.shape, dtype)
     return Tensor(_Dataset(stamp.path, dtype, shape, name, chunks=dataset.chunks, stamps=stamps))

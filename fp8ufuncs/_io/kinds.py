@@ -1,11 +1,13 @@
 """The one table of the kinds of file. A module is imported on first use, as some need an extra."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .entries import Entry
+from .datasets.others import Others
+from .entries import Entry, Original
 from .stored import TensorFile
 
 
@@ -14,6 +16,11 @@ class FileKind:
     suffixes: tuple[str, ...]
     reader: str  # a module of this folder, and its function
     writer: str | None = None
+    rewriter: str | None = None  # copies files of this kind, with new data for some tensors
+    carrier: str | None = None  # finds what else in a file can go to another kind that has one
+    name: str | None = None  # for `--kind`, if a folder can be made of such files
+    packs_codes: bool = False  # even where they have no scales
+    has_rows: bool = False  # all its tensors have one length, and several files can be joined
     holds_scales: bool = True
     is_store: bool = False  # it is a folder, and is written a chunk at a time
     needs_choice: bool = False  # if it has several tensors, the user must name those to convert
@@ -22,17 +29,27 @@ class FileKind:
         found: TensorFile = _function(self.reader)(path)
         return found
 
-    def write(self, file: BinaryIO, entries: dict[str, Entry], metadata: dict[str, str]) -> None:
+    def write(self, file: BinaryIO, entries: dict[str, Entry], metadata: Mapping[str, str]) -> None:
         assert self.writer
         _function(self.writer)(file, entries, metadata)
 
+    def rewrite(self, file: BinaryIO, originals: Sequence[Original]) -> None:
+        assert self.rewriter
+        _function(self.rewriter)(file, originals)
+
+    def others(self, file: TensorFile) -> Others:
+        found: Others = _function(self.carrier)(file) if self.carrier else Others()
+        return found
+
 
 def _function(name: str) -> Any:
-    module, function = name.split(".")
+    module, function = name.rsplit(".", 1)
     return getattr(import_module(f".{module}", __package__), function)
 
 
-SAFETENSORS = FileKind((".safetensors",), "safetensors.read", "safetensors.write")
+SAFETENSORS = FileKind(
+    (".safetensors",), "safetensors.read", "safetensors.write", name="safetensors", packs_codes=True
+)
 _ZARR = FileKind((".zarr",), "zarr_stores.read", is_store=True)
 KINDS = {
     suffix: kind
@@ -41,12 +58,32 @@ KINDS = {
         FileKind((".npy",), "numpy_files.read_npy", "numpy_files.write_npy", holds_scales=False),
         FileKind((".npz",), "numpy_files.read_npz", "numpy_files.write_npz", holds_scales=False),
         _ZARR,
-        FileKind((".h5", ".hdf5"), "hdf5.read"),
-        FileKind((".parquet",), "parquet.read", needs_choice=True),
+        FileKind(
+            (".h5", ".hdf5"),
+            "hdf5.read",
+            "datasets.hdf5_writer.write",
+            "datasets.hdf5_copies.rewrite",
+            "hdf5.others",
+            "hdf5",
+            packs_codes=True,
+        ),
+        FileKind(
+            (".parquet",),
+            "parquet.read",
+            "datasets.parquet_writer.write",
+            "datasets.parquet_writer.rewrite",
+            "parquet.others",
+            "parquet",
+            packs_codes=True,
+            has_rows=True,
+            needs_choice=True,
+        ),
+        FileKind((".fvecs",), "datasets.fvecs.read"),
     )
     for suffix in kind.suffixes
 }
 WRITABLE = {suffix: kind for suffix, kind in KINDS.items() if kind.writer or kind.is_store}
+FOLDER_KINDS = {kind.name: kind for kind in KINDS.values() if kind.name}
 
 
 def is_plain_folder(path: Path) -> bool:

@@ -52,8 +52,12 @@ def check_version(path: Path, record: Any) -> None:
 
 
 def version_for(dtype: Descriptor, scaling: Scaling | None) -> int:
+    return version_with(dtype, has_tensor_scale=bool(scaling and scaling.tensor_scale))
+
+
+def version_with(dtype: Descriptor, *, has_tensor_scale: bool) -> int:
     """The second added codes of fewer than 8 bits, and tensor scales."""
-    return 2 if narrow_format(dtype) or (scaling and scaling.tensor_scale) else FIRST_VERSION
+    return 2 if narrow_format(dtype) or has_tensor_scale else FIRST_VERSION
 
 
 def describe_packed(dtype: Descriptor, shape: Shape) -> dict[str, Any]:
@@ -134,12 +138,12 @@ def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
         elif name in tensors and isinstance(record, dict):
             suffix = str(record.get("scale_suffix", "_scale"))
             names = [name, name + suffix, name + TENSOR_SCALE_SUFFIX]
-            tensors[name] = _described(path, tensors, name, record, names, tensors[name].data)
+            tensors[name] = described(path, tensors, name, record, names, tensors[name].data)
         else:
             raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
 
 
-def _described(
+def described(
     path: Path,
     tensors: dict[str, Tensor],
     name: str,
@@ -194,7 +198,7 @@ def _apply_layouts_record(
         raise bad_file(path, f"has both {name!r} and its codes, {names[0]!r}")
     if (*stream.shape[:-2], math.prod(stream.shape[-2:])) == expected:  # it has an axis of blocks
         stream = replace(stream, shape=expected)
-    tensor = _described(path, tensors, name, record, names, stream)
+    tensor = described(path, tensors, name, record, names, stream)
     assert tensor.scaling
     scaling = replace(tensor.scaling, names=(names[0], names[1]), packing=packing)
     parts = {each: as_stored.get(each, tensor.data) for each in names}

@@ -2,12 +2,13 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Container, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,14 @@ from numpy.typing import NDArray
 from .._base.extras import needing
 from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
-from .._scaled.flat import FlatData
-from .errors import bad_file, damage, open_data
-from .raw import FlatFile
+from .._scaled.flat import FlatData, in_runs
+from .datasets.columns import pair_columns, records_in
+from .datasets.others import TEXTS_AT_ONCE, Others, Texts
+from .datasets.records import scale_suffixes
+from .datasets.sampling import READ_FOR_EACH_KEPT, spread_places
+from .datasets.window import FlatStream
+from .errors import FileFormatError, bad_file, damage, open_data
+from .metadata import KEY
 from .stamps import Stamp, stamp_of
 from .stored import Stored, Tensor, TensorFile, or_unreadable, unreadable
 
@@ -25,28 +31,49 @@ with needing("parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-_DAMAGED = "is truncated, or cannot be read as Parquet"
+DAMAGED = "is truncated, or cannot be read as Parquet"
 _BATCH = 1 << 20  # values
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
+ARROW_SCHEMA = b"ARROW:schema"  # the key under which pyarrow keeps its own types
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    # Without these options, a whole row group is read at once.
-    with (
-        open_data(path) as data,
-        damage(path, _DAMAGED),
-        pq.ParquetFile(
-            data, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        ) as file,
-    ):
-        yield file
+def opened_file(path: Path, **options: Any) -> Iterator[Any]:
+    with open_data(path) as data:
+        with damage(path, DAMAGED):
+            # Without the first two options, a whole row group is read at once.
+            file = pq.ParquetFile(
+                data,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                **options,
+            )
+        with file:
+            yield file
 
 
-def _batches(file: Any, name: str, rows: int) -> Iterator[Any]:
-    for group in range(file.num_row_groups):
-        for batch in file.iter_batches(rows, [group], [name], use_threads=False):
-            cells = batch.column(name)
+def leaves_of(file: Any, names: Container[str]) -> list[int]:
+    """The places of these columns' parts. Picking by name would take a dot for nesting."""
+    return [index for index, path in enumerate(file.reader.column_paths) if path[0] in names]
+
+
+def batches(
+    path: Path, file: Any, leaves: list[int], rows: int, groups: Iterable[int] | None = None
+) -> Iterator[Any]:
+    with damage(path, DAMAGED):
+        for group in range(file.num_row_groups) if groups is None else groups:
+            yield from file.reader.iter_batches(rows, [group], leaves, use_threads=False)
+
+
+def cells_of(
+    path: Path, name: str, rows: int, groups: Iterable[int] | None = None
+) -> Generator[Any, None, None]:
+    with opened_file(path) as file:
+        for batch in batches(path, file, leaves_of(file, [name]), rows, groups):
+            cells = batch.column(0)
             yield cells.storage if isinstance(cells, pa.ExtensionArray) else cells
 
 
@@ -54,32 +81,78 @@ def _batches(file: Any, name: str, rows: int) -> Iterator[Any]:
 class _Column(Stored):
     name: str = ""
     axes: Shape | None = None  # the order in which the axes of a row's tensor are stored
+    step: int = 1  # of scales that repeat for each row of a block, only the first is read
 
     @contextmanager
-    def opened(self, scratch: Path | None) -> Iterator[FlatData]:
-        rows_in_batch = max(_BATCH // max(math.prod(self.shape[1:]), 1), 1)
-        with tempfile.TemporaryFile(dir=scratch) as copy:
-            with _opened(self.path) as file:
-                row = 0
-                for cells in _batches(file, self.name, rows_in_batch):
-                    copy.write(self._in_c_order(self._values(cells, row), len(cells)).data)
-                    row += len(cells)
-            if row != self.shape[0]:
-                raise bad_file(self.path, f"has {row:,} rows, but claims {self.shape[0]:,}")
-            yield FlatFile(copy, self)
+    def opened(self, scratch: Path | None) -> Iterator[FlatStream]:
+        with ExitStack() as stack:
+
+            def new_file() -> IO[bytes]:
+                return stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+
+            stream = FlatStream(self, self.runs, new_file)
+            yield stack.enter_context(closing(stream))
+
+    @contextmanager
+    def opened_for_boxes(self, scratch: Path | None) -> Iterator[FlatData]:
+        with self.opened(scratch) as stream:
+            yield stream.copied()
+
+    def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        """A row group can be decoded only from its start, so a long one gives its first rows."""
+        with opened_file(self.path) as file:
+            sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+        starts, budget = np.cumsum([0, *sizes]), count * READ_FOR_EACH_KEPT
+        least_read = min(max(sizes), self._rows_in_batch)  # a page has about as many
+        places = spread_places(int(starts[-1]), min(budget // least_read + 1, count), rng)
+        groups, shares = np.unique(np.searchsorted(starts, places, "right") - 1, return_counts=True)
+        found = []
+        for group, share in zip(groups.tolist(), shares / shares.sum(), strict=True):
+            reach = min(sizes[group], math.ceil(budget * share))
+            wanted = spread_places(reach, min(math.ceil(count * share), reach), rng)
+            row, step = 0, min(reach, self._rows_in_batch)
+            for cells in cells_of(self.path, self.name, step, [group]):
+                values = self._values(cells, starts[group] + row).reshape(-1, *self.shape[1:])
+                found.append(values[wanted[(wanted >= row) & (wanted < row + len(cells))] - row])
+                if (row := row + len(cells)) > wanted[-1]:
+                    break
+        return np.concatenate(found)
+
+    @property
+    def _rows_in_batch(self) -> int:
+        return max(_BATCH // max(math.prod(self.shape[1:]), 64), 1)  # ragged rows may be longer
+
+    def runs(self) -> Generator[NDArray[Any], None, None]:
+        row, width, last = 0, math.prod(self.shape[1:]), None
+        for cells in cells_of(self.path, self.name, self._rows_in_batch):
+            if last is not None:  # the last run waits until the rows are counted
+                yield last
+            last = self._values(cells, row).view(self.dtype)
+            if self.step > 1:
+                last = last.reshape(-1, width)[-row % self.step :: self.step].ravel()
+            row += len(cells)
+        if -(-row // self.step) != self.shape[0]:
+            raise bad_file(self.path, f"has {row:,} rows, but claims {self.shape[0]:,}")
+        if last is not None:
+            yield last
 
     def _values(self, cells: Any, first_row: int) -> NDArray[Any]:
         width, values, lengths = math.prod(self.shape[1:]), cells, np.ones(0)
         if _is_list(cells.type):
             values, lengths = cells.flatten(), cells.value_lengths().fill_null(-1).to_numpy()
-        if len(uneven := np.flatnonzero(lengths != width)):
-            row, length = uneven[0], lengths[uneven[0]]
-            fault = "is null" if length < 0 else f"has {length} values, and row 0 has {width}"
+        if np.any(lengths != width):
+            first = _first_length(self.path, self.name)  # `width` may have been their mean
+            row = np.argmax((lengths != first) | (lengths < 0))
+            fault = f"has {lengths[row]} values, and row 0 has {first}"
+            if lengths[row] < 0:
+                fault = "is null"
+            elif lengths[row] == first:
+                fault = f"has {first} values, but the rows have {width} on average"
         elif values.null_count:
             row = np.argmax(values.is_null().to_numpy(zero_copy_only=False)) // width
             fault = "has a null value"
         else:
-            return np.asarray(values.to_numpy(zero_copy_only=False))
+            return self._in_c_order(np.asarray(values.to_numpy(zero_copy_only=False)), len(cells))
         raise bad_file(self.path, f"column {self.name!r}: row {first_row + row} {fault}")
 
     def _in_c_order(self, values: NDArray[Any], rows: int) -> NDArray[Any]:
@@ -100,6 +173,19 @@ def _item_dtype(kind: Any) -> Descriptor | None:
     return pa.array([], item).to_numpy(zero_copy_only=False).dtype if is_number else None
 
 
+def _first_length(path: Path, name: str) -> int:
+    with closing(cells_of(path, name, 1)) as rows:
+        return len(first.flatten()) if (first := next(rows, None)) else 0
+
+
+def _row_length(path: Path, file: Any, name: str) -> int:
+    """From the footer where that can be, so that opening a file reads no tensor."""
+    [leaf, *_], rows = leaves_of(file, [name]), file.metadata.num_rows
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    length, rest = divmod(sum(each.column(leaf).num_values for each in groups), max(rows, 1))
+    return _first_length(path, name) if rest or length < 2 else int(length)  # an empty list is 1
+
+
 def _tensor(stamp: Stamp, file: Any, name: str, kind: Any, dtype: Descriptor) -> Tensor:
     path, axes = stamp.path, None
     row: Shape = ()
@@ -116,17 +202,18 @@ def _tensor(stamp: Stamp, file: Any, name: str, kind: Any, dtype: Descriptor) ->
     elif isinstance(kind, pa.FixedSizeListType):
         row = (kind.list_size,)
     elif _is_list(kind):
-        with damage(path, _DAMAGED):
-            first = next(_batches(file, name, 1), None)
-        row = (len(first.flatten()) if first else 0,)
-    return Tensor(_Column(path, dtype, (file.metadata.num_rows, *row), name, axes, stamps=(stamp,)))
+        row = (_row_length(path, file, name),)
+    column = _Column(path, dtype, (file.metadata.num_rows, *row), name, axes, stamps=(stamp,))
+    if not math.prod(row):  # no one will ask for its items, and so find that other rows have some
+        deque(column.runs(), 0)
+    return Tensor(column)
 
 
 def read(path: Path) -> TensorFile:
     stamp, columns = stamp_of(path), dict[str, Tensor]()
     lists, other_arrays = list[str](), list[str]()  # of floats; plain lists come first
-    with _opened(path) as file:
-        fields = list(file.schema_arrow)
+    with opened_file(path) as file, damage(path, DAMAGED):
+        fields, records = list(file.schema_arrow), records_in(path, file.metadata.metadata)
         for field in fields:
             name, kind = field.name, field.type
             if (dtype := _item_dtype(kind)) is None:
@@ -139,7 +226,42 @@ def read(path: Path) -> TensorFile:
                 )
             if dtype.kind == "f" and not pa.types.is_floating(kind):
                 (lists if isinstance(kind, _LISTS) else other_arrays).append(name)
-    tensors = {name: columns[name] for name in lists or other_arrays}
-    left_out = [field.name for field in fields if field.name not in tensors]
+    ours = pair_columns(path, columns, records)
+    scales = {name + suffix for name in ours for suffix in scale_suffixes(records[name])}
+    chosen = [name for name in lists if name not in scales] or other_arrays
+    tensors = {name: each for name, each in columns.items() if name in (*ours, *chosen)}
+    left_out = [field.name for field in fields if field.name not in (*tensors, *scales)]
     fault = None if tensors else f"has no column of lists of floats, only {', '.join(left_out)}"
     return TensorFile(path, tensors, left_out=left_out, on_request=columns, fault=fault)
+
+
+def others(file: TensorFile) -> Others:
+    """HDF5 has no place for a null, or for a NUL within text, so each column is read to check."""
+    found = Others()
+    with opened_file(file.path) as opened:
+        fields, rows = list(opened.schema_arrow), opened.metadata.num_rows
+        metadata = opened.metadata.metadata or {}
+    for name, kind in ((each.name, each.type) for each in fields if each.name in file.left_out):
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        with suppress(FileFormatError):
+            if tensor := file.on_request.get(name):
+                with tensor.opened() as flat:
+                    deque(in_runs(flat), 0)
+                found.tensors[name] = tensor
+            elif kind in (*_STRINGS, *_BINARIES) and file.left_out.count(name) == 1:
+                runs = partial(_texts, file.path, name)
+                if all(each is not None and 0 not in each for run in runs() for each in run):
+                    found.texts[name] = Texts(rows, kind in _STRINGS, runs)
+    for key, value in metadata.items():
+        if key not in (KEY.encode(), ARROW_SCHEMA):
+            try:
+                found.metadata[key.decode()] = value.decode()
+            except UnicodeDecodeError:
+                found.lost_metadata.append(key.decode(errors="backslashreplace"))
+    return found
+
+
+def _texts(path: Path, name: str) -> Iterator[NDArray[Any]]:
+    for cells in cells_of(path, name, TEXTS_AT_ONCE):
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        yield cells.cast(pa.large_binary()).to_numpy(zero_copy_only=False)

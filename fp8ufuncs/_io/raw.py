@@ -1,5 +1,6 @@
 """Tensors whose items lie side by side in a file. Reading maps nothing, so memory stays bounded."""
 
+import math
 import os
 import shutil
 import struct
@@ -16,9 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._scaled.flat import FlatData
+from .datasets.sampling import spread_runs
 from .errors import bad_file, check_length, damage
 from .fortran import in_c_order
 from .stored import Stored
+
+_SHORTEST_COLUMN = 128  # items in one read, for a sample
 
 
 class ZipEntry(NamedTuple):
@@ -30,12 +34,15 @@ class ZipEntry(NamedTuple):
     file_size: int
     CRC: int
 
+    def data_start(self, file: IO[bytes]) -> int:
+        file.seek(self.header_offset + 26)  # to the lengths of the name and of the extra field
+        return file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+
     def opened(self, file: IO[bytes], name: str) -> IO[bytes]:
         info = zipfile.ZipInfo(name)
         for key, value in self._asdict().items():
             setattr(info, key, value)
-        file.seek(self.header_offset + 26)  # to the lengths of the name and of the extra field
-        file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+        file.seek(self.data_start(file))
         return cast(IO[bytes], zipfile.ZipExtFile(file, "r", info))
 
 
@@ -60,6 +67,23 @@ class Raw(Stored):
                 yield stack.enter_context(in_c_order(self, flat.read_runs, scratch))
             else:
                 yield flat
+
+    def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        """With no temporary copy. A compressed member is decoded up to the last of them."""
+        runs = spread_runs(self.shape[0], count, rng)
+        is_plain = not self.entry or self.entry.compress_type == zipfile.ZIP_STORED
+        with self.path.open("rb") if is_plain else self._open_member() as file:
+            start = self.entry.data_start(file) if self.entry and is_plain else 0
+            flat = FlatFile(file, self, start + self.offset)
+            if not self.fortran_order:
+                width = math.prod(self.shape[1:])
+                found = [flat.read(slice(run.start * width, run.stop * width)) for run in runs]
+                return np.concatenate(found).reshape(-1, *self.shape[1:])
+            # Each run now takes a read from every column, so there are few.
+            runs = spread_runs(self.shape[0], count, rng, count // _SHORTEST_COLUMN)
+            tops = range(0, math.prod(self.shape), self.shape[0])
+            found = [flat.read(slice(top + r.start, top + r.stop)) for top in tops for r in runs]
+            return np.concatenate(found).reshape(-1, *self.shape[1:], order="F")
 
     def view(self, data: Any) -> NDArray[Any]:
         """`data` has the bytes of the file, or of the member."""

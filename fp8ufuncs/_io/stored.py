@@ -22,6 +22,7 @@ from .._scaled.flat import FLOAT32, FlatData, native
 from .._scaled.packed import BYTE
 from .._scaled.scheme import BYTES_AS_SCALES, checked_tensor_scale, code_format, scale_type
 from .._scaled.tiling import tiling_of
+from .datasets.sampling import spread_runs
 from .errors import FileFormatError, are_counts, bad_file
 from .stamps import Stamp, unchanged
 
@@ -65,6 +66,14 @@ class Stored(ABC):
     def opened_for_boxes(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
         """For `part_of` alone, which may need no copy."""
         return self.opened(scratch)
+
+    def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        """About so many, along the first axis, from as many places as are cheap to read."""
+        width = math.prod(self.shape[1:])
+        with self.opened(None) as flat:
+            runs = spread_runs(self.shape[0], count, rng)
+            found = [flat.read(slice(run.start * width, run.stop * width)) for run in runs]
+        return np.concatenate(found).reshape(-1, *self.shape[1:])
 
     def whole(self) -> NDArray[Any]:
         """In memory, and read-only."""
@@ -330,6 +339,10 @@ class Source:
         return [*files, *self.descriptions, *self.other_files]
 
     @cached_property
+    def file_at(self) -> dict[Path, TensorFile]:
+        return {file.path: file for file in self.files}
+
+    @cached_property
     def _name_counts(self) -> Counter[str]:
         return Counter(name for file in self.files for name in file.tensors)
 
@@ -337,6 +350,9 @@ class Source:
         """A name that several files use starts with the place of its own."""
         if self._name_counts[name] == 1:
             return name
+        return self.placed(file, name)
+
+    def placed(self, file: TensorFile, name: str) -> str:
         return f"{file.path.relative_to(self.path).with_suffix('').as_posix()}/{name}"
 
     @cached_property

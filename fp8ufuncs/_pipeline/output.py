@@ -2,30 +2,27 @@
 
 import itertools
 import os
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 from .._base.known_dtypes import nbytes
-from .._checkpoints import folders
 from .._checkpoints.checkpoint import Checkpoint
+from .._checkpoints.hub import is_on_hub
 from .._checkpoints.reading import Follows
-from .._io import safetensors
-from .._io.atomic import check_vacant, written_atomically
-from .._io.entries import Chunk, Entry
-from .._io.errors import bad_file
-from .._io.kinds import KINDS, SAFETENSORS, WRITABLE, FileKind
+from .._io.atomic import check_vacant, hidden_folder, written_atomically
+from .._io.kinds import FOLDER_KINDS, KINDS, SAFETENSORS, WRITABLE, kind_of
 from .._io.stamps import entries_under
 from .._io.stored import Source
 from .._scaled.accuracy import Errors
 from .._scaled.blocks import scales_shape
 from .._scaled.packed import packed_nbytes
-from .sources import left_out_notes, open_source, skipped_names, with_columns
+from .file_jobs import FileJob, job_for_all, jobs_for_each, write_descriptions
+from .sources import absolute, left_out_notes, open_source, skipped_names, some_of, with_columns
 from .steps import Step, naming
 from .summary import Summary, TensorSummary
-from .workers import Advance, Progress, Task, Workers, workers_at
+from .updating import Update
+from .workers import Progress, Workers, workers_at
 
 
 def check_destination(destination: Path, sources: list[Source], *, force: bool) -> None:
@@ -61,31 +58,80 @@ def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
     return False
 
 
+class Common(TypedDict, total=False):
+    """The options of every command that writes."""
+
+    column: Sequence[str]
+    kind: str | None
+    update: bool
+    force: bool
+    scheduler: str | None
+
+
 class Output:
     """Opens a job's source and checks its destination. Nothing is written until `carry_out`."""
 
     def __init__(
         self,
+        command: str,
+        options: Mapping[str, object],
         path: Path,
         destination: Path,
-        column: Sequence[str],
-        force: bool,
-        scheduler: str | None,
-        follows: Follows = Follows.EVERYTHING,
+        follows: Follows,
+        *,
+        reads_codes: bool = False,
+        column: Sequence[str] = (),
+        kind: str | None = None,
+        update: bool = False,
+        force: bool = False,
+        scheduler: str | None = None,
     ) -> None:
+        """`options` are the command's own, of which those that have their defaults are false."""
         if scheduler:  # its workers have other current folders
-            path, destination = path.absolute(), destination.absolute()
-        source = open_source(path, follows)
-        self.source = source = with_columns(source, column, needs_choice=True)
-        self._destination, self._skipped_files = destination, source.other_files
-        self._force, self._scheduler, suffix = force, scheduler, destination.suffix.lower()
-        self.kind = kind = WRITABLE.get(suffix)  # a folder has none
-        self.holds_scales = not kind or kind.holds_scales
-        check_destination(destination, [source], force=force)
+            path, destination = absolute(path), destination.absolute()
+        self._destination, self._force, self._scheduler = destination, force, scheduler
+        self.kind = WRITABLE.get(destination.suffix.lower())  # a folder has none
+        self._file_kind = self.kind or FOLDER_KINDS[kind or "safetensors"]
+        self.holds_scales = self._file_kind.holds_scales
+        self._check_before_opening(path, kind, update)
+        source = open_source(path, follows, with_other_files=not self.kind)
+        self.source = with_columns(source, column, needs_choice=True, reads_codes=reads_codes)
+        self._check_destination(update)
+        self._update, self._skipped_files = None, self.source.other_files
+        if update:
+            picks = {"column": sorted({*column}), "kind": self._file_kind != SAFETENSORS and kind}
+            given = {"command": command, **options, **picks}
+            self._update = Update(destination, {key: each for key, each in given.items() if each})
+
+    def _check_before_opening(self, path: Path, kind: str | None, update: bool) -> None:
+        destination = self._destination
+        if is_on_hub(destination):
+            raise ValueError("only the source may be on the Hub: write to a folder, and upload it")
+        if update and self._force:
+            raise ValueError("--update deletes nothing, so it cannot go with --force")
+        if self.kind and (kind or update):
+            raise ValueError(
+                f"{destination}: {'--update' if update else '--kind'} is for a folder of files, "
+                f"whose name must not end in {destination.suffix}"
+            )
+        if is_on_hub(path) and not (self._force or update):  # before a long download
+            check_vacant(destination)
+
+    def _check_destination(self, update: bool) -> None:
+        destination, source, kind = self._destination, self.source, self.kind
+        check_destination(destination, [source], force=self._force or update)
         if kind and not kind.is_store and destination.is_dir():
             raise ValueError(f"{destination}: is a folder")
-        if not kind and (suffix in KINDS or not source.is_folder):
+        if update and not source.is_folder:
+            raise ValueError(f"{source.path}: --update is for a folder of files")
+        if not kind and (destination.suffix.lower() in KINDS or not source.is_folder):
             raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
+        if not kind and source.is_model and self._file_kind is not SAFETENSORS:
+            raise ValueError(f"{source.path}: --kind is for datasets: loaders need .safetensors")
+        if update and destination.exists() and not destination.is_dir():
+            raise ValueError(f"{destination}: is not a folder")
+        if update and destination.resolve().is_relative_to(source.path.resolve()):
+            raise ValueError(f"{destination}: is inside the source, so --update would read it too")
 
     def check_holds_scales(self) -> None:
         if not self.holds_scales:
@@ -101,7 +147,7 @@ class Output:
         source = self.source
         if source.is_model:
             return not self.kind
-        is_alike = not self.kind or (self.kind is SAFETENSORS and len(source.files) == 1)
+        is_alike = self._file_kind is SAFETENSORS and (not self.kind or len(source.files) == 1)
         has_side_file = any(each.layout.side_file for each in source.distinct_readings)
         return is_alike and not (has_side_file or source.picked_from)
 
@@ -115,31 +161,54 @@ class Output:
     ) -> Summary:
         """`source` is the one that was opened, with the names and description that are wanted."""
         summary = Summary(action, notes)
-        with progress(sum(step.tensor.data.nbytes for step in steps.values())) as advance:
-            errors = self.write(steps, source, advance)
+        with naming(source.path):
+            errors, jobs = self.write(steps, source, progress)
         if self._skipped_files:
             notes.append(f"Not copied: {skipped_names(self.source, self._skipped_files)}.")
-        notes += left_out_notes(self.source)
+        notes += self._left_out_notes(jobs)
         for name, step in steps.items():
-            shape, scaling = step.tensor.data.shape, step.scaling
-            is_packed = scaling or self.kind in (None, SAFETENSORS)
-            size = (packed_nbytes if is_packed else nbytes)(step.dtype, shape)
-            size += 4 * bool(scaling and scaling.tensor_scale)
-            size += nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0
-            found = None if step.reason else errors[name]
-            summary.tensors[name] = TensorSummary(
-                step.dtype, shape, scaling, size, step.tensor.nbytes, step.reason, found
-            )
+            if name in errors:
+                shape, found = step.tensor.data.shape, None if step.reason else errors[name]
+                sizes = self._size_of(step), step.tensor.nbytes
+                summary.tensors[name] = TensorSummary(
+                    step.dtype, shape, step.scaling, *sizes, step.reason, found
+                )
         summary.add_warnings()
+        if self._update:
+            summary.files = self._update.files
+            notes += self._update.notes()
         return summary.finished()
 
+    def _size_of(self, step: Step) -> int:
+        shape, scaling = step.tensor.data.shape, step.scaling
+        is_packed = scaling or self._file_kind.packs_codes
+        size = (packed_nbytes if is_packed else nbytes)(step.dtype, shape)
+        size += 4 * bool(scaling and scaling.tensor_scale)
+        return size + (nbytes(scaling.dtype, scales_shape(shape, scaling.block)) if scaling else 0)
+
+    def _left_out_notes(self, jobs: Sequence[FileJob]) -> list[str]:
+        if self._file_kind.is_store:
+            return left_out_notes(self.source)
+        notes = left_out_notes(self.source, [name for job in jobs for name in job.left_out])
+        kinds = {kind_of(path) for job in jobs if job.left_out for path in job.names}
+        own = kinds.pop() if len(kinds) == 1 else None
+        if own and own.rewriter and own is not self._file_kind:
+            way = f"write a {own.suffixes[0]} file" if self.kind else f"add --kind {own.name}"
+            notes.insert(0, f"To keep everything that the source has, {way}.")
+        if lost := sorted({name for job in jobs for name in job.lost_metadata}):
+            notes.append(f"Attributes and metadata left out: {some_of(lost)}.")
+        return notes
+
     def write(
-        self, steps: Mapping[str, Step], source: Checkpoint, advance: Advance
-    ) -> dict[str, Errors]:
+        self, steps: Mapping[str, Step], source: Checkpoint, progress: Progress
+    ) -> tuple[dict[str, Errors], list[FileJob]]:
+        """Returns the errors of the tensors that were written, and the jobs that wrote them."""
+        if self._update:
+            return self._update_folder(self._update, steps, source, progress)
         with (
+            progress(sum(step.tensor.data.nbytes for step in steps.values())) as advance,
             written_atomically(self._destination, replaces=self._force) as new,
             workers_at(self._scheduler, advance) as workers,
-            naming(source.path),
         ):
             if not self.kind:
                 return self._write_folder(new, steps, source, workers)
@@ -147,87 +216,46 @@ class Output:
                 from .zarr_output import write_store
 
                 is_bare = not source.is_folder and source.files[0].is_bare
-                return write_store(new, steps, workers, is_bare=is_bare)
-            metadata = {key: text for each in source.files for key, text in each.metadata.items()}
-            [errors] = workers.run([_file_task(new, self.kind, steps, metadata, new.parent)])
-            return dict(errors)
+                return write_store(new, steps, workers, is_bare=is_bare), []
+            job = job_for_all(self.kind, steps, source).with_others(source)
+            [errors] = workers.run([job.task(new, new.parent)])
+            return errors, [job]
 
     def _write_folder(
-        self,
-        folder: Path,
-        steps: Mapping[str, Step],
-        source: Checkpoint,
-        workers: Workers,
-    ) -> dict[str, Errors]:
-        config, form = source.config, source.form
-        # Faults show here, before any work. The shards of a checkpoint share one set of names.
-        safetensors.contents_of(_entries(steps if source.is_model else {}))
-        shards, tasks = {}, []
-        for file in source.files:
-            place = file.path.relative_to(source.path).with_suffix(SAFETENSORS.suffixes[0])
-            place = Path(form.weights) if source.is_model and not source.has_index else place
-            if place in shards:
-                raise bad_file(file.path, f"another file would become {place} too: rename one")
-            names = {name: source.full_name(file, name) for name in file.tensors}
-            own_steps = {name: steps[full] for name, full in names.items() if full in steps}
-            shards[place] = safetensors.contents_of(_entries(own_steps))
-            metadata = file.metadata if config is None else {"format": "pt", **file.metadata}
-            tasks.append(
-                _file_task(folder / place, SAFETENSORS, own_steps, metadata, folder.parent)
-            )
+        self, folder: Path, steps: Mapping[str, Step], source: Checkpoint, workers: Workers
+    ) -> tuple[dict[str, Errors], list[FileJob]]:
+        jobs, errors = jobs_for_each(self._file_kind, steps, source), dict[str, Errors]()
+        for place, job in jobs.items():
+            jobs[place] = job.with_others(source)
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        tasks = [job.task(folder / place, folder.parent) for place, job in jobs.items()]
+        for job, found in zip(jobs.values(), workers.run(tasks), strict=True):
+            errors |= job.by_full_name(found, source)
+        self._skipped_files = write_descriptions(folder, source, jobs)
+        return errors, list(jobs.values())
 
+    def _update_folder(
+        self, update: Update, steps: Mapping[str, Step], source: Checkpoint, progress: Progress
+    ) -> tuple[dict[str, Errors], list[FileJob]]:
+        folder, jobs = self._destination, jobs_for_each(self._file_kind, steps, source)
+        pending = {at: jobs[at].with_others(source) for at in update.pending(jobs, source)}
         errors: dict[str, Errors] = {}
-        for file, found in zip(source.files, workers.run(tasks), strict=True):
-            errors |= {source.full_name(file, name): each for name, each in found.items()}
-        if source.has_index:
-            folders.write_index(folder / form.index, shards)
-        if config is not None:
-            folders.write_json(folder / form.config, config)
-        if source.is_model:
-            self._skipped_files = folders.copy_other_files(source, folder)
-        return errors
-
-
-def _entries(steps: Mapping[str, Step]) -> dict[str, Entry]:
-    """With no data."""
-    return {
-        name: Entry(step.dtype, step.tensor.data.shape, (), step.scaling)
-        for name, step in steps.items()
-    }
-
-
-def _file_task(
-    path: Path, kind: FileKind, steps: Mapping[str, Step], metadata: dict[str, str], scratch: Path
-) -> Task:
-    work = partial(_write_file, path, kind, steps, metadata, scratch)
-    return Task(work, sum(step.tensor.data.nbytes for step in steps.values()))
-
-
-def _write_file(
-    path: Path,
-    kind: FileKind,
-    steps: Mapping[str, Step],
-    metadata: dict[str, str],
-    scratch: Path,
-    advance: Advance,
-) -> dict[str, Errors]:
-    errors = dict.fromkeys(steps, Errors())
-
-    def chunks(name: str, step: Step) -> Iterator[Chunk]:
-        data = step.tensor.data
-        with naming(data.path, name), step.tensor.opened(scratch) as flat:
-            for chunk, found in step.all_chunks(flat):
-                errors[name] = errors[name].joined(found)
-                yield chunk
-                advance(data.nbytes_of(chunk.data.size))
-
-    entries = {
-        name: replace(entry, chunks=chunks(name, steps[name]), is_copy=steps[name].is_long_copy)
-        for name, entry in _entries(steps).items()
-    }
-    draft = scratch / uuid.uuid4().hex  # a repeat of this task must not cut short a finished file
-    with draft.open("wb") as file:
-        kind.write(file, entries, metadata)
-    draft.replace(path)
-    return errors
+        if not (pending or source.is_model):
+            return errors, []
+        with (
+            progress(sum(job.nbytes for job in pending.values())) as advance,
+            hidden_folder(folder if folder.exists() else folder.parent, folder) as scratch,
+            workers_at(self._scheduler, advance) as workers,
+        ):
+            drafts = [scratch / str(index) for index in range(len(pending))]
+            tasks = [
+                job.task(at, scratch) for job, at in zip(pending.values(), drafts, strict=True)
+            ]
+            for place, draft, found in zip(pending, drafts, workers.run(tasks), strict=True):
+                if update.put(place, pending[place], draft):
+                    errors |= pending[place].by_full_name(found, source)
+                draft.unlink(missing_ok=True)
+            (others := scratch / "others").mkdir()
+            self._skipped_files = write_descriptions(others, source, jobs)
+            update.put_descriptions(others, source.form.config)
+        return errors, list(pending.values())

@@ -1,11 +1,12 @@
 """Opens what a job reads, picks tensors from it, and says what was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.folders import open_folder
+from .._checkpoints.hub import fetch, is_on_hub
 from .._checkpoints.reading import Follows, with_layouts_read
 from .._io.errors import bad_file
 from .._io.kinds import KINDS, is_plain_folder, kind_of
@@ -15,11 +16,23 @@ from .._io.stored import Source, TensorFile
 _MOST_NAMES = 10
 
 
-def open_source(path: Path, follows: Follows = Follows.EVERYTHING) -> Checkpoint:
-    """Faults of single tensors are left for `check_readable`, as those may not be wanted."""
+def absolute(path: Path) -> Path:
+    return path if is_on_hub(path) else path.absolute()
+
+
+def open_source(
+    path: Path, follows: Follows = Follows.EVERYTHING, *, with_other_files: bool = False
+) -> Checkpoint:
+    """Faults of single tensors are left for `check_readable`, as those may not be wanted.
+
+    A model on the Hub comes without its tokenizer and the like, unless `with_other_files`.
+    """
+    only = None
+    if is_on_hub(path):
+        path, only = fetch(path, with_other_files=with_other_files)
     path.stat()
     if is_plain_folder(path):
-        stored = open_folder(path, finds_mistral=follows is Follows.EVERYTHING)
+        stored = open_folder(path, only, finds_mistral=follows is Follows.EVERYTHING)
         return with_layouts_read(stored, follows)
     if kind := kind_of(path):
         return with_layouts_read(Checkpoint(path, [kind.read(path)]), follows)
@@ -32,16 +45,23 @@ def open_source(path: Path, follows: Follows = Follows.EVERYTHING) -> Checkpoint
 
 
 def with_columns(
-    source: Checkpoint, columns: Sequence[str], *, needs_choice: bool = False
+    source: Checkpoint,
+    columns: Sequence[str],
+    *,
+    needs_choice: bool = False,
+    reads_codes: bool = False,
 ) -> Checkpoint:
-    """Only the tensors with these names, if any are given. No fault of another tensor counts."""
+    """Only the tensors with these names, if any are given. No fault of another tensor counts.
+
+    For a command that `reads_codes`, a file with quantized columns leaves no choice to make.
+    """
     if not columns:
         for file in source.files:
             kind = KINDS.get(file.path.suffix.lower())
-            if needs_choice and kind and kind.needs_choice and len(file.tensors) > 1:
-                raise ValueError(
-                    f"{file.path}: pick a column with --column: {', '.join(file.tensors)}"
-                )
+            floats = [name for name, each in file.tensors.items() if not each.is_ours]
+            is_clear = len(floats) < 2 or (reads_codes and len(floats) < len(file.tensors))
+            if needs_choice and kind and kind.needs_choice and not is_clear:
+                raise ValueError(f"{file.path}: pick a column with --column: {', '.join(floats)}")
             file.check_readable()
         return source
     if source.config is not None:
@@ -80,9 +100,10 @@ def _with_only(file: TensorFile, columns: list[str]) -> TensorFile:
     return file
 
 
-def left_out_notes(source: Source) -> list[str]:
+def left_out_notes(source: Source, left_out: Iterable[str] | None = None) -> list[str]:
     """Those who pick with --column expect the rest to be left out, so they are told of a few."""
-    names = sorted({name for file in source.files for name in file.left_out})
+    of_all = (name for file in source.files for name in file.left_out)
+    names = sorted({*(of_all if left_out is None else left_out)})
     listed = some_of(names) if source.picked_from else ", ".join(names)
     return [f"Columns and datasets left out: {listed}."] if names else []
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,9 +14,10 @@ from .._base.formats import Format
 from .._base.known_dtypes import DTYPES, Descriptor, required_format
 from .._dtypes.conversions import converter_for
 from .._io import entries
-from .._io.entries import Chunk, chunks_of, chunks_of_tensor_scale
+from .._io.entries import Chunk, Entry, chunks_of, chunks_of_tensor_scale
 from .._io.errors import FileFormatError, bad_file
 from .._io.raw import Raw
+from .._io.stamps import Stamp
 from .._io.stored import Scaling, Tensor, TensorScaleForm
 from .._scaled.accuracy import Errors, errors_of_codes
 from .._scaled.blocks import Shape, block_keeping
@@ -33,6 +34,22 @@ _Results: TypeAlias = Iterator[tuple[Chunk, Errors]]
 
 
 @dataclass
+class SharedPeak:
+    """The largest finite magnitude in several tensors, which are read when it is first wanted."""
+
+    tensors: list[Tensor]
+    scheme: Scheme
+
+    @cached_property
+    def value(self) -> float:
+        peaks = []
+        for tensor in self.tensors:
+            with tensor.opened() as flat:
+                peaks.append(finite_peak(flat, self.scheme))
+        return max(peaks)
+
+
+@dataclass
 class Step:
     tensor: Tensor
     dtype: Descriptor
@@ -40,6 +57,17 @@ class Step:
     work: Callable[..., _Results]  # takes the items, and with a scheme may take their scales too
     reason: str | None = None  # for which the tensor is kept as it is
     scheme: Scheme | None = None  # by which scales are chosen
+    shared_peak: SharedPeak | None = None  # in place of its own, for the tensor scale
+
+    @property
+    def entry(self) -> Entry:
+        """With no data."""
+        return Entry(self.dtype, self.tensor.data.shape, (), self.scaling)
+
+    @property
+    def stamps(self) -> list[Stamp]:
+        tensors = self.shared_peak.tensors if self.shared_peak else [self.tensor]
+        return [stamp for tensor in tensors for stamp in tensor.stamps]
 
     @property
     def is_long_copy(self) -> bool:
@@ -66,7 +94,8 @@ class Step:
         """For a file of tensors, and so with the axes in the order that it is to have."""
         step = self
         if self.scheme and self.needs_peak:
-            step = self.with_peak(finite_peak(source, self.scheme))
+            shared = self.shared_peak
+            step = self.with_peak(shared.value if shared else finite_peak(source, self.scheme))
         for chunk in chunks_of_tensor_scale(step.dtype, step.tensor_scale()):
             yield chunk, Errors()
         if step.scaling and step.scaling.packing.is_swapped:

@@ -52,6 +52,7 @@ class Summary:
     started: float = field(default_factory=time.perf_counter)
     seconds: float = 0
     layout: str | None = None  # of a source that was inspected
+    files: dict[str, list[str]] | None = None  # of a folder that was updated
 
     def finished(self) -> Self:
         self.seconds = time.perf_counter() - self.started
@@ -107,4 +108,5 @@ class Summary:
         """What `--json` prints."""
         tensors = {name: self._fields(tensor) for name, tensor in self.tensors.items()}
         layout = {"layout": self.layout} if self.action == "inspected" else {}
-        return {"tensors": tensors, "total": self.total(), **layout}
+        files = {"files": self.files} if self.files else {}
+        return {"tensors": tensors, "total": self.total(), **layout, **files}

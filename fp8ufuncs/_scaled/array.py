@@ -383,7 +383,10 @@ def quantize(
 
 def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     """How far `qa`, dequantized to float32, is from `x`. It may be a plain array too."""
-    array = as_array(x)
+    return errors_between(as_array(x), qa).report()
+
+
+def errors_between(array: NDArray[Any], qa: QuantizedArray | ArrayLike) -> Errors:
     if not isinstance(qa, QuantizedArray):
         comparison = Comparison(FlatArray(array), FlatArray(as_array(qa)), needs_spread=False)
     elif array.flags.fnc and qa._is_in_fortran_order and array.shape == qa.shape:
@@ -391,4 +394,4 @@ def error_report(x: ArrayLike, qa: QuantizedArray | ArrayLike) -> ErrorReport:
     else:
         comparison = Comparison(FlatArray(array), flat_scaled(qa))
     with DefaultModes():
-        return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors()).report()
+        return reduce(Errors.joined, comparison.tiling.map(comparison.errors), Errors())

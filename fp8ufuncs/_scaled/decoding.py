@@ -24,7 +24,9 @@ def decoding_of(dtype: Descriptor) -> Decoding:
     return Decoding(required_format(dtype))
 
 
-def both_levels(scales: NDArray[Any], tensor_scale: float | None) -> NDArray[np.float32]:
+def both_levels(
+    scales: NDArray[Any], tensor_scale: float | NDArray[Any] | None
+) -> NDArray[np.float32]:
     """The scales as the kernels take them."""
     wide = scales.astype(FLOAT32, copy=False)
     if tensor_scale is None:

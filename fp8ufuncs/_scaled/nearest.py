@@ -96,7 +96,7 @@ def _best(
         if isinstance(rows, Parts):
             _add_codes(search, rows, piece)
         else:
-            search.add_floats(piece.start, np.require(rows[piece], FLOAT32, "CA"))
+            search.add_floats(piece.start, np.require(rows[piece], FLOAT32, ["C", "A"]))
     costs, indices = np.hstack(list(costs)), np.hstack(list(indices))
     order = np.lexsort((indices, costs))[:, :k]
     return np.take_along_axis(costs, order, 1), np.take_along_axis(indices, order, 1)
@@ -117,7 +117,7 @@ def _pieces(rows: Parts | NDArray[Any], queries: int) -> Iterator[slice]:
 def _add_codes(search: Search, rows: Parts, piece: slice) -> None:
     height, width = min(rows.block[0], rows.shape[0]), rows.shape[1]
     owners = piece if height == 1 else np.arange(piece.start, piece.stop) // height
-    scales = np.require(both_levels(rows.scales[owners], rows.tensor_scale), None, "CA")
+    scales = np.require(both_levels(rows.scales[owners], rows.tensor_scale), None, ["C", "A"])
     # With no scales to keep, a slice may start anywhere.
     codes = sliced(Parts(rows.codes, np.ones((1, 1)), rows.shape, None), piece).codes
     fmt = required_format(codes.dtype)

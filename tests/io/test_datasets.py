@@ -122,7 +122,7 @@ def test_what_cannot_be_done_is_said():
     pq.write_table(pa.table({"id": [1], "text": ["a"]}), "x.parquet")
     assert "no column of lists of floats, only id, text" in refusal("inspect", "x.parquet")
     np.save("x.npy", [1.0])
-    assert "out.parquet: the name must end in" in refusal("quantize", "x.npy", "out.parquet")
+    assert "out.fvecs: the name must end in" in refusal("quantize", "x.npy", "out.fvecs")
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from command import COMMAND, outcome, refusal, run
 from files import contents, model_weights, write_model
 from fp8ufuncs._cli.main import main
 from fp8ufuncs._io import atomic
-from support import glibc, posix
+from support import glibc, posix, run_python
 
 pytestmark = [posix, pytest.mark.slow]
 KINDS = pytest.mark.parametrize("out", ["out.safetensors", "out.zarr", "out"])
@@ -63,6 +63,25 @@ def test_a_full_disk(tmp_path, out):
         job(out, "--force"), lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
     )
     assert found == (1, f"fp8ufuncs: {out}: {os.strerror(errno.EFBIG)}\n")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".h5"])
+def test_a_disk_that_fills_at_any_point_of_a_table(tmp_path, suffix, rng):
+    np.savez("x.npz", x=rng.standard_normal((2000, 40)), id=np.arange(2000))
+    run("quantize", "x.npz", source := f"q{suffix}")
+    run("dequantize", source, out := f"d{suffix}")
+    before, size = contents(tmp_path), Path(out).stat().st_size
+    code = f"""if True:
+        import resource
+        from fp8ufuncs._cli.main import main
+        for size in (0, 999, {size // 2}, {size - 1}):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, -1))
+            assert main(["dequantize", "{source}", "{out}", "--force"]) == 1
+    """
+    done = run_python(f"import sys; sys.dont_write_bytecode = True\n{code}")
+    line = f"fp8ufuncs: {out}: {os.strerror(errno.EFBIG)}\n"
+    assert (done.returncode, done.stderr) == (0, 4 * line)
     assert contents(tmp_path) == before
 
 

@@ -1,7 +1,7 @@
 """The plan of `dequantize`."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..._checkpoints.rewriting import undescribed, without_extras
 from ..._io.stored import Tensor
 from ..._scaled.flat import FLOAT32
 from .. import steps
-from ..output import Output
+from ..output import Common, Output
 from ..sources import some_of
 from ..steps import Step
 from ..summary import Summary
@@ -27,13 +27,12 @@ def dequantize(
     *,
     dtype: str = "float32",
     bare_codes: bool = False,
-    column: Sequence[str] = (),
-    force: bool = False,
-    scheduler: str | None = None,
     progress: Progress = no_progress,
+    **common: Unpack[Common],
 ) -> Summary:
     follows = Follows.NOTHING if bare_codes else Follows.EVERYTHING
-    output = Output(source, destination, column, force, scheduler, follows)
+    options = {"dtype": dtype != "float32" and dtype, "bare_codes": bare_codes}
+    output = Output("dequantize", options, source, destination, follows, reads_codes=True, **common)
     notes = [] if bare_codes else Review(output.source).check(BARE_CODES)
     plain, dropped = without_extras(undescribed(output.source))
     model_dtype = dtype_of_model(plain.config or {})

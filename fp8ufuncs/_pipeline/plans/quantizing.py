@@ -2,29 +2,32 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from ..._base.formats import Format
 from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of
 from ..._checkpoints import choosing, models, servers
+from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.layers import Patterns, matches
-from ..._checkpoints.layouts import WRITABLE_LAYOUTS
+from ..._checkpoints.layouts import DEFAULT_LAYOUT, WRITABLE_LAYOUTS
 from ..._checkpoints.layouts.record import Activations, Group, Layout
+from ..._checkpoints.reading import Follows
 from ..._checkpoints.review import Review
 from ..._io.stored import Source, Tensor
 from ..._scaled.blocks import BY_ROW, BY_TENSOR, Blocking
-from ..._scaled.choosing import finite_peak
 from ..._scaled.flat import FLOAT32
 from ..._scaled.named import E8M0, NamedScheme
 from ..._scaled.scheme import ScaleRounding, Scheme
 from .. import steps
-from ..output import Output
+from ..output import Common, Output
 from ..sources import some_of
 from ..steps import Step
 from ..summary import Summary
 from ..workers import Progress, no_progress
 from .notes import format_notes
-from .targets import target_named
+from .targets import DEFAULT_TARGET, target_named
 
 # The blocking and the type of scale for each word that `scale` may be, besides a block.
 _SCALES = {
@@ -58,12 +61,21 @@ def quantize(
     activations: Activations | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
-    column: Sequence[str] = (),
-    force: bool = False,
-    scheduler: str | None = None,
     progress: Progress = no_progress,
+    **common: Unpack[Common],
 ) -> Summary:
-    output = Output(source, destination, column, force, scheduler)
+    # With defaults left out, so that --update takes either spelling.
+    options = {
+        "format": format != DEFAULT_TARGET and format,
+        "scale": scale != "row" and scale,
+        "scale_rounding": scale_rounding != "floor" and scale_rounding,
+        "search": search,
+        "layout": layout != DEFAULT_LAYOUT.name and layout,
+        "activations": activations,
+        "include": sorted({*include}),
+        "exclude": sorted({*exclude}),
+    }
+    output = Output("quantize", options, source, destination, Follows.EVERYTHING, **common)
     opened, patterns = output.source, Patterns(include, exclude)
     if opened.config is not None:
         output.check_holds_model()
@@ -156,15 +168,19 @@ def _model_steps(
         found[layer] = steps.quantizing(tensor, scheme, scaling)
     kinds = (*servers.FUSED, *servers.FUSED_IN_SOME_MODELS) if scheme.needs_tensor_scale else ()
     for members in servers.fused_sets(groups, kinds):
-        peak = max(_peak_of(found[layer].tensor, scheme) for layer in members)
-        with steps.naming(model.source.path, model.weight_name(members[0])):
-            found |= {layer: found[layer].with_peak(peak) for layer in members}
+        peak = steps.SharedPeak([found[layer].tensor for layer in members], scheme)
+        found |= {layer: replace(found[layer], shared_peak=peak) for layer in members}
     return {model.weight_name(layer): step for layer, step in found.items()}
 
 
-def _peak_of(tensor: Tensor, scheme: Scheme) -> float:
-    with tensor.opened() as flat:
-        return finite_peak(flat, scheme)
+def quantized_by_default(source: Checkpoint) -> list[str]:
+    """The names of the tensors that quantize converts if it is given no options."""
+    models.refuse_model_parts(source)
+    (review := Review(source)).check_for_quantizing()
+    if source.config is not None and source.readings:
+        return []
+    reasons = _reasons_to_keep(source, review, Patterns((), ()), DEFAULT_LAYOUT)
+    return [name for name, reason in reasons.items() if not reason]
 
 
 def _reasons_to_keep(

@@ -1,9 +1,10 @@
 """The plan of `requantize`, which changes a format, a layout or both."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from ..._base.formats import FORMATS, Format
 from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, narrow_format, required_format
@@ -22,7 +23,7 @@ from ..._scaled.flat import swapped_shape
 from ..._scaled.named import E8M0, NamedScheme
 from ..._scaled.scheme import ScaleRounding
 from .. import steps
-from ..output import Output
+from ..output import Common, Output
 from ..steps import Step
 from ..summary import Summary
 from ..workers import Progress, no_progress
@@ -41,20 +42,25 @@ def requantize(
     scale_rounding: ScaleRounding | None = None,
     search: bool = False,
     bare_codes: bool = False,
-    column: Sequence[str] = (),
-    force: bool = False,
-    scheduler: str | None = None,
     progress: Progress = no_progress,
+    **common: Unpack[Common],
 ) -> Summary:
     if layout and bare_codes:
         raise ValueError(f"{source}: --layout needs the scales that --bare-codes passes over")
     follows = Follows.NOTHING if bare_codes else Follows.EVERYTHING
-    output = Output(source, destination, column, force, scheduler, follows)
+    options = {
+        "format": format,
+        "layout": layout,
+        "scale_rounding": scale_rounding != "ceil" and scale_rounding,
+        "search": search,
+        "bare_codes": bare_codes,
+    }
+    output = Output("requantize", options, source, destination, follows, reads_codes=True, **common)
     opened, target = output.source, target_named(format)
     notes = [] if bare_codes else Review(opened).check(BARE_CODES)
     tensors = opened.tensors.values()
     if not any(each.holds_codes for each in tensors):
-        among = " among those picked" if column else ""
+        among = " among those picked" if opened.picked_from else ""
         raise ValueError(f"{opened.path}: has no fp8 tensor{among}, nor fp6 or fp4: use quantize")
     scale_dtypes = [each.scaling.dtype for each in tensors if each.scaling]
     if isinstance(target, NamedScheme):

@@ -7,7 +7,8 @@ TARGETS: dict[str, Format | NamedScheme] = {
     **{suffix: fmt for suffix, fmt in FORMATS.items() if fmt.signed},
     **NAMED_SCHEMES,
 }
+DEFAULT_TARGET = "e4m3fn"
 
 
 def target_named(name: str | None) -> Format | NamedScheme:
-    return TARGETS[name or "e4m3fn"]
+    return TARGETS[name or DEFAULT_TARGET]

@@ -1,0 +1,47 @@
+"""What survey prints."""
+
+from typing import Any
+
+from .._pipeline import survey as job
+from .printing import Answer, aligned, as_bytes
+
+
+def survey(**options: Any) -> Answer:
+    found = job.survey(**options)
+    return Answer("\n".join([*_table(found), "", *_verdict(found)]), found.as_dict())
+
+
+def _table(found: job.Survey) -> list[str]:
+    has_recall = "queries" in found.sample
+    lines = [["format", "bits per value", "bytes", "SNR dB", *["recall@10"] * has_recall]]
+    # Within a width of code, the most accurate come first.
+    order = sorted(found.formats.items(), key=lambda item: (-job.bits_of(item[0]), -item[1].snr_db))
+    for name, each in order:
+        cells = [name, f"{each.bits_per_value:.2f}", as_bytes(each.bytes), f"{each.snr_db:.1f}"]
+        lines.append(cells + [f"{each.recall_at_10 or 0:.3f}"] * has_recall)
+    return aligned(lines, 1)
+
+
+def _verdict(found: job.Survey) -> list[str]:
+    sample, total, best = found.sample, found.total, found.formats[found.recommended]
+    lines = [
+        f"The sample has {sample['size']:,} of {total['size']:,} values, "
+        f"which now take {as_bytes(total['original_bytes'])}."
+    ]
+    if "queries" in sample:
+        lines.append(
+            f"Recall is for {sample['queries']:,} of its rows as queries among the other "
+            f"{sample['rows']:,}, by --metric {sample['metric']}."
+        )
+    among = "format that loaders of a model read" if found.is_for_model else "format"
+    lines.append(f"Use --format {found.recommended}: no other {among} is clearly more accurate.")
+    if found.int8_wins:
+        int8 = found.formats[job.YARDSTICK]
+        figures = f"an SNR of {int8.snr_db:.1f} dB against {best.snr_db:.1f}"
+        if int8.recall_at_10 is not None:
+            figures += f", and a recall of {int8.recall_at_10:.3f} against {best.recall_at_10:.3f}"
+        lines += [
+            f"But int8 with row scales wins on this data, with {figures}.",
+            "fp8ufuncs does not write int8. Prefer it unless you need floats.",
+        ]
+    return lines

@@ -1,0 +1,88 @@
+"""Codes and scales in files that have only the usual types. docs/files.md has the keys."""
+
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.formats import FORMATS
+from ..._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, narrow_format
+from ..._scaled.flat import FLOAT32
+from ..._scaled.packed import BYTE
+from ..entries import Entry
+from ..errors import bad_file
+from ..metadata import WHAT, describe, describe_packed, described, version_with
+from ..stored import TENSOR_SCALE_SUFFIX, Tensor
+
+SCALE_SUFFIX = "_scale"
+
+
+def plain_dtype(name: str, entry: Entry, kind: str) -> Descriptor:
+    """The type in which the file holds the entry's items. Refuses what it cannot hold."""
+    dtype = entry.dtype
+    if dtype == BFLOAT16:
+        raise ValueError(
+            f"{kind} has no bfloat16, which {name!r} would be: "
+            "choose another type, or write .safetensors"
+        )
+    if entry.scaling and entry.scaling.packing.is_swapped:
+        raise ValueError(f"{name!r} is in a model's layout: write .safetensors")
+    if not (format_of(dtype) or dtype.kind in "biufcSUO"):
+        raise ValueError(f"{name!r} is {dtype}, not numbers or text: pick others with --column")
+    return BYTE if format_of(dtype) else dtype
+
+
+def plain_scales(scales: NDArray[Any]) -> NDArray[Any]:
+    return scales.view(BYTE) if scales.itemsize == 1 else scales.astype(FLOAT32, copy=False)
+
+
+def record_of(entry: Entry) -> dict[str, Any]:
+    """It is empty for plain numbers."""
+    fmt, scaling = format_of(entry.dtype), entry.scaling
+    record: dict[str, Any] = {"format": fmt.suffix} if fmt else {}
+    if narrow_format(entry.dtype):
+        record |= describe_packed(entry.dtype, entry.shape) | ({} if scaling else {"scaled": False})
+    if scaling:
+        record |= describe(scaling.without_layout())
+        if scale_format := format_of(scaling.dtype):
+            record["scale_format"] = scale_format.suffix
+    return record
+
+
+def version_of(record: Mapping[str, Any]) -> int:
+    fmt = FORMATS.get(str(record.get("format")))
+    return version_with(DTYPES[fmt] if fmt else BYTE, has_tensor_scale="tensor_scale" in record)
+
+
+def scale_suffixes(record: Mapping[str, Any]) -> list[str]:
+    """What the names of a tensor's scales, and then of its tensor scale, add to its own."""
+    has_tensor_scale = "tensor_scale" in record
+    return [SCALE_SUFFIX] * ("block" in record) + [TENSOR_SCALE_SUFFIX] * has_tensor_scale
+
+
+def check_free(name: str, record: Mapping[str, Any], taken: Container[str]) -> None:
+    for suffix in scale_suffixes(record):
+        if name + suffix in taken:
+            raise ValueError(
+                f"the scales of {name!r} need the name {name + suffix!r}, which is taken: "
+                "rename one of the two"
+            )
+
+
+def paired_by(path: Path, tensors: dict[str, Tensor], name: str, record: dict[str, Any]) -> Tensor:
+    """The tensor that a record describes. Its scales are taken out of `tensors`."""
+    names = [name, name + SCALE_SUFFIX, name + TENSOR_SCALE_SUFFIX]
+    for each in (name + suffix for suffix in ("", *scale_suffixes(record))):
+        if each in tensors:
+            tensors[each].check_readable()
+    if "format" not in record:
+        raise bad_file(path, f"{WHAT} gives {name!r} no format")
+    if "scale_format" in record and (scales := tensors.get(names[1])):
+        fmt = FORMATS.get(str(record["scale_format"]))
+        if not fmt or scales.data.dtype != np.uint8:
+            raise bad_file(path, f"{WHAT} gives {names[1]!r} a format that does not fit it")
+        tensors[names[1]] = Tensor(replace(scales.data, file_dtype=DTYPES[fmt]))
+    return described(path, tensors, name, record, names, tensors[name].data)

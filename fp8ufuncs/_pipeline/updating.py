@@ -1,0 +1,213 @@
+"""`--update`: which files of a folder are up to date. docs/files.md describes the journal."""
+
+import filecmp
+import hashlib
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .._checkpoints.checkpoint import Checkpoint
+from .._checkpoints.folders import visible_files
+from .._io.atomic import sync, written_atomically
+from .._io.errors import FileFormatError, bad_file
+from .._io.kinds import kind_of
+from .._io.stamps import entries_under, stamp_of
+from .file_jobs import FileJob
+from .sources import some_of
+
+JOURNAL = ".fp8ufuncs-update.jsonl"
+_VERSION = 1
+_WAY_OUT = "write to a new folder, or replace this one with --force in place of --update"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
+
+
+def _as_flags(options: Mapping[str, Any]) -> str:
+    words = [str(options.get("command"))]
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        for each in () if name == "command" else value if isinstance(value, list) else [value]:
+            words.append(flag if each is True else f"{flag} {each}")
+    return " ".join(words)
+
+
+def _lines_of(journal: Path) -> Iterator[dict[str, Any]]:
+    for line in journal.read_bytes().splitlines():
+        with suppress(ValueError, RecursionError):  # a line that a kill cut short
+            if isinstance(found := json.loads(line), dict):
+                yield found
+
+
+class Update:
+    """Puts finished files into a folder one by one, and notes in its journal where each is from."""
+
+    def __init__(self, folder: Path, options: Mapping[str, Any]) -> None:
+        """`options` has the command, and whatever differs from its defaults."""
+        self._folder, self._journal, self._options = folder, folder / JOURNAL, options
+        self._has_journal, self._is_confirmed = self._journal.exists(), False
+        self._records: dict[str, dict[str, Any]] = {}
+        self._origins: dict[Path, dict[str, Any]] = {}
+        self.files: dict[str, list[str]] = {"written": [], "unchanged": [], "without_source": []}
+        if self._has_journal:
+            self._read_journal()
+
+    def _read_journal(self) -> None:
+        first = next(lines := _lines_of(self._journal), {})
+        if type(version := first.get("version")) is int and version > _VERSION:
+            raise bad_file(self._journal, f"has version {version}: upgrade fp8ufuncs to read it")
+        if not isinstance(first.get("options"), dict):
+            raise bad_file(self._journal, "is damaged: delete it, and --update checks every file")
+        if first["options"] != self._options:
+            raise ValueError(
+                f"{self._folder}: was made by `{_as_flags(first['options'])}`, not by "
+                f"`{_as_flags(self._options)}`: give the same options, or {_WAY_OUT}"
+            )
+        self._records = {str(line.get("file")): line for line in lines}
+
+    def pending(self, jobs: Mapping[Path, FileJob], source: Checkpoint) -> list[Path]:
+        """The places to write, those first that may show the folder to be another command's."""
+        self._find_strays(jobs, source)
+        places = []
+        for place, job in jobs.items():
+            self._origins[place] = _origin_of(job, source)
+            if self._is_current(place):
+                self.files["unchanged"].append(place.as_posix())
+            else:
+                places.append(place)
+        return sorted(
+            places, key=lambda at: (not self._is_unknown(at), self._is_outdated(at, jobs[at]))
+        )
+
+    def _find_strays(self, jobs: Mapping[Path, FileJob], source: Checkpoint) -> None:
+        paths = visible_files(self._folder) if self._folder.exists() else []
+        places = (path.relative_to(self._folder) for path in paths if kind_of(path))
+        strays = [
+            place.as_posix()
+            for place in places
+            if place not in jobs and not (source.is_model and len(place.parts) > 1)
+        ]
+        if strays and source.is_model:
+            raise ValueError(
+                f"{self._folder}: has {some_of(strays)}, which a loader may take for a part of "
+                f"this model: move that away, or {_WAY_OUT}"
+            )
+        self.files["without_source"] = strays
+
+    def _state_of(self, place: Path) -> dict[str, Any]:
+        found = (self._folder / place).stat()
+        state = {"file": place.as_posix(), "size": found.st_size, "time": found.st_mtime_ns}
+        return state | self._origins[place]
+
+    def _is_current(self, place: Path) -> bool:
+        record = self._records.get(place.as_posix())
+        if not (record and (self._folder / place).exists()):
+            return False
+        state = self._state_of(place)
+        # On shared storage, another machine may see other inode numbers.
+        ignored = () if record.get("host") == state["host"] else ("host", "inodes")
+        return all(record.get(key) == state[key] for key in state if key not in ignored)
+
+    def _is_unknown(self, place: Path) -> bool:
+        return place.as_posix() not in self._records and (self._folder / place).exists()
+
+    def _is_outdated(self, place: Path, job: FileJob) -> bool:
+        """Whether a file that the journal does not know is older than its source."""
+        if not self._is_unknown(place):
+            return False
+        paths = [each for path in job.names for each in _files_in(path)]
+        changed = max(max(found.st_mtime_ns, found.st_ctime_ns) for found in map(Path.stat, paths))
+        return changed >= (self._folder / place).stat().st_mtime_ns
+
+    def put(self, place: Path, job: FileJob, draft: Path) -> bool:
+        """Returns whether the folder changed. A file that it already has is left as it is."""
+        target = self._folder / place
+        is_same = target.is_file() and filecmp.cmp(draft, target, shallow=False)
+        if self._is_unknown(place):
+            self._is_confirmed |= is_same
+            if not (is_same or (self._is_outdated(place, job) and _are_alike(job, draft, target))):
+                raise ValueError(
+                    f"{target}: is not what this command writes, so other options or another "
+                    f"source made it: {_WAY_OUT}"
+                )
+        self._start()
+        if not is_same:
+            self._move(draft, target)
+        with self._journal.open("a", encoding="ascii") as file:
+            file.write(f"\n{json.dumps(self._state_of(place))}")
+        self.files["unchanged" if is_same else "written"].append(place.as_posix())
+        return not is_same
+
+    def put_descriptions(self, drafts: Path, last: str) -> None:
+        """The `last` is a model's config, without which no loader takes the folder for whole."""
+        for draft in sorted(visible_files(drafts), key=lambda path: path == drafts / last):
+            target = self._folder / draft.relative_to(drafts)
+            if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
+                self._move(draft, target)
+
+    def _start(self) -> None:
+        if self._has_journal:
+            return
+        if (strays := self.files["without_source"]) and not self._is_confirmed:
+            raise ValueError(
+                f"{self._folder}: has {some_of(strays)}, which no source file accounts for, and "
+                f"whose options are unknown: {_WAY_OUT}"
+            )
+        self._folder.mkdir(exist_ok=True)
+        # Of two commands that start the folder at once, one fails here.
+        with written_atomically(self._journal, replaces=False) as new:
+            new.write_text(json.dumps({"version": _VERSION, "options": self._options}), "ascii")
+            sync(new)
+        self._has_journal = True
+
+    @staticmethod
+    def _move(draft: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_dir():
+            raise ValueError(f"{target}: is a folder")
+        with written_atomically(target, replaces=target.exists()) as new:
+            shutil.move(draft, new)
+            sync(new)  # the journal must not speak of data that a power cut can lose
+
+    def notes(self) -> list[str]:
+        written, unchanged, strays = self.files.values()
+        notes = [f"Wrote {len(written):,} file(s), and found {len(unchanged):,} up to date."]
+        kept = f"Kept {len(strays):,} file(s) that have no source any more: {some_of(strays)}."
+        return notes + [kept] * bool(strays)
+
+
+def _files_in(path: Path) -> list[Path]:
+    return list(map(Path, entries_under(path))) if path.is_dir() else [path]
+
+
+def _origin_of(job: FileJob, source: Checkpoint) -> dict[str, Any]:
+    """Digests of the files that a job reads, and of what it is to make of them."""
+    paths = {*job.names, *(stamp.path for step in job.steps.values() for stamp in step.stamps)}
+    paths |= {source.readings[path].path for path in job.names if path in source.readings}
+    stamps = [stamp_of(path.resolve()) for path in paths]
+    plan = [
+        (name, step.dtype, step.tensor.data.shape, step.scaling and step.scaling.block)
+        for name, step in job.steps.items()
+    ]
+    return {
+        "source": _digest([sorted(stamp.contents for stamp in stamps), plan]),
+        "host": _digest(platform.node()),
+        "inodes": sum(stamp.inodes for stamp in stamps),
+    }
+
+
+def _are_alike(job: FileJob, *paths: Path) -> bool:
+    """Whether two files have tensors of the same names and types."""
+    try:
+        first, second = (
+            {name: each.data.dtype for name, each in job.kind.read(path).tensors.items()}
+            for path in paths
+        )
+    except FileFormatError:
+        return False
+    return first == second
