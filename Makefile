@@ -17,7 +17,7 @@ library = $(shell gcc -print-file-name=$(1).so)
 
 .PHONY: compile demo test test-model test-peers test-vendors test-emulated test-installs test-clang \
 	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
-	bench-cluster bench-formats compare compare-narrow compare-gpus clean
+	bench-cluster bench-formats compare compare-narrow compare-gpus compare-datasets clean
 
 demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
@@ -32,7 +32,7 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/pytest -q --peers -m peers tests/checkpoints tests/test_neighbours.py \
-		tests/scaled/test_peer_bits.py tests/checking/test_distance.py $(ARGS)
+		tests/scaled/test_peer_bits.py tests/checking/test_distance.py tests/test_examples.py $(ARGS)
 
 # Quark compiles an extension with the ninja that it installs.
 test-vendors: $(BUILT) $(VENV)/has-test $(VENV)/has-vendors
@@ -108,6 +108,10 @@ compare-narrow: $(BUILT) $(VENV)/has-peers | $(LLAMA_CPP)
 
 compare-gpus: $(BUILT)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.gpus $(ARGS)
+
+compare-datasets: $(BUILT) $(VENV)/has-faiss
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 FP8UFUNCS_NUM_THREADS=1 \
+		$(BIN)/python -m benchmarks.datasets $(ARGS)
 
 $(LLAMA_CPP):
 	micromamba create -qy -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'

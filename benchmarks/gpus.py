@@ -15,7 +15,7 @@ import fp8ufuncs as f8
 from . import diagnosing, quantized_products
 from .compare.timing import OURS, Case, Goal, Result, measure, median_ratio, take_turns
 from .instructions_in_numpy import gfx950_jobs, ptx_jobs
-from .tables import machine, table, write
+from .tables import write_sections
 
 SIDE, ITEMS = 512, 2**16
 BLAS, ONE_THREAD, NUMPY = "float32 BLAS", "one thread", "NumPy"
@@ -90,12 +90,7 @@ SECTIONS = {
 
 def main(*chosen: str) -> None:
     f8.runtime.set_num_threads(1)
-    for section in chosen or SECTIONS:
-        lines = []
-        for line in SECTIONS[section]():
-            lines.append(line)
-            print(*line, sep=" | ", flush=True)
-        write(section, f"{machine('numpy', 'ml_dtypes')}\n{table(lines)}")
+    write_sections({name: SECTIONS[name] for name in chosen or SECTIONS}, "numpy", "ml_dtypes")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -30,3 +31,15 @@ def machine(*packages: str) -> str:
 def write(section: str, text: str, page: Path = DOCS / "performance.md") -> None:
     place = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     page.write_text(place.sub(lambda _: text, page.read_text("utf-8"), count=1), "utf-8")
+
+
+def write_sections(
+    sections: Mapping[str, Callable[[], Iterable[list[str]]]], *packages: str
+) -> None:
+    """Each gives the lines of a table, which are also printed as they come."""
+    for section, measure in sections.items():
+        lines = []
+        for line in measure():
+            lines.append(line)
+            print(*line, sep=" | ", flush=True)
+        write(section, f"{machine(*packages)}\n{table(lines)}")

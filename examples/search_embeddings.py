@@ -20,10 +20,6 @@ def read(path: Path | None) -> np.ndarray:
     return x.astype(np.float32)
 
 
-def nearest(embeddings: np.ndarray | f8.QuantizedArray, query: np.ndarray) -> set[int]:
-    return set(np.argpartition(embeddings @ query, -NEIGHBOURS)[-NEIGHBOURS:])
-
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", nargs="?", type=Path, help="a .npy file with a row for each item")
 try:
@@ -37,5 +33,6 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
     f8.save(path, {"embeddings": f8.quantize(x, f8.fp8_e4m3fn, axis=0)})
     index = f8.load(path)["embeddings"]
     print(f"{len(x):,} embeddings: {x.nbytes:,} bytes as float32, {index.nbytes:,} as fp8.")
-    found = [len(nearest(index, query) & nearest(x, query)) for query in x[:QUERIES]]
+    (_, ours), (_, true) = (f8.nearest(rows, x[:QUERIES], NEIGHBOURS) for rows in (index, x))
+    found = [len({*a} & {*b}) for a, b in zip(ours, true, strict=True)]
     print(f"Share of the {NEIGHBOURS} true neighbours found: {np.mean(found) / NEIGHBOURS:.3f}")

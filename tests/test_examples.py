@@ -1,6 +1,8 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
@@ -70,6 +72,18 @@ def test_search_embeddings_finds_the_true_neighbours(tmp_path, rng):
     np.save(tmp_path / "x.npy", rng.standard_normal((500, 64)))
     recall = example("search_embeddings", tmp_path / "x.npy").stdout.split()[-1]
     assert 0.9 < float(recall) < 1
+
+
+@pytest.mark.peers
+@pytest.mark.filterwarnings("ignore")
+def test_search_text_finds_the_paragraph_that_answers(tmp_path, monkeypatch, capfd):
+    """In this process, which has imported torch already."""
+    names = ("try", "while", "lambda", "global", "import", "assert")
+    (path := tmp_path / "text").write_text("\n\n".join(topics[name] for name in names), "utf-8")
+    monkeypatch.setattr(sys, "argv", ["", "--text", str(path), "What are anonymous functions?"])
+    runpy.run_path(str(EXAMPLES / "search_text.py"))
+    lines = capfd.readouterr().out.splitlines()
+    assert "recall@10" in lines[1] and "Lambda expressions" in lines[-3]
 
 
 @pytest.mark.parametrize("dtype", [">f8", "i2"])

@@ -39,6 +39,7 @@ _LONGEST_VECTOR = 16_384
 _MOST_QUERIES, _MOST_TENSORS = 500, 128
 # Figures that are this close count as equal. The first is about twice the noise of the sample.
 _CLOSE_RECALL, _CLOSE_SNR_DB = 0.005, 0.5
+_EXACT_SNR_DB = 120  # past this, only the rounding of float32 is left
 
 
 @dataclass(frozen=True)
@@ -234,14 +235,10 @@ def _figures(name: str, shapes: list[Shape], parts: list[_Part], search: _Search
 
 def _best(formats: Mapping[str, Figures]) -> str:
     """The smallest of those that are about as accurate as any. A fraction of a bit is no gain."""
-
-    def accuracy(each: Figures) -> float:
-        if each.recall_at_10 is not None:
-            return each.recall_at_10 / _CLOSE_RECALL
-        return each.snr_db / _CLOSE_SNR_DB
-
-    bar = max(map(accuracy, formats.values())) - 1
-    close = {name: each for name, each in formats.items() if not accuracy(each) < bar}
+    bar = max(each.recall_at_10 or 0 for each in formats.values()) - _CLOSE_RECALL
+    close = {name: each for name, each in formats.items() if (each.recall_at_10 or 0) >= bar}
+    bar = min(max(each.snr_db for each in close.values()), _EXACT_SNR_DB) - _CLOSE_SNR_DB
+    close = {name: each for name, each in close.items() if not each.snr_db < bar}
     least = min(each.bits_per_value for each in close.values())
     small = (name for name, each in close.items() if each.bits_per_value < least + 1)
     return max(small, key=lambda name: formats[name].snr_db)
@@ -251,4 +248,4 @@ def _beats(int8: Figures, best: Figures) -> bool:
     if int8.bits_per_value >= best.bits_per_value + 1:
         return False
     gain = (int8.recall_at_10 or 0) - (best.recall_at_10 or 0)
-    return gain > 0 if abs(gain) > _CLOSE_RECALL else int8.snr_db > best.snr_db
+    return gain > 0 if abs(gain) > _CLOSE_RECALL else min(int8.snr_db, _EXACT_SNR_DB) > best.snr_db

@@ -115,6 +115,7 @@ def test_every_other_column_and_all_metadata_are_kept(small_batches, x):
     before = pq.ParquetFile("x.parquet").read()
     for name, ours in ("q.parquet", ["emb", "emb_scale"]), ("d.parquet", ["emb"]):
         after = (file := pq.ParquetFile(name)).read()
+        assert file.metadata.row_group(1).column(0).statistics.min == 2**63 + 4
         assert after.column_names[2 : 2 + len(ours)] == ours
         assert after.schema.metadata[b"k\xff"] == b"\xfe"
         assert after.field("emb").metadata == {b"about": b"emb"}

@@ -1,9 +1,10 @@
 """Writes Parquet a row group at a time. docs/files.md describes the columns."""
 
+import io
 import json
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,7 +30,8 @@ with needing("parquet"):
     import pyarrow.parquet as pq
 
 _LARGEST_GROUP = 1 << 25  # values of the new columns; a larger row group is split
-_LARGEST_CHUNK = 1 << 19  # values, each of which takes 8 more bytes while pyarrow encodes it
+# pyarrow takes several more bytes for each value that it encodes, and these keep them in the cache.
+_LARGEST_CHUNK, _PAGE = 1 << 16, 1 << 17  # values, and bytes
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "UNKNOWN": "LZ4"}  # as the writer names them
 
 
@@ -134,8 +136,18 @@ def _rows_in_group(columns: Iterable[_NewColumn]) -> int:
 
 
 @contextmanager
-def _writing(file: BinaryIO, schema: Any, codec: str) -> Iterator[Any]:
-    writer = pq.ParquetWriter(file, schema, compression=codec, write_page_checksum=True)
+def _writing(file: BinaryIO, schema: Any, codec: str, codes: Container[str]) -> Iterator[Any]:
+    """The least and the largest of `codes` would mean nothing, and take time to find."""
+    others = pa.schema([field for field in schema if field.name not in codes])
+    pq.write_metadata(others, footer := io.BytesIO())
+    writer = pq.ParquetWriter(
+        file,
+        schema,
+        compression=codec,
+        write_statistics=[each.path for each in pq.read_metadata(footer).schema],
+        data_page_size=_PAGE,
+        write_page_checksum=True,
+    )
     try:
         yield writer
     except BaseException:
@@ -165,7 +177,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     fields = [field for column in columns.values() for field in column.fields()]
     [rows], step = lengths, _rows_in_group(columns.values())
     keys = {key.encode(): text.encode() for key, text in metadata.items()} | _our_metadata(records)
-    with _writing(file, pa.schema(fields, keys), "snappy") as out:
+    with _writing(file, pa.schema(fields, keys), "snappy", records) as out:
         for start in range(0, rows, step):
             count = min(step, rows - start)
             _write_group(out, [part for each in columns.values() for part in each.take(count)])
@@ -257,7 +269,7 @@ def rewrite(file: BinaryIO, originals: Sequence[Original]) -> None:
         for index, field in enumerate(first.fields)
     ]
     schema = pa.schema(fields, metadata | _our_metadata(first.records) or None)
-    with _writing(file, schema, first.codec) as writer:
+    with _writing(file, schema, first.codec, first.records) as writer:
         for each in copies:
             each.write(writer)
 
