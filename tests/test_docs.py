@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fp8ufuncs as f8
@@ -36,6 +38,9 @@ def test_examples_print_what_they_show(page, tmp_path, monkeypatch):
 def test_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("embeddings.npy", np.ones((4, 8)))
+    Path("shards").mkdir()
+    for name in ("table.parquet", "shards/0.parquet"):
+        pq.write_table(pa.table({"embedding": [[1.0, 2.0]]}), name)
     for name in ("MiniLM", "SmolLM2-135M-Instruct"):
         write_model(tmp_path / name, model_weights(), {"dtype": "float32"})
     run("quantize", "MiniLM", "Llama-FP8", "--layout", "fine-grained")
