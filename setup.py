@@ -18,6 +18,7 @@ if sys.platform == "win32":
 else:
     # Clang would fuse products with sums, which changes their last bits.
     C_FLAGS = ["-std=c11", "-ffp-contract=off", "-fvisibility=hidden"]
+    C_FLAGS += ["-fno-math-errno"]  # so that square roots can be taken in vectors
     C_FLAGS += [] if CHECKED else ["-g0"]
 if SANITIZERS:
     C_FLAGS += [*LINK_FLAGS, "-fno-wrapv"]  # Python's own flags would hide signed overflow

@@ -84,8 +84,9 @@
     X(SEARCH_SHORT, search_short)     /* f8_search: values, candidates, a scale for each block */  \
     X(ESTIMATE_ERROR, estimate_error) /* f8_trial: float32 magnitude => float64 */                 \
     X(SUM_ERRORS, sum_errors)         /* f8_trial: float64 values, two whole numbers */            \
-    X(DOT_ROUGHLY, dot_roughly)       /* f8_tile: codes, a query, f8_row_sums */                   \
-    X(DECODE_ROUGHLY, decode_roughly) /* f8_tile: codes, their floats, f8_row_sums */              \
+    X(DOT_ROUGHLY, dot_roughly)       /* f8_tile: codes, a query, f8_row_sums, scales */           \
+    X(DOT_NIBBLES_ROUGHLY, dot_nibbles_roughly) /* the same */                                     \
+    X(DECODE_ROUGHLY, decode_roughly) /* the same, with the codes' floats in place of the query */ \
     X(DOT_FLOATS, dot_floats)         /* f8_tile: float32 rows, a query, f8_row_sums */            \
     X(SCREEN_PANEL, screen_panel)     /* f8_panel: float32 rows, queries, margins */               \
     X(ADD_UNIT_STEP, add_unit_step)   /* f8_unit_tile: codes of a, codes of b => accumulators */   \

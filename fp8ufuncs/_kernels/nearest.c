@@ -6,23 +6,9 @@
 #include "flags.h"
 #include "packed_codes.h"
 #include "parallel.h"
+#include "readings.h"
 #include "runtime.h"
 #include "scaling.h"
-
-enum { FEW_QUERIES = 4 }; // which are quicker one by one than in a panel
-
-typedef struct {
-    const f8_rows *rows;
-    const f8_queries *queries;
-    const f8_target *target;
-    bool is_rough;
-    f8_tile tile;
-    size_t depth;    // the floats of a row, as the kernels have it
-    size_t lanes;    // the floats of a vector
-    size_t padded;   // the number of queries, in whole vectors if they are in panels
-    float *arranged; // the queries with the length 1, one after another or in panels
-    float rounding;  // the most that an estimate loses, as a share of the row's length
-} search;
 
 // What one thread works with.
 typedef struct {
@@ -34,8 +20,6 @@ typedef struct {
     f8_row_sums sums;
     f8_row_terms terms;
 } screener;
-
-static size_t rounded_up(size_t count, size_t step) { return (count + step - 1) / step * step; }
 
 static float *aligned(char *memory) {
     return (float *)(memory + (0 - (uintptr_t)memory) % WIDEST_VECTOR);
@@ -80,12 +64,12 @@ static void set_bar(screener *self, size_t query) {
         bar = (bar + norm) / 2, doubt += norm * 0x1p-20;
         self->curvatures[query] = (float)(0.5 / norm);
     }
-    self->bars[query] = norm > 0x1p-60 && norm < 0x1p60 ? (float)(bar - doubt) : NAN;
+    self->bars[query] = is_usual_norm(norm) ? (float)(bar - doubt) : NAN;
 }
 
 static void score(screener *self, size_t query, size_t row, const float *values) {
     const search *shared = self->shared;
-    if (shared->is_rough) {
+    if (shared->reading != EXACTLY) {
         if (self->decoded_row != row)
             decode_rows(self, self->decoded_row = row, 1, self->row);
         values = self->row;
@@ -95,39 +79,21 @@ static void score(screener *self, size_t query, size_t row, const float *values)
         set_bar(self, query);
 }
 
-// A rough reading gives this for the code of zero, and is no further off for any subnormal.
-static const float ROUGH_ZERO = 0x1p-31f;
-
-// Bounds on the length of a row as it was roughly read, and on that of its errors.
-static float longest_rough_row(const search *self) {
-    return ldexpf(ROUGH_ZERO * sqrtf(self->depth), 0x80 >> self->tile.mantissa_bits);
-}
-static float longest_rough_error(const search *self) { return ROUGH_ZERO * sqrtf(self->depth); }
-
 static void find_terms(screener *self, size_t first, size_t count) {
     const search *shared = self->shared;
-    float lengths[F8_TILE_ROWS], errors[F8_TILE_ROWS], factors[F8_TILE_ROWS];
-    float length = 0, error = 0, rounding = shared->rounding;
-    f8_care care = shared->tile.care;
+    float factors[F8_TILE_ROWS], rounding = shared->rounding;
     for (size_t row = 0; row < F8_TILE_ROWS; row++)
-        factors[row] = 1;
-    if (shared->is_rough) {
-        float unit = ldexpf(1, shared->rows->decoding->rebias - F8_ROUGH_OFFSET);
+        factors[row] = shared->factor;
+    if (shared->reading != EXACTLY && !shared->tile.block)
         for (size_t row = 0; row < count; row++)
-            factors[row] = shared->rows->scales[first + row] * unit;
-        length = longest_rough_row(shared), error = longest_rough_error(shared);
-    }
-    for (size_t row = 0; row < F8_TILE_ROWS; row++) {
-        lengths[row] = care >= F8_SQUARES ? sqrtf(self->sums.squares[row]) : length;
-        errors[row] = care == F8_ODD_CODES ? ROUGH_ZERO * sqrtf(self->sums.subnormals[row]) : error;
-    }
+            factors[row] *= shared->rows->scales[first + row];
     // A cosine divides by the length, which is as uncertain as the dot product.
     float is_cosine = shared->queries->metric == F8_COSINE;
     float is_l2 = shared->queries->metric == F8_L2;
     f8_row_terms *terms = &self->terms;
     for (size_t row = 0; row < F8_TILE_ROWS; row++) {
-        float size = fabsf(factors[row]), length = lengths[row] * size;
-        float doubt = errors[row] * size + length * rounding;
+        float size = fabsf(factors[row]), length = sqrtf(self->sums.squares[row]) * size;
+        float doubt = sqrtf(self->sums.errors[row]) * size + length * rounding;
         // Outside this range, float32 may have overflowed or lost small terms.
         bool is_bounded = (length > 0x1p-40f) & (length < 0x1p40f);
         terms->factor[row] = factors[row];
@@ -137,24 +103,21 @@ static void find_terms(screener *self, size_t first, size_t count) {
     }
 }
 
-static char *codes_of(const search *self, size_t row) {
-    return self->rows->data + row * self->rows->columns;
-}
-
 static void screen_one_by_one(screener *self, size_t first, f8_tile tile) {
     const search *shared = self->shared;
     size_t columns = shared->rows->columns;
-    float *values = shared->is_rough ? self->tile : decode_rows(self, first, tile.rows, self->tile);
-    f8_kernel *dot = shared->target->kernels[shared->is_rough ? F8_DOT_ROUGHLY : F8_DOT_FLOATS];
+    bool decodes = shared->reading == EXACTLY;
+    float *values = decodes ? decode_rows(self, first, tile.rows, self->tile) : self->tile;
+    f8_kernel *dot = shared->target->kernels[DOT_KERNELS[shared->reading]];
     const f8_row_terms *terms = &self->terms;
     for (size_t query = 0; query < shared->queries->count; query++) {
-        char *operands[] = {shared->is_rough ? codes_of(shared, first) : (char *)values,
-                            (char *)(shared->arranged + query * shared->depth),
-                            (char *)&self->sums};
+        char *operands[] = {decodes ? (char *)values : codes_of(shared, first),
+                            (char *)(shared->arranged + query * shared->depth), (char *)&self->sums,
+                            scales_of(shared, first)};
         dot(&tile, operands, columns);
         if (!query)
             find_terms(self, first, tile.rows);
-        tile.care = F8_NO_SQUARES;
+        tile.care = F8_BOUNDS, tile.infinity = 0; // only the dot products are still needed
         for (size_t row = 0; row < tile.rows; row++) {
             float margin = self->sums.dots[row] * terms->factor[row] + terms->slack[row] -
                            terms->reach[row] * self->bars[query] -
@@ -170,8 +133,9 @@ static void screen_by_panels(screener *self, size_t first, f8_tile tile) {
     f8_kernel *const *kernels = shared->target->kernels;
     size_t columns = shared->rows->columns, lanes = shared->lanes;
     float *values = self->tile, margins[F8_TILE_ROWS * 2 * WIDEST_VECTOR / 4];
-    if (shared->is_rough) {
-        char *operands[] = {codes_of(shared, first), (char *)values, (char *)&self->sums};
+    if (shared->reading == ROUGHLY) {
+        char *operands[] = {codes_of(shared, first), (char *)values, (char *)&self->sums,
+                            scales_of(shared, first)};
         kernels[F8_DECODE_ROUGHLY](&tile, operands, columns);
     } else {
         values = decode_rows(self, first, tile.rows, values);
@@ -216,65 +180,11 @@ static unsigned screen_range(void *context, int thread, size_t begin, size_t end
     f8_tile tile = shared->tile;
     for (size_t first = begin; first < end; first += tile.rows) {
         tile.rows = smaller(F8_TILE_ROWS, end - first);
-        (queries <= FEW_QUERIES ? screen_one_by_one : screen_by_panels)(&self, first, tile);
+        (shared->has_panels ? screen_by_panels : screen_one_by_one)(&self, first, tile);
     }
     fesetenv(&modes);
     free(memory);
     return false;
-}
-
-// Picks the quickest reading whose errors would let few rows through, as judged by a sample.
-// Scores differ by about a row's length over the root of its size. `query` is any at all.
-static void choose_reading(search *self, float *query) {
-    enum { SAMPLES = 32, ENOUGH = 28 };
-    const f8_rows *rows = self->rows;
-    int suited[3] = {0};
-    f8_tile tile = {1, F8_ODD_CODES, rows->decoding->mantissa_bits, rows->infinity};
-    self->tile = tile;
-    for (size_t sample = 0; sample < SAMPLES; sample++) {
-        f8_row_sums sums;
-        char *operands[] = {codes_of(self, rows->count * sample / SAMPLES), (char *)query,
-                            (char *)&sums};
-        self->target->kernels[F8_DOT_ROUGHLY](&tile, operands, rows->columns);
-        float allowed = sqrtf(sums.squares[0] / rows->columns) / 4;
-        float error = longest_rough_error(self);
-        suited[F8_NO_SQUARES] += error + longest_rough_row(self) * self->rounding < allowed;
-        suited[F8_SQUARES] += error < allowed;
-        suited[F8_ODD_CODES] += ROUGH_ZERO * sqrtf(sums.subnormals[0]) < allowed;
-    }
-    int care = rows->infinity                    ? F8_ODD_CODES
-               : self->queries->metric == F8_DOT ? F8_NO_SQUARES
-                                                 : F8_SQUARES;
-    while (care <= F8_ODD_CODES && suited[care] < ENOUGH)
-        care++;
-    self->is_rough = care <= F8_ODD_CODES;
-    self->tile.care = self->is_rough ? care : F8_SQUARES;
-}
-
-// The column whose value a kernel has at this place of a row, or SIZE_MAX for one that it repeats.
-static size_t column_at(const search *self, size_t place) {
-    size_t bytes = self->target->lanes, start = place - place % bytes;
-    if (!self->is_rough || bytes == 1)
-        return place;
-    static const size_t byte_order[] = {0, 2, 1, 3};
-    size_t within = 4 * (place % self->lanes) + byte_order[place % bytes / self->lanes];
-    size_t column = smaller(start, self->rows->columns - bytes) + within;
-    return column < start ? SIZE_MAX : column;
-}
-
-static void arrange_queries(search *self) {
-    const f8_queries *queries = self->queries;
-    size_t panel = queries->count <= FEW_QUERIES ? 1 : 2 * self->lanes;
-    for (size_t start = 0; start < queries->count; start += panel) {
-        size_t width = smaller(panel, self->padded - start);
-        float *to = self->arranged + start * self->depth;
-        for (size_t place = 0; place < self->depth; place++, to += width) {
-            size_t column = column_at(self, place), end = smaller(start + width, queries->count);
-            for (size_t query = start; column != SIZE_MAX && query < end; query++)
-                to[query - start] = (float)(queries->values[query * self->rows->columns + column] /
-                                            queries->norms[query]);
-        }
-    }
 }
 
 bool f8_find_nearest(const f8_rows *rows, const f8_queries *queries) {
@@ -282,23 +192,14 @@ bool f8_find_nearest(const f8_rows *rows, const f8_queries *queries) {
     size_t columns = rows->columns;
     if (columns < target->lanes && target->for_short_jobs)
         target = target->for_short_jobs;
-    search self = {rows, queries, target, .tile.care = F8_SQUARES};
-    self.depth = rounded_up(columns, target->lanes), self.lanes = larger(target->lanes / 4, 1);
-    self.padded = rounded_up(queries->count, queries->count <= FEW_QUERIES ? 1 : self.lanes);
-    // Twice the usual bound for a sum of products, which covers the few other roundings too.
-    self.rounding = self.depth < 1 << 20 ? (self.depth + 16) * 0x1p-23f : NAN;
-    char *memory = calloc(self.padded * self.depth * sizeof(float) + WIDEST_VECTOR, 1);
+    search self = {rows, queries, target, .lanes = larger(target->lanes / 4, 1)};
+    char *memory = calloc(room_for_queries(&self) * sizeof(float) + WIDEST_VECTOR, 1);
     if (!memory)
         return false;
     self.arranged = aligned(memory);
     fenv_t modes;
     f8_use_default_modes(&modes);
-    if (rows->decoding && !rows->decoding->spare_bits && rows->block == columns &&
-        columns >= target->lanes && columns <= F8_MOST_ROUGH_VECTORS * target->lanes)
-        choose_reading(&self, self.arranged);
-    if (!self.is_rough)
-        self.depth = columns;
-    arrange_queries(&self);
+    choose_reading(&self);
     fesetenv(&modes);
     int threads = f8_threads_for(rows->count * columns * (1 + queries->count / 4));
     bool failed = f8_parallel_for((int)smaller(threads, queries->threads), rows->count,

@@ -36,26 +36,38 @@ typedef struct {
 bool f8_find_nearest(const f8_rows *rows, const f8_queries *queries);
 
 // The rest is for the kernels, which take a tile of rows at a time.
-enum { F8_TILE_ROWS = 24 };
+enum { F8_TILE_ROWS = 24, F8_TILE_ROOM = 32 }; // the second fills whole vectors of floats
 
 // A rough reading moves the bits of each fp8 code into a float32, whose exponent it raises by
 // F8_ROUGH_OFFSET. That is exact but for a power of two, unless the code is subnormal or not
 // finite. It reads vectors of codes, and gives the first, the third, the second and then the fourth
 // byte of their words. The last vector of a row may overlap the one before.
 enum { F8_ROUGH_OFFSET = 96, F8_MOST_ROUGH_VECTORS = 255 };
+#define F8_ROUGH_ZERO 0x1p-31f // what the code of zero gives; no subnormal is further off
 
-// What a rough reading measures. Each of these includes the one before it.
-typedef enum { F8_NO_SQUARES, F8_SQUARES, F8_ODD_CODES } f8_care;
+// A reading of four-bit codes takes them as whole numbers of at most F8_LARGEST_NIBBLE in size, and
+// the query as signed bytes. For each vector of codes, the query has a vector for their low
+// nibbles, one for the high nibbles, and a vector of words: each word's items times
+// F8_LARGEST_NIBBLE, summed.
+enum { F8_LARGEST_NIBBLE = 15 };
+
+// What a reading measures, where it would otherwise give a bound. Each includes the one before it.
+typedef enum { F8_BOUNDS, F8_SQUARES, F8_SUBNORMALS } f8_care;
 
 typedef struct {
-    float dots[F8_TILE_ROWS], squares[F8_TILE_ROWS];
-    float subnormals[F8_TILE_ROWS]; // how many codes are, or NaN if any is Inf or above it
+    float dots[F8_TILE_ROOM];
+    float squares[F8_TILE_ROOM]; // the squared length of the row as it was read
+    float errors[F8_TILE_ROOM];  // the most that the squared length of its errors can be, or NaN
 } f8_row_sums;
 
 typedef struct {
     size_t rows;
+    size_t block; // 16 or 32 if the kernel is to apply scales, and otherwise 0
+    float unit;   // a factor of those scales, or for four-bit codes of the query's bytes
+    float peak;   // the largest magnitude that the reading of a code gives
     f8_care care;
     uint8_t mantissa_bits, infinity;
+    uint8_t raised_nibbles[16], squared_nibbles[16]; // the first are F8_LARGEST_NIBBLE too large
 } f8_tile;
 
 // A row cannot be among the best for a query of length 1 if their dot product has a margin below 0:

@@ -17,6 +17,7 @@ from reference_scales import SIGNED
 from support import quietly
 
 METRICS = ["dot", "cosine", "l2"]
+WIDTHS = [1, 31, 64, 99, 136, 160, 208]  # the last three end within a vector of packed codes
 each_metric = pytest.mark.parametrize("metric", METRICS)
 
 
@@ -45,7 +46,7 @@ def check_alone_and_in_panels(qa, queries, k, metric):
 
 @given(st.data(), generators, st.sampled_from(METRICS), st.sampled_from([1, 3, 9, 37]))
 def test_any_scheme_and_layout(target, data, rng, metric, count):
-    shape = data.draw(st.sampled_from([1, 23, 70])), data.draw(st.sampled_from([1, 31, 64, 99]))
+    shape = data.draw(st.sampled_from([1, 23, 70])), data.draw(st.sampled_from(WIDTHS))
     qa = data.draw(quantized_arrays(shape=shape))
     check(qa, rng.standard_normal((count, shape[1])), data.draw(st.integers(1, 4)), metric)
 
@@ -62,6 +63,41 @@ def test_every_code_in_every_place_of_a_word(target, spec, rng):
         check_alone_and_in_panels(qa, queries, 128, "dot")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "block"),
+    [("fp4_e2m1fn", 16), ("fp4_e2m1fn", 32), ("fp4_e2m1fn", 160), ("fp8_e5m2", 32)],
+)
+def test_each_column_counts_once_with_the_scale_of_its_block(target, rng, dtype, block):
+    scales = rng.choice([-1, 1], (50, 160 // block)) * rng.uniform(1, 4, (50, 160 // block))
+    qa = f8.QuantizedArray(rng.uniform(-6, 6, (50, 160)).astype(dtype), scales, (1, block))
+    queries = np.eye(160) + 0.01 * rng.standard_normal((160, 160))
+    for metric in METRICS:
+        for some in queries, *queries.reshape(40, 4, 160)[rng.integers(3) :: 3]:
+            check(qa, some, 2, metric)
+
+
+@each_metric
+@pytest.mark.parametrize("block", [16, 32, 160])
+def test_a_row_that_wins_by_what_a_query_of_bytes_leaves_out(target, metric, block):
+    """All but the first item of the query round to zero, and all their errors add up."""
+    query, codes = np.full((1, 160), 0.49 / 127), np.zeros((30, 160), f8.fp4_e2m1fn)
+    query[0, 0], codes[:, 1:] = 1, 6
+    codes[:29, 1] = -6
+    qa = f8.QuantizedArray(codes, np.ones((30, 160 // block)), (1, block))
+    assert f8.nearest(qa, 100 * query, 1, metric=metric)[1] == 29
+
+
+@each_metric
+@pytest.mark.parametrize("block", [32, 160])
+def test_a_row_that_wins_by_what_a_rough_reading_adds(target, metric, block):
+    """Its zeros are read as half of the least normal number."""
+    codes, query = np.full((30, 160), 8, f8.fp8_e3m4), np.where(np.arange(160) < 16, -100.0, 0)
+    codes[:, :16], codes[29, :16] = 2**-6, 0
+    qa = f8.QuantizedArray(codes, np.ones((30, 160 // block)), (1, block))
+    for count in (1, 5):
+        assert (f8.nearest(qa, [query] * count, 1, metric=metric)[1] == 29).all()
+
+
 @each_metric
 @pytest.mark.parametrize("name", ["e4m3fn", "e3m4", "e5m2", "mxfp4", "float32"])
 def test_rows_that_differ_by_less_than_an_estimate_can_tell(target, rng, name, metric):
@@ -76,8 +112,10 @@ def test_rows_that_differ_by_less_than_an_estimate_can_tell(target, rng, name, m
     ("row_size", "query_size"), [(1e-30, 1), (1e30, 1e-30), (1, 1e-25), (1e-42, 1e30), (1e15, 1e15)]
 )
 def test_sizes_at_which_float32_overflows_or_loses_terms(rng, row_size, query_size, metric):
-    x, queries = rng.standard_normal((2, 90, 64))
-    for qa in f8.quantize(x * row_size, "e4m3fn", axis=0), np.float32(x * row_size):
+    x, queries = rng.standard_normal((2, 90, 128))
+    x *= row_size
+    blocked = [f8.quantize(x, name) for name in ("mxfp8", "mxfp4", "nvfp4")]
+    for qa in f8.quantize(x, "e4m3fn", axis=0), np.float32(x), *blocked:
         check_alone_and_in_panels(qa, queries[:6] * query_size, 4, metric)
 
 
@@ -88,12 +126,12 @@ def test_distances_of_rows_that_are_far_from_the_origin(rng):
 
 
 @each_metric
-@pytest.mark.parametrize("name", ["e4m3fn", "e5m2", "e5m2fnuz", "mxfp4"])
+@pytest.mark.parametrize("name", ["e4m3fn", "e5m2", "e5m2fnuz", "mxfp4", "mxfp8_e5m2"])
 def test_ties_nan_inf_and_zeros(rng, name, metric):
-    x = np.tile(rng.standard_normal((5, 64)), (12, 1))
+    x = np.tile(rng.standard_normal((5, 128)), (12, 1))
     x[[0, 30], 3], x[41, 5], x[58, 5], x[17] = np.nan, np.inf, -np.inf, 0
-    qa = f8.quantize(x, name, axis=None if name == "mxfp4" else 0)
-    queries = np.vstack([rng.standard_normal((4, 64)), np.zeros(64), np.full(64, np.nan)])
+    qa = f8.quantize(x, name, axis=None if name in NAMED_SCHEMES else 0)
+    queries = np.vstack([rng.standard_normal((4, 128)), np.zeros(128), np.full(128, np.nan)])
     for k in (3, 60):
         check_alone_and_in_panels(qa, queries, k, metric)
     scores, indices = f8.nearest(qa, queries[0], 60, metric=metric)

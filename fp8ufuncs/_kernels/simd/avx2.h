@@ -28,6 +28,7 @@ INLINE f64v raise_peak(f64v peak, f64v v) {
     return _mm256_max_pd(peak, (f64v)((u64v)v & INT64_MAX));
 }
 INLINE u16v sum_products8(u8v a, u8v b) { return (u16v)_mm256_maddubs_epi16(M(a), M(b)); }
+INLINE u32v sum_pairs16(u16v v) { return (u32v)_mm256_madd_epi16(M(v), _mm256_set1_epi16(1)); }
 INLINE f64v multiply_add64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE u8v subtract_or_zero8(u8v a, u8v b) { return (u8v)_mm256_subs_epu8(M(a), M(b)); }

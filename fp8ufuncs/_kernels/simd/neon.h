@@ -27,6 +27,7 @@ INLINE u64v max64(u64v a, u64v b) { return (u64v)select8(B(a < b), (u8v)b, (u8v)
 INLINE f64v raise_peak(f64v peak, f64v v) {
     return (f64v)vmaxq_f64((float64x2_t)peak, vabsq_f64((float64x2_t)v));
 }
+INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 INLINE u16v sum_products8(u8v a, u8v b) {
     return ((u16v)a & 0xFF) * (u16v)((i16v)((u16v)b << 8) >> 8) +
            ((u16v)a >> 8) * (u16v)((i16v)b >> 8);

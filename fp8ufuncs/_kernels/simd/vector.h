@@ -23,7 +23,6 @@ INLINE u64v below64(u64v a, u64v b) { return (u64v)(a < b); }
 INLINE u8v count_if_less_signed8(u8v counts, u8v a, u8v b) {
     return counts - (u8v)((i8v)a < (i8v)b);
 }
-INLINE u32v sum_pairs16(u16v v) { return (u32v)(((i32v)((u32v)v << 16) >> 16) + ((i32v)v >> 16)); }
 
 #define multiply_add_once multiply_add
 INLINE u32v truncate32(f32v v) { return (u32v) __builtin_convertvector(v, i32v); }

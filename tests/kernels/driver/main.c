@@ -150,10 +150,11 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     case F8_UNPACK_PAIR: return run(kernel, &arithmetic.decoding, "4s>44", 2);
     case F8_PACK_PAIR: return run(kernel, &encoding, "444s>4", 2);
     case F8_PACK_STOCHASTIC: return run(kernel, &encoding, "444s>4", 4);
-    case F8_DOT_ROUGHLY: return run_nearest(round, true, false);
-    case F8_DECODE_ROUGHLY: return run_nearest(round, true, true);
-    case F8_DOT_FLOATS: return run_nearest(round, false, false);
-    case F8_SCREEN_PANEL: return run_nearest(round, false, true);
+    case F8_DOT_ROUGHLY:
+    case F8_DOT_NIBBLES_ROUGHLY:
+    case F8_DECODE_ROUGHLY:
+    case F8_DOT_FLOATS:
+    case F8_SCREEN_PANEL: return run_nearest(round, kernel);
     case F8_ADD_UNIT_STEP:
     case F8_PROMOTE: return run_unit(round, kernel == F8_PROMOTE);
     case F8_UNPACK_NIBBLES: return run(kernel, &table, "1>4", 0);

@@ -4,22 +4,29 @@
 #include "narrow_formats.h"
 #include "nearest.h"
 
-// Rough readings need fp8 codes with one scale a row, and panels need several queries.
-static uint64_t run_nearest(int round, bool is_rough, bool has_panels) {
+// The rows and the queries are such that the search uses this kernel.
+static uint64_t run_nearest(int round, f8_kernel_id kernel) {
     enum { ROWS = 77, K = 3 };
     float values[256];
-    bool is_packed = !is_rough && round % 2, is_plain = !is_rough && round % 4 == 2;
+    bool has_panels = kernel == F8_DECODE_ROUGHLY || kernel == F8_SCREEN_PANEL;
+    bool is_exact = kernel == F8_DOT_FLOATS || kernel == F8_SCREEN_PANEL;
+    bool is_packed = is_exact ? round % 2 : kernel == F8_DOT_NIBBLES_ROUGHLY;
+    bool is_plain = is_exact && round % 4 == 2;
     f8_decoding decoding = is_packed ? narrow_decoding(e2m1fn, values) : e4m3fn(values);
-    size_t columns = round % 5 ? 64 + 7 * round : 128, block = is_rough ? columns : 32;
+    size_t columns = round % 5 ? 64 + 7 * round : 128, block = is_exact ? 32 : columns;
+    if (!is_exact && round % 4 >= 2)
+        block = is_packed && round % 2 ? 16 : 32, columns = 128 + block * (round / 2);
+    else if (!is_exact && is_packed)
+        block = columns = 128 + 8 * round;
     size_t row_bytes = is_plain ? 4 * columns : is_packed ? (columns + 1) / 2 : columns;
     size_t scale_count = ROWS * ((columns - 1) / block + 1), count = has_panels ? 5 + 2 * round : 2;
-    // As if the NaN of e4m3fn were Inf, which makes a rough reading count subnormals.
+    // As if the NaN of e4m3fn were Inf, which a rough reading must look out for.
     f8_rows rows = {ROWS,
                     columns,
                     5,
                     malloc(ROWS * row_bytes),
                     is_plain ? NULL : &decoding,
-                    round % 8 ? 0 : 0x7F,
+                    round % 7 ? 0 : 0x7F,
                     malloc(4 * scale_count),
                     block};
     for (size_t i = 0; i < ROWS * row_bytes; i++) // few are NaN, and no float32 is large
