@@ -59,7 +59,8 @@ def nearest_rows() -> Iterator[list[str]]:
             index.train(x)
             index.add(x)
     jobs = [("e4m3fn", metric, count) for metric in ("dot", "cosine", "l2") for count in GOALS]
-    jobs += [(name, "dot", n) for name in ("e3m4", "mxfp8", "mxfp4", "nvfp4") for n in (1, 16)]
+    others = "e3m4", "mxfp8", "mxfp6_e2m3", "mxfp4", "nvfp4"
+    jobs += [(name, "dot", count) for name in others for count in (1, 16)]
     yield ["Format", "Metric", "Queries", OURS, FLAT, FLAT_BY_BLAS, SCALAR, "Ratio (goal)"]
     for name, metric, count in jobs:
         qa, some = f8.quantize(x, name, axis=0 if name[0] == "e" else None), queries[:count]

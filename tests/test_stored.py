@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fp8ufuncs as f8
-from command import run
+from command import refusal, run
 from fp8ufuncs._io import metadata
 from reference import NARROW_SPECS, SPECS
 from support import VERSION_1_FORMATS, assert_codes, posix
@@ -117,12 +117,26 @@ def test_zarr_with_every_format():
 
 
 @pytest.mark.parametrize(
-    "name", ["rows.safetensors", "bare.zarr", "group.zarr", "compressed-tensors", "fine-grained"]
+    "name",
+    [
+        *("rows.safetensors", "rows.parquet", "rows.h5", "bare.zarr", "group.zarr"),
+        *("compressed-tensors", "fine-grained", "updated"),
+    ],
 )
 def test_what_the_command_wrote(tmp_path, name):
     assert_matrix(f8.load(STORED / name)["fc1.weight"], (1, 4))
     run("dequantize", STORED / name, tmp_path / "x.npz", "--dtype", "original")
     assert_codes(np.load(tmp_path / "x.npz")["fc1.weight"], MATRIX.astype(np.float16))
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_the_journal_of_an_update():
+    shutil.copytree(STORED / "updated", "out")
+    Path("source").mkdir()
+    np.save("source/fc1.weight.npy", MATRIX.astype(np.float16))
+    assert "was made by `quantize`" in refusal("quantize", "source", "out", "--update", "--search")
+    files = run("quantize", "source", "out", "--update")["files"]
+    assert files == {"written": [], "unchanged": ["fc1.weight.safetensors"], "without_source": []}
 
 
 def assert_narrow_matrix(qa, name):
@@ -144,7 +158,7 @@ def test_packed_tensors(name):
         assert_narrow_matrix(found[scheme], scheme)
 
 
-@pytest.mark.parametrize("name", ["nvfp4.safetensors", "bare.zarr"])
+@pytest.mark.parametrize("name", ["nvfp4.safetensors", "nvfp4.parquet", "nvfp4.h5", "bare.zarr"])
 def test_packed_tensors_that_the_command_wrote(tmp_path, name):
     assert_narrow_matrix(f8.load(STORED_2 / name)["matrix"], "nvfp4")
     run("dequantize", STORED_2 / name, tmp_path / "x.npy", "--dtype", "original")
