@@ -32,6 +32,7 @@ with needing("parquet"):
 _LARGEST_GROUP = 1 << 25  # values of the new columns; a larger row group is split
 # pyarrow takes several more bytes for each value that it encodes, and these keep them in the cache.
 _LARGEST_CHUNK, _PAGE = 1 << 16, 1 << 17  # values, and bytes
+_SHORT_TEXTS = 1 << 25  # bytes in one column of a row group
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "UNKNOWN": "LZ4"}  # as the writer names them
 
 
@@ -136,8 +137,14 @@ def _rows_in_group(columns: Iterable[_NewColumn]) -> int:
 
 
 @contextmanager
-def _writing(file: BinaryIO, schema: Any, codec: str, codes: Container[str]) -> Iterator[Any]:
-    """The least and the largest of `codes` would mean nothing, and take time to find."""
+def _writing(
+    file: BinaryIO, schema: Any, codec: str, codes: Container[str], *, may_be_long: bool
+) -> Iterator[Any]:
+    """The least and the largest of `codes` would mean nothing, and take time to find.
+
+    Large batches are quicker. But a page ends only where a batch does, and cannot pass 2 GB, so
+    they are not used where some values, such as images, `may_be_long`.
+    """
     others = pa.schema([field for field in schema if field.name not in codes])
     pq.write_metadata(others, footer := io.BytesIO())
     writer = pq.ParquetWriter(
@@ -146,6 +153,7 @@ def _writing(file: BinaryIO, schema: Any, codec: str, codes: Container[str]) -> 
         compression=codec,
         write_statistics=[each.path for each in pq.read_metadata(footer).schema],
         data_page_size=_PAGE,
+        write_batch_size=None if may_be_long else _LARGEST_CHUNK,
         write_page_checksum=True,
     )
     try:
@@ -177,7 +185,8 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     fields = [field for column in columns.values() for field in column.fields()]
     [rows], step = lengths, _rows_in_group(columns.values())
     keys = {key.encode(): text.encode() for key, text in metadata.items()} | _our_metadata(records)
-    with _writing(file, pa.schema(fields, keys), "snappy", records) as out:
+    has_text = any(entry.dtype.kind in "SUO" for entry in entries.values())
+    with _writing(file, pa.schema(fields, keys), "snappy", records, may_be_long=has_text) as out:
         for start in range(0, rows, step):
             count = min(step, rows - start)
             _write_group(out, [part for each in columns.values() for part in each.take(count)])
@@ -193,6 +202,7 @@ class _Copy:
         self._new = {name: _NewColumn(name, entry) for name, entry in original.entries.items()}
         with opened_file(self.path, **self._options) as file:
             schema, footer = file.schema_arrow, file.metadata
+            self.may_be_long = _may_have_long_values(footer)
         self.rows = footer.num_rows
         self.metadata = {**(footer.metadata or {}), **(schema.metadata or {})}
         self.metadata.pop(ARROW_SCHEMA, None)
@@ -236,6 +246,13 @@ class _Copy:
             column.finish()
 
 
+def _may_have_long_values(footer: Any) -> bool:
+    texts = [at for at, each in enumerate(footer.schema) if "BYTE_ARRAY" in each.physical_type]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    sizes = (group.column(at).total_uncompressed_size for group in groups for at in texts)
+    return max(sizes, default=0) > _SHORT_TEXTS
+
+
 def _time_unit(paths: Iterable[Path]) -> str:
     """For Spark's INT96 times. In nanoseconds, those past 1677 to 2262 would wrap around."""
     for path in paths:
@@ -269,7 +286,8 @@ def rewrite(file: BinaryIO, originals: Sequence[Original]) -> None:
         for index, field in enumerate(first.fields)
     ]
     schema = pa.schema(fields, metadata | _our_metadata(first.records) or None)
-    with _writing(file, schema, first.codec, first.records) as writer:
+    may_be_long = any(each.may_be_long for each in copies)
+    with _writing(file, schema, first.codec, first.records, may_be_long=may_be_long) as writer:
         for each in copies:
             each.write(writer)
 
