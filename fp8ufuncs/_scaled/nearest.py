@@ -119,7 +119,7 @@ def _add_codes(search: Search, rows: Parts, piece: slice) -> None:
     owners = piece if height == 1 else np.arange(piece.start, piece.stop) // height
     scales = np.require(both_levels(rows.scales[owners], rows.tensor_scale), None, ["C", "A"])
     # With no scales to keep, a slice may start anywhere.
-    codes = sliced(Parts(rows.codes, np.ones((1, 1)), rows.shape, None), piece).codes
+    codes = sliced(Parts(rows.codes, np.ones((1, 1), FLOAT32), rows.shape, None), piece).codes
     fmt = required_format(codes.dtype)
     if fmt.is_narrow and not (isinstance(codes, PackedCodes) and not codes.is_swapped):
         codes = PackedCodes.of(codes.flat() if isinstance(codes, PackedCodes) else FlatArray(codes))

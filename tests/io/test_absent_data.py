@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,8 +96,8 @@ def test_a_file_that_is_replaced_while_a_command_runs(monkeypatch, suffix, out):
     WRITERS[suffix](f"x{suffix}", OLD)
     write = output.Output.write
 
-    def write_late(self, steps, config, advance):
-        return write(self, steps, config, lambda count: swap(suffix, OLD + 1))
+    def write_late(self, steps, source, progress):
+        return write(self, steps, source, lambda _: nullcontext(lambda _: swap(suffix, OLD + 1)))
 
     monkeypatch.setattr(output.Output, "write", write_late)
     assert f"x{suffix}: has changed" in refusal("quantize", f"x{suffix}", out)

@@ -127,6 +127,19 @@ def test_every_other_column_and_all_metadata_are_kept(small_batches, x):
         )
 
 
+@pytest.mark.parametrize("source", ["x.parquet", "x.npz"])
+def test_long_values_are_spread_over_pages(monkeypatch, rng, source):
+    monkeypatch.setattr(parquet_writer, "_SHORT_TEXTS", 1 << 20)
+    x, images = np.ones((5000, 2), np.float32), [rng.bytes(999) + b"." for _ in range(5000)]
+    write("x.parquet", x, row_group_size=None, image=images)
+    np.savez("x.npz", emb=x, image=images)
+    run("quantize", source, "q.parquet")
+    assert pq.read_table("q.parquet")["image"].to_pylist() == images
+    column = pq.read_metadata("q.parquet").row_group(0).column(2)
+    first_page = column.data_page_offset - column.dictionary_page_offset
+    assert first_page < column.total_compressed_size / 2
+
+
 @pytest.mark.parametrize("year", [2020, 9999])
 def test_the_times_of_spark_keep_their_values(x, year):
     times = [{"at": [datetime.datetime(year, 12, 31, 0, 0, 0, 7)]}] * ROWS
