@@ -12,6 +12,16 @@ INLINE f32v splat_float(float value) { return value - (f32v){0}; }
 
 INLINE f32v add_quarters(const f32v *sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
+// Memory is quicker when it is asked for lines of several pages in turn, so each line of a group of
+// pages fetches one of the next group in that order. Narrow vectors have no time to spare for it.
+INLINE void prefetch_codes(const char *step) {
+    enum { LINE = 64, PAGE = 4096, PAGES = 8, GROUP = PAGES * PAGE };
+    size_t place = (uintptr_t)step % GROUP;
+    if (LANES >= LINE)
+        prefetch_for_later(step, GROUP - place + place / LINE % PAGES * PAGE + place / PAGES);
+    prefetch(step, LANES >= LINE ? FETCH_AHEAD / 4 : FETCH_AHEAD);
+}
+
 // Writes the sum of each vector's lanes, times `factor`. That is quickest for WORDS of them at
 // once.
 INLINE void store_totals(f32v *vectors, size_t count, float factor, float *totals) {
@@ -93,11 +103,12 @@ INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count,
         char *floats = operands[1] + (stores ? 4 * row * padded : 0);
         rough_sums sums = {{(f32v){0}}};
         for (size_t i = 0; i < whole; i += LANES) {
-            prefetch(codes + i, FETCH_AHEAD);
+            prefetch_codes(codes + i);
             f32v own = block ? scales_of_step(scales, i, block) * tile.unit : (f32v){0};
             read_step_roughly(&tile, load8(codes + i, 0), own, floats + 4 * i, stores, &sums);
         }
         if (whole < count) {
+            prefetch_codes(codes + whole);
             f32v own = block ? scales_of_step(scales, count - LANES, block) * tile.unit : (f32v){0};
             read_step_roughly(&tile, load8(codes + count - LANES, 0) & unread,
                               without_repeats(own, padded - count), floats + 4 * whole, stores,
@@ -181,11 +192,12 @@ INLINE void read_nibble_rows(f8_tile tile, char *const *operands, size_t count, 
         const char *query = operands[1];
         rough_sums sums = {{(f32v){0}}};
         for (size_t i = 0; i < whole; i += LANES, query += 2 * LANES + sizeof(u32v)) {
-            prefetch(codes + i, FETCH_AHEAD);
+            prefetch_codes(codes + i);
             f32v own = block ? scales_of_step(scales, i, block / 2) : 1 - (f32v){0};
             read_nibbles(&tile, load8(codes + i, 0), own, query, &sums);
         }
         if (whole < bytes) {
+            prefetch_codes(codes + whole);
             f32v own = block ? scales_of_step(scales, bytes - LANES, block / 2) : 1 - (f32v){0};
             read_nibbles(&tile, load8(codes + bytes - LANES, 0),
                          without_repeats(own, whole + LANES - bytes), query, &sums);
