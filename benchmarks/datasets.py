@@ -24,6 +24,8 @@ ROWS, WIDTH, K = 100_000, 384, 10
 GROUP_ROWS, GROUPS, ROUNDS = 100_000, 13, 5
 FLAT, FLAT_BY_BLAS, SCALAR = "flat", "flat by BLAS", "8-bit"
 GOALS = {1: (1.2, (FLAT, SCALAR)), 16: (2.5, (FLAT, SCALAR)), 256: (1, (FLAT, FLAT_BY_BLAS))}
+BLAS_KERNELS = {"avx2": "Haswell", "avx512": "SkylakeX", "avx512_vbmi": "SkylakeX"}
+MEMORY = "NumPy uint8 max"
 PYARROW = {
     "whole": "pq.write_table(pq.read_table(source, use_threads=False), destination)",
     "streamed": """if True:
@@ -41,6 +43,9 @@ def unit_vectors(rows: int, seed: int = 0) -> np.ndarray:
 
 
 def nearest_rows() -> Iterator[list[str]]:
+    # faiss has an old OpenBLAS, which takes its slowest kernel on a CPU that it does not know.
+    if kernel := BLAS_KERNELS.get(f8.runtime.target()):
+        os.environ["OPENBLAS_CORETYPE"] = kernel
     import faiss
 
     def by_blas(index, queries):
@@ -61,7 +66,7 @@ def nearest_rows() -> Iterator[list[str]]:
     jobs = [("e4m3fn", metric, count) for metric in ("dot", "cosine", "l2") for count in GOALS]
     others = "e3m4", "mxfp8", "mxfp6_e2m3", "mxfp4", "nvfp4"
     jobs += [(name, "dot", count) for name in others for count in (1, 16)]
-    yield ["Format", "Metric", "Queries", OURS, FLAT, FLAT_BY_BLAS, SCALAR, "Ratio (goal)"]
+    yield ["Format", "Metric", "Queries", OURS, FLAT, FLAT_BY_BLAS, SCALAR, MEMORY, "Ratio (goal)"]
     for name, metric, count in jobs:
         qa, some = f8.quantize(x, name, axis=0 if name[0] == "e" else None), queries[:count]
         flat, scalar = indexes.get(metric, indexes["dot"])  # unit vectors have that cosine
@@ -71,11 +76,13 @@ def nearest_rows() -> Iterator[list[str]]:
             FLAT_BY_BLAS: partial(by_blas, flat, some),
             SCALAR: partial(scalar.search, some, K),
         }
+        if count == 1:
+            calls[MEMORY] = qa.packed.max
         assert (calls[OURS]()[1][:, :1] == calls[FLAT]()[1]).any(axis=1).all()
-        seconds = take_turns(calls, 15 if count == 1 else 5)
+        seconds = take_turns(calls, 15)
         times = [f"{1e3 * statistics.median(each):.1f} ms" for each in seconds.values()]
         verdict = Result(name, x.size, (), seconds).verdict(Goal(*GOALS[count]))
-        yield [name, metric, str(count), *times, verdict]
+        yield [name, metric, str(count), *times, *[""] * (count > 1), verdict]
 
 
 def write_table(path: str) -> None:

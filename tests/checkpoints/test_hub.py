@@ -112,7 +112,8 @@ def test_a_model_gives_what_its_folder_does_from_only_the_files_needed(hub, shar
     run("quantize", folder, "b")
     a, b = ({path.name: data for path, data in contents(Path(name)).items()} for name in "ab")
     assert a == b
-    assert_codes(f8.load("hf://org/tiny")[LINEAR[0]], model_weights((8, 32))[LINEAR[0]])
+    for load in f8.load, f8.load_model:
+        assert_codes(load("hf://org/tiny")[LINEAR[0]], model_weights((8, 32))[LINEAR[0]])
 
 
 def test_a_part_of_a_dataset_is_the_same_whatever_the_cache_holds(hub):
