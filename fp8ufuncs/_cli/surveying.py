@@ -33,6 +33,11 @@ def _verdict(found: job.Survey) -> list[str]:
             f"Recall is for {sample['queries']:,} of its rows as queries among the other "
             f"{sample['rows']:,}, by --metric {sample['metric']}."
         )
+    elif total["tensors"] > 1 and not found.is_for_model:
+        lines.append(
+            f"They are in {total['tensors']:,} tensors. "
+            "To measure the recall of a table of vectors, pick it with --column."
+        )
     among = "format that loaders of a model read" if found.is_for_model else "format"
     lines.append(f"Use --format {found.recommended}: no other {among} is clearly more accurate.")
     if found.int8_wins:

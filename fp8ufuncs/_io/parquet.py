@@ -19,7 +19,7 @@ from .._scaled.blocks import Shape
 from .._scaled.flat import FlatData, in_runs
 from .datasets.columns import pair_columns, records_in
 from .datasets.others import TEXTS_AT_ONCE, Others, Texts
-from .datasets.records import scale_suffixes
+from .datasets.records import SCALE_SUFFIX, scale_suffixes
 from .datasets.sampling import READ_FOR_EACH_KEPT, spread_places
 from .datasets.window import FlatStream
 from .errors import FileFormatError, bad_file, damage, open_data
@@ -231,8 +231,20 @@ def read(path: Path) -> TensorFile:
     chosen = [name for name in lists if name not in scales] or other_arrays
     tensors = {name: each for name, each in columns.items() if name in (*ours, *chosen)}
     left_out = [field.name for field in fields if field.name not in (*tensors, *scales)]
-    fault = None if tensors else f"has no column of lists of floats, only {', '.join(left_out)}"
+    fault = None if tensors else _why_it_has_no_tensor(fields)
     return TensorFile(path, tensors, left_out=left_out, on_request=columns, fault=fault)
+
+
+def _why_it_has_no_tensor(fields: list[Any]) -> str:
+    names, lists = {each.name for each in fields}, [each for each in fields if _is_list(each.type)]
+    for each in lists:
+        if each.type.value_type == pa.uint8() and each.name + SCALE_SUFFIX in names:
+            return (
+                f"column {each.name!r} looks like codes, but the metadata that gives their format "
+                "is gone, as after pandas or polars saves a table: copy it from the original file"
+            )
+    found = (f"{each.name} ({each.type})" if _is_list(each.type) else each.name for each in fields)
+    return f"has no column of lists of floats, only {', '.join(found)}"
 
 
 def others(file: TensorFile) -> Others:

@@ -40,6 +40,11 @@ class FileJob:
     def nbytes(self) -> int:
         return sum(step.tensor.data.nbytes for step in self.steps.values())
 
+    @property
+    def converts(self) -> bool:
+        """Whether it changes any value, rather than only copying."""
+        return any(step.tensor.data.nbytes and not step.reason for step in self.steps.values())
+
     def task(self, path: Path, scratch: Path) -> Task:
         """Its result is the errors of each step."""
         return Task(partial(self._write, path, scratch), self.nbytes)

@@ -101,7 +101,8 @@ def compare(
         chart = Plot(plot)
     summary = Summary("compared")
     for each in (original, result):
-        summary.notes += Review(each).check(judges_magnitudes=False) + _unread_notes(each)
+        unread = [note for note in _unread_notes(each) if note not in summary.notes]
+        summary.notes += Review(each).check(judges_magnitudes=False) + unread
     pairs, spoiled, skipped = _pairs(original, result, summary.notes), [], []
     with progress(sum(before.data.nbytes for before, _ in pairs.values())) as advance:
         for name, (before, after) in pairs.items():

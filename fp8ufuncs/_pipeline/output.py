@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -11,6 +12,7 @@ from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.hub import is_on_hub
 from .._checkpoints.reading import Follows
 from .._io.atomic import check_vacant, hidden_folder, written_atomically
+from .._io.datasets.empty_shards import with_known_widths
 from .._io.kinds import FOLDER_KINDS, KINDS, SAFETENSORS, WRITABLE, kind_of
 from .._io.stamps import entries_under
 from .._io.stored import Source
@@ -95,6 +97,8 @@ class Output:
         self.holds_scales = self._file_kind.holds_scales
         self._check_before_opening(path, kind, update)
         source = open_source(path, follows, with_other_files=not self.kind)
+        if self._file_kind.has_rows:
+            source = replace(source, files=with_known_widths(source.files))
         self.source = with_columns(source, column, needs_choice=True, reads_codes=reads_codes)
         self._check_destination(update)
         self._update, self._skipped_files = None, self.source.other_files
@@ -257,5 +261,5 @@ class Output:
                 draft.unlink(missing_ok=True)
             (others := scratch / "others").mkdir()
             self._skipped_files = write_descriptions(others, source, jobs)
-            update.put_descriptions(others, source.form.config)
+            update.finish(others, source.form.config)
         return errors, list(pending.values())

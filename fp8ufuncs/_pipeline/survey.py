@@ -223,9 +223,12 @@ def _nbytes(name: str, shape: Shape) -> int:
 
 def _figures(name: str, shapes: list[Shape], parts: list[_Part], search: _Search | None) -> Figures:
     def errors_of(part: _Part) -> Errors:
+        """As if its values had an RMS of 1. Otherwise a few timestamps would outweigh all else."""
         found = errors_between(part.values, _quantized(name, part.values))
-        root = math.sqrt(part.weight)
-        return found._replace(signal=found.signal * root, noise=found.noise * root)
+        if not found.signal:
+            return found
+        signal = math.sqrt(part.weight * found.compared)
+        return found._replace(signal=signal, noise=found.noise / found.signal * signal)
 
     snr_db = reduce(Errors.joined, map(errors_of, parts)).report().snr_db
     size = sum(_nbytes(name, shape) * count for shape, count in Counter(shapes).items())

@@ -50,8 +50,11 @@ class Update:
     def __init__(self, folder: Path, options: Mapping[str, Any]) -> None:
         """`options` has the command, and whatever differs from its defaults."""
         self._folder, self._journal, self._options = folder, folder / JOURNAL, options
-        self._has_journal, self._is_confirmed = self._journal.exists(), False
+        # The folder is known to be this command's by its journal, or by a file that it reproduces.
+        self._has_journal = self._is_ours = self._journal.exists()
+        self._unchecked: list[str] = []  # what it has besides the places of the jobs
         self._records: dict[str, dict[str, Any]] = {}
+        self._unrecorded: list[dict[str, Any]] = []
         self._origins: dict[Path, dict[str, Any]] = {}
         self.files: dict[str, list[str]] = {"written": [], "unchanged": [], "without_source": []}
         if self._has_journal:
@@ -80,17 +83,19 @@ class Update:
                 self.files["unchanged"].append(place.as_posix())
             else:
                 places.append(place)
-        return sorted(
-            places, key=lambda at: (not self._is_unknown(at), self._is_outdated(at, jobs[at]))
-        )
+
+        def turn(at: Path) -> tuple[bool, ...]:
+            return not self._is_unknown(at), self._is_outdated(at, jobs[at]), not jobs[at].converts
+
+        return sorted(places, key=turn)
 
     def _find_strays(self, jobs: Mapping[Path, FileJob], source: Checkpoint) -> None:
         paths = visible_files(self._folder) if self._folder.exists() else []
-        places = (path.relative_to(self._folder) for path in paths if kind_of(path))
+        places = [place for path in paths if (place := path.relative_to(self._folder)) not in jobs]
         strays = [
             place.as_posix()
             for place in places
-            if place not in jobs and not (source.is_model and len(place.parts) > 1)
+            if kind_of(self._folder / place) and not (source.is_model and len(place.parts) > 1)
         ]
         if strays and source.is_model:
             raise ValueError(
@@ -98,6 +103,8 @@ class Update:
                 f"this model: move that away, or {_WAY_OUT}"
             )
         self.files["without_source"] = strays
+        # A model's config, README and the like would take the places of the folder's own.
+        self._unchecked = [place.as_posix() for place in places] if source.is_model else strays
 
     def _state_of(self, place: Path) -> dict[str, Any]:
         found = (self._folder / place).stat()
@@ -129,22 +136,31 @@ class Update:
         target = self._folder / place
         is_same = target.is_file() and filecmp.cmp(draft, target, shallow=False)
         if self._is_unknown(place):
-            self._is_confirmed |= is_same
-            if not (is_same or (self._is_outdated(place, job) and _are_alike(job, draft, target))):
+            self._is_ours |= is_same and job.converts
+            may_replace = self._is_ours and self._is_outdated(place, job)
+            if not (is_same or (may_replace and _are_alike(job, draft, target))):
                 raise ValueError(
                     f"{target}: is not what this command writes, so other options or another "
                     f"source made it: {_WAY_OUT}"
                 )
-        self._start()
         if not is_same:
+            self._start()
             self._move(draft, target)
-        with self._journal.open("a", encoding="ascii") as file:
-            file.write(f"\n{json.dumps(self._state_of(place))}")
+        self._unrecorded.append(self._state_of(place))
+        if self._has_journal:  # otherwise a later file may still show that this is not ours
+            self._record()
         self.files["unchanged" if is_same else "written"].append(place.as_posix())
         return not is_same
 
-    def put_descriptions(self, drafts: Path, last: str) -> None:
-        """The `last` is a model's config, without which no loader takes the folder for whole."""
+    def _record(self) -> None:
+        with self._journal.open("a", encoding="ascii") as file:
+            file.writelines(f"\n{json.dumps(state)}" for state in self._unrecorded)
+        self._unrecorded.clear()
+
+    def finish(self, drafts: Path, last: str) -> None:
+        """Puts in a model's other files. Without the `last`, its config, no loader takes it."""
+        self._start()
+        self._record()
         for draft in sorted(visible_files(drafts), key=lambda path: path == drafts / last):
             target = self._folder / draft.relative_to(drafts)
             if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
@@ -153,17 +169,17 @@ class Update:
     def _start(self) -> None:
         if self._has_journal:
             return
-        if (strays := self.files["without_source"]) and not self._is_confirmed:
+        if self._unchecked and not self._is_ours:
             raise ValueError(
-                f"{self._folder}: has {some_of(strays)}, which no source file accounts for, and "
-                f"whose options are unknown: {_WAY_OUT}"
+                f"{self._folder}: has {some_of(self._unchecked)}, and nothing shows that this "
+                f"command made the folder: {_WAY_OUT}"
             )
         self._folder.mkdir(exist_ok=True)
         # Of two commands that start the folder at once, one fails here.
         with written_atomically(self._journal, replaces=False) as new:
             new.write_text(json.dumps({"version": _VERSION, "options": self._options}), "ascii")
             sync(new)
-        self._has_journal = True
+        self._has_journal = self._is_ours = True
 
     @staticmethod
     def _move(draft: Path, target: Path) -> None:

@@ -1,7 +1,7 @@
 """The rows of a matrix that are nearest to some queries. _kernels/nearest.h has the method."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -44,6 +44,10 @@ def nearest(
     comes last. If there are fewer than `k` rows, all are returned. A vector of zeros has the cosine
     0 with any other.
     """
+    if isinstance(qa, Mapping):
+        raise TypeError(
+            f"nearest needs one matrix, not a mapping: pick one by its name, of {list(qa)[:10]}"
+        )
     rows = qa._parts if isinstance(qa, QuantizedArray) else _plain_rows(as_array(qa))
     given = queries.dequantize() if isinstance(queries, QuantizedArray) else as_array(queries)
     working_dtype(native(given.dtype))

@@ -162,6 +162,13 @@ def test_rows_that_pyarrow_has_filtered_sorted_and_joined_keep_their_values(x, f
         assert_codes(f8.load("edited.parquet")["emb"].dequantize(), np.vstack(values)[rows])
 
 
+def test_compare_names_the_other_columns_once(x):
+    write("x.parquet", x, id=range(ROWS))
+    run("quantize", "x.parquet", "q.parquet")
+    notes = run("compare", "x.parquet", "q.parquet")["total"]["notes"]
+    assert notes == ["Columns and datasets left out: id."]
+
+
 def test_columns_are_quantized_one_after_another(x):
     write("x.parquet", x, other=lists(2 * x), third=lists(3 * x))
     assert "pick a column with --column: emb, other, third" in refusal(
@@ -201,6 +208,17 @@ def test_shards_become_one_file_or_a_folder(x):
     Path("in/c.parquet").unlink()
     Path("in/more").rename("in/year=2020")
     assert "another partition" in refusal("quantize", "in", "r.parquet")
+
+
+@pytest.mark.parametrize("flags", ["", "--column emb --format nvfp4", "--scale block:1x8"])
+def test_an_empty_shard_of_plain_lists_gets_the_types_of_the_others(x, flags):
+    Path("in").mkdir()
+    for name, rows in ("a", x[:0]), ("b", x):
+        cells = pa.array(rows.tolist(), pa.list_(pa.float32()))
+        pq.write_table(pa.table({"emb": cells}), f"in/{name}.parquet")
+    run("quantize", "in", "q", "--kind", "parquet", "--update", *flags.split())
+    assert pq.read_schema("q/a.parquet").equals(pq.read_schema("q/b.parquet"), check_metadata=True)
+    assert len(pq.read_table("q")) == ROWS
 
 
 def test_arrays_of_any_shape_become_columns(x):
@@ -245,6 +263,7 @@ def test_what_parquet_cannot_hold(arrays, flags, message):
         ({"emb": [[], [1.0, 2], [3, 4]]}, "row 1 has 2 values, and row 0 has 0"),
         ({"emb": [[1.0, 2], [3, 4], [5, 6, 7, 8, 9]]}, "row 2 has 5 values, and row 0 has 2"),
         ({"emb": [[1.0, 2], [3, None]]}, "row 1 has a null value"),
+        ({"emb": [[[1.0, 2]]], "id": [1]}, "only emb (list<element: list<element: double>>), id"),
         ({"emb": [[1.0, 2]], "emb_scale": ["mine"]}, "need the name 'emb_scale', which is taken"),
     ],
 )
@@ -264,6 +283,7 @@ def test_a_fault_leaves_the_destination_as_it_was(columns, message):
         (lambda table: table.set_column(0, "emb", [[[1.0] * 45] * ROWS]), "does not fit it"),
         (lambda table: table.set_column(0, "emb", [[[1, 2]] * ROWS]), "does not fit the rows"),
         (lambda table: table.replace_schema_metadata({"fp8ufuncs": '{"version": 9}'}), "upgrade"),
+        (lambda table: table.replace_schema_metadata(), "'emb' looks like codes, but the metadata"),
     ],
 )
 def test_a_table_that_no_longer_fits_its_metadata(x, change, message):

@@ -101,6 +101,18 @@ def test_tensors_count_by_their_sizes(monkeypatch, rng):
     assert found["formats"]["e4m3fn"]["bytes"] == total["bytes"]
 
 
+def test_a_few_large_values_do_not_decide_for_a_whole_table(rng):
+    emb = rng.standard_normal((400, 64))
+    np.savez("x.npz", emb=emb, time=1.7e9 + np.arange(400.0), unused=np.zeros(400))
+    found, alone = run("survey", "x.npz"), run("survey", "x.npz", "--column", "emb")
+    assert found["recommended"] == alone["recommended"] == "e3m4"
+    for name in "e3m4", "nvfp4":
+        expected = alone["formats"][name]["snr_db"]
+        assert found["formats"][name]["snr_db"] == pytest.approx(expected, abs=0.2)
+    assert "pick it with --column" in text("survey", "x.npz")
+    assert "--column" not in text("survey", "x.npz", "--column", "emb")
+
+
 def save_hdf5(path, x):
     with h5py.File(path, "w") as file:
         file.create_dataset("x", data=x, chunks=(50, 4))

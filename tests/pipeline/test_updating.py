@@ -107,7 +107,8 @@ def test_nothing_is_deleted():
 
 @pytest.mark.parametrize("started", [["--update"], []], ids=["updated", "plain"])
 @pytest.mark.parametrize(
-    "flags", ["--format e5m2", "--scale tensor", "--search", "--exclude a", "--kind hdf5"]
+    "flags",
+    ["--format e5m2", "--scale tensor", "--search", "--exclude a", "--exclude c", "--kind hdf5"],
 )
 def test_two_sets_of_options_are_never_mixed(started, flags):
     run("quantize", "in", OUT, *started)
@@ -145,6 +146,34 @@ def test_another_persons_file_is_not_overwritten():
         "quantize", "in", OUT, "--update"
     )
     assert contents(OUT) == before
+
+
+@pytest.mark.parametrize("kind", ["safetensors", "parquet", "hdf5"])
+def test_originals_are_not_overwritten_by_their_own_round_trip(kind):
+    np.save("in/0.npy", np.arange(6))  # these two come back byte for byte
+    np.save("in/1.npy", np.ones((0, 32), np.float32))
+    run("dequantize", "in", OUT, "--kind", kind)
+    (OUT / "0.parquet").unlink(missing_ok=True)  # a table needs a column of floats
+    run("quantize", OUT, "q", "--kind", kind)
+    before = contents(OUT)
+    for _ in range(2):
+        assert "is not what this command writes" in refusal(
+            "dequantize", "q", OUT, "--update", "--kind", kind
+        )
+        assert contents(OUT) == before
+
+
+def test_a_model_does_not_overwrite_the_files_of_another_folder():
+    write_model(Path("model"), model_weights())
+    Path("model/README.md").write_text("the model's")
+    OUT.mkdir()
+    (OUT / "README.md").write_text("mine")
+    assert "has README.md, and nothing shows" in refusal("quantize", "model", OUT, "--update")
+    assert contents(OUT) == {OUT / "README.md": b"mine"}
+    run("quantize", "model", OUT, "--force")
+    Path("model/README.md").write_text("newer")
+    assert update(source="model")["written"] == []
+    assert_as_a_plain_run(source="model")
 
 
 @pytest.mark.parametrize("moves", [0, 1, 2])

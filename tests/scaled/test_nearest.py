@@ -186,6 +186,11 @@ def test_wrong_arguments(rows, queries, options, message):
         f8.nearest(f8.quantize(np.ones(rows), "e4m3fn"), np.ones(queries), **options)
 
 
+def test_a_whole_file_is_not_a_matrix():
+    with pytest.raises(TypeError, match=r"pick one by its name, of \['emb'\]"):
+        f8.nearest({"emb": np.ones((2, 2))}, [1, 1])
+
+
 def test_complex_numbers_are_refused():
     for rows, query in (np.ones((2, 2)), [1j, 1]), (np.ones((2, 2), complex), [1, 1]):
         with pytest.raises(TypeError, match="complex"):
