@@ -56,7 +56,8 @@ def test_every_kernel_agrees(tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs this very Python")
-def test_an_x86_without_avx_picks_scalar():
+def test_an_x86_without_avx_picks_scalar(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it could force AVX on NumPy
     code = "from operations import *; print(f8.runtime.target(), changed_groups(FORMATS[:1]))"
     words = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code]
     assert subprocess.check_output(words, cwd=TESTS, text=True) == "scalar []\n"
