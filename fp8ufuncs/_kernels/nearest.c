@@ -118,13 +118,16 @@ static void screen_one_by_one(screener *self, size_t first, f8_tile tile) {
         if (!query)
             find_terms(self, first, tile.rows);
         tile.care = F8_BOUNDS, tile.infinity = 0; // only the dot products are still needed
-        for (size_t row = 0; row < tile.rows; row++) {
-            float margin = self->sums.dots[row] * terms->factor[row] + terms->slack[row] -
-                           terms->reach[row] * self->bars[query] -
-                           terms->square[row] * self->curvatures[query];
-            if (!(margin < 0))
-                score(self, query, first + row, values + row * columns);
+        float margins[F8_TILE_ROWS], bar = self->bars[query], curvature = self->curvatures[query];
+        unsigned ruled_out = 0; // most tiles are ruled out whole, by a loop that runs in vectors
+        for (size_t row = 0; row < F8_TILE_ROWS; row++) {
+            margins[row] = self->sums.dots[row] * terms->factor[row] + terms->slack[row] -
+                           terms->reach[row] * bar - terms->square[row] * curvature;
+            ruled_out += margins[row] < 0;
         }
+        for (size_t row = 0; ruled_out < F8_TILE_ROWS && row < tile.rows; row++)
+            if (!(margins[row] < 0))
+                score(self, query, first + row, values + row * columns);
     }
 }
 

@@ -66,6 +66,7 @@ typedef struct {
     float unit;   // a factor of those scales, or for four-bit codes of the query's bytes
     float peak;   // the largest magnitude that the reading of a code gives
     f8_care care;
+    bool has_slow_l3;
     uint8_t mantissa_bits, infinity;
     uint8_t raised_nibbles[16], squared_nibbles[16]; // the first are F8_LARGEST_NIBBLE too large
 } f8_tile;

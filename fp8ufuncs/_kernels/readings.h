@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "nearest.h"
+#include "runtime.h"
 #include "sizes.h"
 
 typedef enum { EXACTLY, ROUGHLY, AS_NIBBLES } row_reading;
@@ -107,6 +108,7 @@ static void start_reading(search *self, row_reading reading, size_t few_queries)
     self->padded = rounded_up(self->queries->count, self->has_panels ? self->lanes : 1);
     self->depth = rounded_up(rows->columns, reading == EXACTLY ? 1 : self->target->lanes);
     self->tile = (f8_tile){.rows = 1, .block = rows->block < rows->columns ? rows->block : 0};
+    self->tile.has_slow_l3 = f8_has_slow_l3();
     self->factor = 1;
     // Twice the usual bound for a sum of products, which covers the few other roundings too.
     self->rounding = self->depth < 1 << 20 ? (self->depth + 16) * 0x1p-23f : NAN;

@@ -12,14 +12,17 @@ INLINE f32v splat_float(float value) { return value - (f32v){0}; }
 
 INLINE f32v add_quarters(const f32v *sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
-// Memory is quicker when it is asked for lines of several pages in turn, so each line of a group of
-// pages fetches one of the next group in that order. Narrow vectors have no time to spare for it.
-INLINE void prefetch_codes(const char *step) {
+// Intel's servers are quicker when they are asked for lines of several pages in turn, so there each
+// line of a group of pages fetches one of the next group in that order. AMD's are slower for it.
+INLINE void prefetch_codes(const f8_tile *tile, const char *step) {
     enum { LINE = 64, PAGE = 4096, PAGES = 8, GROUP = PAGES * PAGE };
     size_t place = (uintptr_t)step % GROUP;
-    if (LANES >= LINE)
+    if (LANES >= LINE && tile->has_slow_l3) {
         prefetch_for_later(step, GROUP - place + place / LINE % PAGES * PAGE + place / PAGES);
-    prefetch(step, LANES >= LINE ? FETCH_AHEAD / 4 : FETCH_AHEAD);
+        prefetch(step, FETCH_AHEAD / 4);
+    } else {
+        prefetch(step, FETCH_AHEAD);
+    }
 }
 
 // Writes the sum of each vector's lanes, times `factor`. That is quickest for WORDS of them at
@@ -68,6 +71,7 @@ INLINE void read_step_roughly(const f8_tile *tile, u8v codes, f32v scales, char 
     // Multiplying a signed byte shifts it, and copies its sign to the top.
     uint16_t shift = 1 << (7 - tile->mantissa_bits), kept = 0x8000 | 0x7F * shift;
     u16v halves[2];
+    PIN(codes); // or they are loaded twice, each time from two lines
     UNROLLED for (int odd = 0; odd < PARTS(2); odd++) halves[odd] =
         (sum_products8((u8v)splat16(shift << 8 * odd), codes) & kept) | F8_ROUGH_OFFSET << 7;
     EACH_QUARTER {
@@ -89,38 +93,48 @@ INLINE void read_step_roughly(const f8_tile *tile, u8v codes, f32v scales, char 
             count_if_less_signed8(sums->subnormals, codes & 0x7F, splat8(1 << tile->mantissa_bits));
 }
 
+// It takes `together` rows at a time. That is 1, or 2 if it has no blocks and stores nothing. An
+// odd row at the end is paired with itself.
 INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count, bool stores,
-                              f8_care care, size_t block) {
+                              f8_care care, size_t block, size_t together) {
     tile.care = care, tile.block = block; // which are constants
-    const char *codes = operands[0];
     f8_row_sums *found = (f8_row_sums *)operands[2];
     size_t whole = count - count % LANES, padded = whole < count ? whole + LANES : whole;
     f32v dots[F8_TILE_ROOM], squares[F8_TILE_ROOM], weights[F8_TILE_ROOM];
     unsigned unbounded_rows = 0;
     u8v unread = ~load8(first_bytes(padded - count), 0);
-    for (size_t row = 0; row < tile.rows; row++, codes += count) {
-        const float *scales = (const float *)operands[3] + (block ? row * (count / block) : 0);
-        char *floats = operands[1] + (stores ? 4 * row * padded : 0);
-        rough_sums sums = {{(f32v){0}}};
-        for (size_t i = 0; i < whole; i += LANES) {
-            prefetch_codes(codes + i);
-            f32v own = block ? scales_of_step(scales, i, block) * tile.unit : (f32v){0};
-            read_step_roughly(&tile, load8(codes + i, 0), own, floats + 4 * i, stores, &sums);
+    const char *start = operands[0];
+    for (size_t first = 0; first < tile.rows; first += together, start += together * count) {
+        const char *codes[2] = {start, first + 1 < tile.rows ? start + count : start};
+        const float *scales = (const float *)operands[3] + (block ? first * (count / block) : 0);
+        char *floats = operands[1] + (stores ? 4 * first * padded : 0);
+        rough_sums all_sums[2] = {{{(f32v){0}}}};
+        for (size_t i = 0; i < whole; i += LANES)
+            UNROLLED for (size_t r = 0; r < together; r++) {
+                prefetch_codes(&tile, codes[r] + i);
+                f32v own = block ? scales_of_step(scales, i, block) * tile.unit : (f32v){0};
+                read_step_roughly(&tile, load8(codes[r] + i, 0), own, floats + 4 * i, stores,
+                                  all_sums + r);
+            }
+        UNROLLED for (size_t r = 0; r < together; r++) {
+            size_t row = first + r, last = count - LANES;
+            rough_sums sums = all_sums[r];
+            if (whole < count) {
+                prefetch_codes(&tile, codes[r] + whole);
+                f32v own = block ? scales_of_step(scales, last, block) * tile.unit : (f32v){0};
+                read_step_roughly(&tile, load8(codes[r] + last, 0) & unread,
+                                  without_repeats(own, padded - count), floats + 4 * whole, stores,
+                                  &sums);
+            }
+            // A NaN that is read as a number does no harm, as its row comes last. An Inf would.
+            if (tile.infinity)
+                unbounded_rows |= (unsigned)any8(less8(splat8(tile.infinity - 1), sums.peaks))
+                                  << row;
+            dots[row] = add_quarters(sums.dots), squares[row] = add_quarters(sums.squares);
+            weights[row] = care == F8_SUBNORMALS
+                               ? to_float32(sum_pairs16(sum_products8(sums.subnormals, splat8(1))))
+                               : sums.weights * PARTS(4);
         }
-        if (whole < count) {
-            prefetch_codes(codes + whole);
-            f32v own = block ? scales_of_step(scales, count - LANES, block) * tile.unit : (f32v){0};
-            read_step_roughly(&tile, load8(codes + count - LANES, 0) & unread,
-                              without_repeats(own, padded - count), floats + 4 * whole, stores,
-                              &sums);
-        }
-        // A NaN that is read as a number does no harm, as its row would come last. An Inf would.
-        if (tile.infinity)
-            unbounded_rows |= (unsigned)any8(less8(splat8(tile.infinity - 1), sums.peaks)) << row;
-        dots[row] = add_quarters(sums.dots), squares[row] = add_quarters(sums.squares);
-        weights[row] = care == F8_SUBNORMALS
-                           ? to_float32(sum_pairs16(sum_products8(sums.subnormals, splat8(1))))
-                           : sums.weights * PARTS(4);
     }
     // A row's weight is the sum of the squared scales of the codes that may have been misread.
     if (block || care == F8_SUBNORMALS)
@@ -142,15 +156,17 @@ INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count,
 INLINE unsigned read_roughly(const f8_tile *tile, char *const *operands, size_t count,
                              bool stores) {
     if (tile->block && tile->care == F8_BOUNDS)
-        read_rows_roughly(*tile, operands, count, stores, F8_BOUNDS, 32);
+        read_rows_roughly(*tile, operands, count, stores, F8_BOUNDS, 32, 1);
     else if (tile->block)
-        read_rows_roughly(*tile, operands, count, stores, F8_SQUARES, 32);
+        read_rows_roughly(*tile, operands, count, stores, F8_SQUARES, 32, 1);
+    else if (tile->care == F8_BOUNDS && LANES == WIDEST_VECTOR && !stores && !tile->has_slow_l3)
+        read_rows_roughly(*tile, operands, count, stores, F8_BOUNDS, 0, 2);
     else if (tile->care == F8_BOUNDS)
-        read_rows_roughly(*tile, operands, count, stores, F8_BOUNDS, 0);
+        read_rows_roughly(*tile, operands, count, stores, F8_BOUNDS, 0, 1);
     else if (tile->care == F8_SQUARES)
-        read_rows_roughly(*tile, operands, count, stores, F8_SQUARES, 0);
+        read_rows_roughly(*tile, operands, count, stores, F8_SQUARES, 0, 1);
     else
-        read_rows_roughly(*tile, operands, count, stores, F8_SUBNORMALS, 0);
+        read_rows_roughly(*tile, operands, count, stores, F8_SUBNORMALS, 0, 1);
     return 0;
 }
 
@@ -192,12 +208,12 @@ INLINE void read_nibble_rows(f8_tile tile, char *const *operands, size_t count, 
         const char *query = operands[1];
         rough_sums sums = {{(f32v){0}}};
         for (size_t i = 0; i < whole; i += LANES, query += 2 * LANES + sizeof(u32v)) {
-            prefetch_codes(codes + i);
+            prefetch_codes(&tile, codes + i);
             f32v own = block ? scales_of_step(scales, i, block / 2) : 1 - (f32v){0};
             read_nibbles(&tile, load8(codes + i, 0), own, query, &sums);
         }
         if (whole < bytes) {
-            prefetch_codes(codes + whole);
+            prefetch_codes(&tile, codes + whole);
             f32v own = block ? scales_of_step(scales, bytes - LANES, block / 2) : 1 - (f32v){0};
             read_nibbles(&tile, load8(codes + bytes - LANES, 0),
                          without_repeats(own, whole + LANES - bytes), query, &sums);
