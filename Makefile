@@ -32,7 +32,7 @@ test-model: $(BUILT) $(VENV)/has-test $(VENV)/has-model
 
 test-peers: $(BUILT) $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/pytest -q --peers -m peers tests/checkpoints tests/test_neighbours.py \
-		tests/scaled/test_peer_bits.py tests/checking/test_distance.py tests/test_examples.py $(ARGS)
+		tests/scaled/test_peer_bits.py tests/checking/test_distance.py tests/docs $(ARGS)
 
 # Quark compiles an extension with the ninja that it installs.
 test-vendors: $(BUILT) $(VENV)/has-test $(VENV)/has-vendors

@@ -2,22 +2,32 @@
 
 import io
 import json
+import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
 
 from fp8ufuncs._cli.main import main
 
 COMMAND = [sys.executable, "-m", "fp8ufuncs"]
 
 
-def outcome(*words):
-    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as error:
-        status = main([str(word) for word in words])
+def outcome(*words, columns=10_000):
+    """By default the terminal is so wide that nothing is wrapped."""
+    with (
+        mock.patch.dict(os.environ, COLUMNS=str(columns)),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as error,
+    ):
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:  # from --help
+            status = stop.code
     return status, out.getvalue(), error.getvalue()
 
 
-def text(*words):
-    status, out, error = outcome(*words)
+def text(*words, **terminal):
+    status, out, error = outcome(*words, **terminal)
     assert (status, error) == (0, "")
     return out
 

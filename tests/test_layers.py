@@ -80,7 +80,7 @@ def test_only_the_command_parses_words_and_draws_progress():
         path.parent.name
         for path in SOURCES
         for name in imports(module_of(path), path.read_text("utf-8"))
-        if name.split(".")[0] in ("argparse", "tqdm")
+        if name.split(".")[0] in ("argparse", "rich", "tqdm")
     }
     assert users == {"_cli"}
 

@@ -5,7 +5,7 @@ import math
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .._base.formats import FORMATS
 from .._base.known_dtypes import WIDE_FLOATS
@@ -14,12 +14,13 @@ from .._pipeline.plans import SCALE_SYNTAX, TARGETS, parse_scale
 from .._pipeline.plans.choices import CHOICES, type_name
 from .._scaled.nearest import METRICS
 from .._version import __version__
+from .about import COMMANDS, PROGRAM, About
 
 *_FIRST_ENDINGS, _LAST_ENDING = sorted(WRITABLE, key=lambda end: not WRITABLE[end].holds_scales)
 _ENDINGS = f"{', '.join(_FIRST_ENDINGS)} or {_LAST_ENDING}"
 _SOURCE = (
-    ".npy, .npz, .safetensors, .fvecs, Zarr, HDF5 or Parquet, a folder of these, a model folder, "
-    "hf://ORG/NAME or hf://datasets/ORG/NAME"
+    "a .npy, .npz, .safetensors, .fvecs, HDF5 or Parquet file, a Zarr store, a folder of these, a "
+    "model's folder, or an address on the Hugging Face Hub: hf://ORG/NAME or hf://datasets/ORG/NAME"
 )
 _VALUES = "1.5, -2e-3, 0x1.8p3, inf or nan"
 
@@ -62,7 +63,7 @@ def _value(text: str) -> float:
 
 
 def _with_values_last(words: list[str]) -> list[str]:
-    """Behind "--", argparse does not take values such as -inf and -1e-3 for flags."""
+    """Moves the values of `table` behind "--", or argparse would take -inf and -1e-3 for flags."""
     if words[:1] != ["table"]:
         return words
     flags = [word for word in words if word.startswith("--") or word == "-h"]
@@ -71,189 +72,279 @@ def _with_values_last(words: list[str]) -> list[str]:
 
 
 def parse(words: list[str] | None) -> argparse.Namespace:
-    parser = _Parser(
-        prog="fp8ufuncs",
-        description="Quantize datasets and models to floats of 8, 6 or 4 bits.",
-        allow_abbrev=False,
-    )
+    parser = _Parser(**_help_of("fp8ufuncs", PROGRAM))
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def plain_command(name: str, summary: str) -> _Parser:
-        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        added.add_argument("--json", action="store_true", help="print the summary as JSON")
-        return added
-
-    def command(name: str, summary: str) -> _Parser:
-        added = plain_command(name, summary)
-        added.add_argument(
-            "--column",
-            action="append",
-            default=[],
-            metavar="NAME",
-            help="read only this column, dataset or tensor; may be repeated",
-        )
-        return added
-
-    def writing_command(name: str, summary: str) -> _Parser:
-        added = command(name, summary)
-        added.add_argument("source", metavar="SRC", type=Path, help=_SOURCE)
-        added.add_argument(
-            "destination",
-            metavar="DST",
-            type=Path,
-            help=f"a name that ends in {_ENDINGS}, or for a folder another",
-        )
-        added.add_argument(
-            "--force", action="store_true", help="replace DST, and all that is in it"
-        )
-        added.add_argument(
-            "--update",
-            action="store_true",
-            help="for a folder: convert only the files that are new or changed, and delete none",
-        )
-        added.add_argument(
-            "--kind",
-            choices=CHOICES[name]["kind"],
-            help="for a folder: the kind of file to write for each (default: safetensors); "
-            "parquet and hdf5 keep the other columns",
-        )
-        added.add_argument(
-            "--scheduler",
-            metavar="ADDRESS|local",
-            help="run on Dask; local starts workers on this machine",
-        )
-        return added
-
-    quantize = writing_command("quantize", "turn floats into small codes and scales")
-    quantize.add_argument(
-        "--format",
-        type=type_name,
-        choices=TARGETS,
-        metavar="NAME",
-        help=f"a format, or a scheme with its own blocks: {', '.join(TARGETS)} (default: e4m3fn)",
+    choices = parser.add_subparsers(
+        title="commands", dest="command", required=True, metavar="COMMAND"
     )
-    quantize.add_argument(
+    commands = {}
+    for name, about in COMMANDS.items():
+        command = choices.add_parser(
+            name, help=about.summary, **_help_of(f"fp8ufuncs {name}", about)
+        )
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        _ADD_FLAGS[name](command)
+        commands[name] = command
+
+    options = parser.parse_args(_with_values_last(sys.argv[1:] if words is None else words))
+    given = vars(options)
+    if given.get("command") == "requantize" and not (given["format"] or given["layout"]):
+        commands["requantize"].error("one of the arguments --format and --layout is required")
+    return options
+
+
+def _help_of(program: str, about: About) -> dict[str, Any]:
+    return {
+        "prog": program,
+        "usage": f"%(prog)s {about.operands}",
+        "description": about.description,
+        "epilog": about.epilog,
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+
+
+def _add_source(command: _Parser, metavar: str = "SRC") -> None:
+    command.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="read only this column, dataset or tensor; may be repeated",
+    )
+    command.add_argument("source", metavar=metavar, type=Path, help=_SOURCE)
+
+
+def _add_all(command: _Parser) -> None:
+    command.add_argument(
+        "--all",
+        action="store_true",
+        help="list every tensor; without this, repeated layers share a row, and a long table "
+        "is cut short",
+    )
+
+
+def _add_source_and_destination(command: _Parser) -> None:
+    _add_source(command)
+    _add_all(command)
+    command.add_argument(
+        "destination",
+        metavar="DST",
+        type=Path,
+        help=f"the file to write, whose name ends in {_ENDINGS}; if SRC is a folder, DST may be "
+        "a folder too",
+    )
+    command.add_argument(
+        "--force",
+        action="store_true",
+        help="replace DST if it exists; a folder is replaced with all that is in it",
+    )
+    folders = command.add_argument_group("for folders and large jobs")
+    folders.add_argument(
+        "--update",
+        action="store_true",
+        help="convert only the files of SRC that are new or changed, and delete nothing",
+    )
+    folders.add_argument(
+        "--kind",
+        choices=CHOICES["quantize"]["kind"],
+        help="the kind of file to write for each file of SRC; parquet and hdf5 keep the other "
+        "columns (default: safetensors)",
+    )
+    folders.add_argument(
+        "--scheduler",
+        metavar="ADDRESS|local",
+        help="send the work to the Dask cluster at this address; local starts workers on this "
+        "machine",
+    )
+
+
+def _add_format(flags: argparse._ArgumentGroup, explanation: str) -> None:
+    flags.add_argument(
+        "--format", type=type_name, choices=TARGETS, metavar="NAME", help=explanation
+    )
+
+
+def _add_scale_rounding(flags: argparse._ArgumentGroup, default: str) -> None:
+    flags.add_argument(
+        "--scale-rounding",
+        choices=CHOICES["quantize"]["scale_rounding"],
+        help=f"how to round scales that must be powers of two, as in the mx formats ({default})",
+    )
+
+
+def _add_search(flags: argparse._ArgumentGroup) -> None:
+    flags.add_argument(
+        "--search",
+        action="store_true",
+        help="try several scales for each block and keep the most accurate, which takes longer",
+    )
+
+
+def _add_bare_codes(flags: argparse._ArgumentGroup) -> None:
+    flags.add_argument(
+        "--bare-codes",
+        action="store_true",
+        help="take the codes themselves for the values, and ignore any scales that fp8ufuncs did "
+        "not write; use this only if you know that the codes were never scaled",
+    )
+
+
+def _add_quantize(command: _Parser) -> None:
+    how = command.add_argument_group("how to quantize")
+    models = command.add_argument_group("for models")
+    _add_source_and_destination(command)
+    _add_format(
+        how,
+        f"one of {', '.join(TARGETS)}; nvfp4 and the names that start with mx have their own "
+        "blocks, and need no --scale (default: e4m3fn)",
+    )
+    how.add_argument(
         "--scale",
         type=_scale,
         metavar=SCALE_SYNTAX,
-        help="what shares a scale (default: row; none for .npy and .npz, which hold no scales)",
+        help="which values share a scale: each row, the whole tensor, each block of the size that "
+        "you give, or each 32 values with a power of two as their scale (default: row, or none if "
+        "DST is .npy or .npz, which cannot hold scales)",
     )
-    quantize.add_argument(
-        "--scale-rounding",
-        choices=CHOICES["quantize"]["scale_rounding"],
-        help="for scales that are powers of two (default: floor, as in OCP MX)",
-    )
-    for flag, verb in (("--include", "quantize only"), ("--exclude", "leave alone")):
-        quantize.add_argument(
+    _add_scale_rounding(how, "default: floor, as the MX standard says")
+    for flag, verb in (("--include", "quantize only"), ("--exclude", "do not quantize")):
+        how.add_argument(
             flag,
             action="append",
             default=[],
             metavar="GLOB",
-            help=f"{verb} the tensors whose names match; may be repeated",
+            help=f"{verb} the tensors whose names match a pattern such as '*.mlp.*'; "
+            "may be repeated",
         )
-    quantize.add_argument(
+    models.add_argument(
         "--layout",
         choices=CHOICES["quantize"]["layout"],
-        help="for a model (default: compressed-tensors, or gpt-oss for such a model in mxfp4); "
-        "fine-grained implies block:128x128",
+        help="how to name and describe the scales for loaders; fine-grained makes block:128x128 "
+        "the default scale (default: compressed-tensors, or gpt-oss for a gpt-oss model in mxfp4)",
     )
-    quantize.add_argument(
+    models.add_argument(
         "--activations",
         choices=CHOICES["quantize"]["activations"],
-        help="for a model: whether servers quantize its activations too "
+        help="whether the config tells servers to quantize the input of each layer too "
         "(default: dynamic for fp8, and otherwise none)",
     )
+    _add_search(how)
 
-    dequantize = writing_command("dequantize", "turn codes back into wider floats")
-    dequantize.add_argument(
+
+def _add_dequantize(command: _Parser) -> None:
+    how = command.add_argument_group("how to dequantize")
+    _add_source_and_destination(command)
+    how.add_argument(
         "--dtype",
         type=type_name,
         choices=CHOICES["dequantize"]["dtype"],
         default="float32",
-        help="default: float32, which is also what original means where none was recorded; "
-        "model is the dtype in a model's config",
+        help="the type of the result; original is the type that quantize recorded, or float32 if "
+        "it recorded none, and model is the type in a model's config (default: float32)",
     )
-    requantize = writing_command("requantize", "change the format, or a model's layout")
-    requantize.add_argument(
-        "--format",
-        type=type_name,
-        choices=TARGETS,
-        metavar="NAME",
-        help="any that quantize takes; e4m3fn to e4m3fnuz is exact",
-    )
-    requantize.add_argument(
+    _add_bare_codes(how)
+
+
+def _add_requantize(command: _Parser) -> None:
+    how = command.add_argument_group("how to requantize")
+    _add_source_and_destination(command)
+    _add_format(how, f"the new format, which is one of {', '.join(TARGETS)}")
+    how.add_argument(
         "--layout",
         choices=CHOICES["requantize"]["layout"],
-        help="move a model to this layout; no code changes",
+        help="move a model to this layout, which changes none of its codes",
     )
-    requantize.add_argument(
-        "--scale-rounding",
-        choices=CHOICES["requantize"]["scale_rounding"],
-        help="for scales that are powers of two (default: ceil, which clips no value)",
-    )
-    for each in (quantize, requantize):
-        each.add_argument(
-            "--search",
-            action="store_true",
-            help="give each block the scale with the least squared error, which takes longer",
-        )
-    for each in (dequantize, requantize):
-        each.add_argument(
-            "--bare-codes",
-            action="store_true",
-            help="take fp8 codes as values, unless fp8ufuncs itself wrote scales for them",
-        )
+    _add_scale_rounding(how, "default: ceil, which clips no value")
+    _add_search(how)
+    _add_bare_codes(how)
 
-    survey = command("survey", "compare the formats on a sample, and recommend one")
-    survey.add_argument("source", metavar="SRC", type=Path, help=_SOURCE)
-    survey.add_argument(
+
+def _add_survey(command: _Parser) -> None:
+    _add_source(command)
+    command.add_argument(
         "--metric",
         choices=METRICS,
         default="dot",
-        help="by which a table of vectors is searched to measure recall (default: dot)",
+        help="how the search that measures recall compares two vectors (default: dot)",
     )
-    survey.add_argument(
-        "--seed", type=_seed, default=0, metavar="N", help="draw another sample (default: 0)"
+    command.add_argument(
+        "--seed",
+        type=_seed,
+        default=0,
+        metavar="N",
+        help="another seed draws another sample (default: 0)",
     )
-    inspect = command("inspect", "list the tensors, their ranges and their non-finite values")
-    inspect.add_argument("source", metavar="PATH", type=Path, help=_SOURCE)
-    compare = command("compare", "measure the error of each tensor")
-    compare.add_argument("source", metavar="ORIGINAL", type=Path, help=_SOURCE)
-    compare.add_argument("quantized", metavar="QUANTIZED", type=Path, help="the same")
-    compare.add_argument(
-        "--plot", type=Path, metavar="FILE.png", help="draw each tensor's values and error"
-    )
-    compare.add_argument("--force", action="store_true", help="replace FILE.png")
-    _add_checks(
-        plain_command("table", "list a format's codes, or show how values round in each mode"),
-        plain_command("diagnose", "work out how a kernel turned its inputs into codes"),
-    )
-    options = parser.parse_args(_with_values_last(sys.argv[1:] if words is None else words))
-    given = vars(options)
-    if given.get("command") == "requantize" and not (given["format"] or given["layout"]):
-        requantize.error("one of the arguments --format and --layout is required")
-    return options
 
 
-def _add_checks(table: _Parser, diagnose: _Parser) -> None:
-    table.add_argument(
-        "format", type=type_name, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS)
+def _add_inspect(command: _Parser) -> None:
+    _add_source(command, "PATH")
+    _add_all(command)
+
+
+def _add_compare(command: _Parser) -> None:
+    _add_source(command, "ORIGINAL")
+    _add_all(command)
+    command.add_argument(
+        "quantized", metavar="QUANTIZED", type=Path, help="the quantized copy, of any such kind"
     )
-    table.add_argument(
-        "values", type=_value, nargs="*", default=[], metavar="VALUE", help=f"such as {_VALUES}"
+    command.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE.png",
+        help="draw each tensor's values and error into a .png, .svg or .pdf file",
     )
-    diagnose.add_argument(
-        "inputs", metavar="INPUTS", type=Path, help="a .npy file, or a raw little-endian dump"
+    command.add_argument("--force", action="store_true", help="replace the plot if it exists")
+
+
+def _add_table(command: _Parser) -> None:
+    command.add_argument(
+        "format",
+        type=type_name,
+        choices=FORMATS,
+        metavar="FORMAT",
+        help=f"one of {', '.join(FORMATS)}",
     )
-    diagnose.add_argument(
-        "codes", metavar="CODES", type=Path, help="the same, with a byte for each input"
+    command.add_argument(
+        "values",
+        type=_value,
+        nargs="*",
+        default=[],
+        metavar="VALUE",
+        help=f"a number, such as {_VALUES}",
     )
-    diagnose.add_argument(
+
+
+def _add_diagnose(command: _Parser) -> None:
+    command.add_argument(
+        "inputs",
+        metavar="INPUTS",
+        type=Path,
+        help="the floats that the kernel read, as a .npy file or a raw little-endian dump",
+    )
+    command.add_argument(
+        "codes",
+        metavar="CODES",
+        type=Path,
+        help="the bytes that it wrote, one for each input, in either kind of file",
+    )
+    command.add_argument(
         "--dtype",
         type=type_name,
         choices=[*(each.name for each in WIDE_FLOATS), *FORMATS],
         metavar="NAME",
-        help="the type of INPUTS where the file does not say: float16, bfloat16, float32, float64 "
-        "or a format (default: float32)",
+        help="the type of INPUTS if the file does not record it: float16, bfloat16, float32, "
+        "float64 or a format such as e5m2 (default: float32)",
     )
+
+
+_ADD_FLAGS = {
+    "quantize": _add_quantize,
+    "dequantize": _add_dequantize,
+    "requantize": _add_requantize,
+    "survey": _add_survey,
+    "inspect": _add_inspect,
+    "compare": _add_compare,
+    "table": _add_table,
+    "diagnose": _add_diagnose,
+}

@@ -19,7 +19,8 @@ from .._io.errors import bad_file, open_data, size_of
 from .._io.kinds import kind_of
 from .._io.numpy_files import read_npy
 from .._io.raw import Raw
-from .printing import Answer, aligned
+from .page import Table
+from .printing import Answer
 
 _BYTE, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
@@ -45,18 +46,21 @@ def _kind(fmt: Format, value: float) -> str:
 
 
 def _all_codes(fmt: Format) -> Answer:
-    lines, rows = [["code", "bits", "kind", "value"]], []
+    lines, rows = [], []
     for code, value in enumerate(fmt.values[: 1 << fmt.bits].tolist()):
         bits, point = f"{code:0{fmt.bits}b}", fmt.bits - fmt.mantissa_bits
         fields = bits[: fmt.signed], bits[fmt.signed : point], bits[point:]
         lines.append([f"{code:02X}", " ".join(filter(None, fields)), _kind(fmt, value), str(value)])
         rows.append(_code(fmt, code) | {"kind": _kind(fmt, value)})
-    return Answer("\n".join(aligned(lines, 3)), {"format": fmt.name, "codes": rows})
+    page = [Table.of_rows(["code", "bits", "kind", "value"], lines, texts=3)]
+    return Answer(page, {"format": fmt.name, "codes": rows})
 
 
 def _roundings(fmt: Format, values: list[float]) -> Answer:
-    lines, rows = [["value", "rounding", *OVERFLOWS]], []
+    page: list[str | Table] = []
+    rows = []
     for value in values:
+        lines = []
         for rounding in ROUNDINGS:
             lines.append([str(value), rounding])
             for overflow in OVERFLOWS:
@@ -65,8 +69,17 @@ def _roundings(fmt: Format, values: list[float]) -> Answer:
                 lines[-1].append(" or ".join(with_code(fmt.values[each], each) for each in codes))
                 mode = {"value": _for_json(value), "rounding": rounding, "overflow": overflow}
                 rows.append(mode | {"results": [_code(fmt, each) for each in codes]})
-    text = "\n".join(aligned(lines, len(lines[0])))
-    return Answer(text, {"format": fmt.name, "roundings": rows})
+        page += ["", _table_of_roundings(lines)]
+    return Answer(page[1:], {"format": fmt.name, "roundings": rows})
+
+
+def _table_of_roundings(lines: list[list[str]]) -> Table:
+    """Each overflow mode has a column only if they differ, as they do for a large value."""
+    if all(len(set(line[2:])) == 1 for line in lines):
+        headings = ["value", "rounding", "in every overflow mode"]
+    else:
+        headings = ["value", "rounding", *OVERFLOWS]
+    return Table.of_rows(headings, [line[: len(headings)] for line in lines], len(headings))
 
 
 def diagnose(inputs: Path, codes: Path, dtype: str | None) -> Answer:
@@ -76,13 +89,13 @@ def diagnose(inputs: Path, codes: Path, dtype: str | None) -> Answer:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{inputs}, read as {x.dtype}, does not go with {codes}: {error}. "
-            "Check that INPUTS comes first, that neither file is cut short, and --dtype"
+            "Check that INPUTS comes first, that neither file is cut short, and that --dtype fits"
         ) from None
     unexplained = [item._asdict() | {"input": _for_json(item.input)} for item in found.unexplained]
     explanations = list(map(_fields, found.explanations))
     fields = {"size": found.size, "fits": found.fits, "explanations": explanations}
     remarks = {"notes": found.notes, "doubts": found.doubts, "unexplained": unexplained}
-    return Answer(str(found), fields | remarks)
+    return Answer(str(found).splitlines(), fields | remarks)
 
 
 def _fields(each: Explanation) -> dict[str, Any]:
@@ -108,7 +121,10 @@ def _read_inputs(path: Path, dtype: Descriptor | None) -> NDArray[Any]:
 
 
 def _read(path: Path, raw: Descriptor, untyped: Descriptor) -> NDArray[Any]:
-    """The one array in a file. The two types are for a raw dump, and for a .npy that names none."""
+    """The one array in a file.
+
+    A raw dump is read as `raw`, and a .npy file whose header names no type as `untyped`.
+    """
     with open_data(path) as file:
         is_npy, size = file.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX, size_of(file)
     if is_npy:

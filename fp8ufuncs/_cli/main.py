@@ -1,6 +1,8 @@
 """Runs a command, and turns whatever stops it into one line."""
 
+import errno
 import io
+import json
 import os
 import signal
 import sys
@@ -13,7 +15,9 @@ from .._pipeline.summary import Summary, printable
 from .._pipeline.workers import Advance, Progress
 from . import checking, surveying
 from .arguments import UsageError, parse
-from .printing import Answer, as_json, as_text, progress_bar
+from .page import laid_out
+from .printing import Answer, progress_bar
+from .summaries import page_of
 
 # Each takes its command's arguments as keywords.
 _COMMANDS: dict[str, Callable[..., Summary | Answer]] = {
@@ -27,9 +31,31 @@ _COMMANDS: dict[str, Callable[..., Summary | Answer]] = {
     "diagnose": lambda progress, **options: checking.diagnose(**options),
 }
 
+_MORE_SPACE = "free some space there, or write to another disk"
+_CHECK_THE_PATH = "check the spelling of the path"
+# What to do about the errors of the operating system, whose own words only say what happened.
+_ADVICE = {
+    errno.ENOENT: _CHECK_THE_PATH,
+    errno.ENOTDIR: f"{_CHECK_THE_PATH}, as one of its folders is a file",
+    errno.EISDIR: "give the name of a file",
+    errno.ENAMETOOLONG: "use a shorter name",
+    errno.ELOOP: "mend the link, which leads back to itself",
+    errno.EACCES: "check its permissions, and those of the folders that hold it",
+    errno.EPERM: "check who owns it and its folder",
+    errno.EROFS: "write to another disk",
+    errno.ENOSPC: _MORE_SPACE,
+    errno.EDQUOT: _MORE_SPACE,
+    errno.EFBIG: "raise the limit that `ulimit -f` shows, or write to another disk",
+    errno.EMFILE: "raise the limit that `ulimit -n` shows",
+    errno.EIO: "check the disk or the network share, and try again",
+}
+
 
 class _Stopped(BaseException):
-    """Also stands for Ctrl-C, since Python may kill itself over a KeyboardInterrupt we caught."""
+    """A signal has stopped the command.
+
+    Ctrl-C raises this too, because Python may kill itself over a KeyboardInterrupt that was caught.
+    """
 
 
 @contextmanager
@@ -66,15 +92,30 @@ def _fail(message: object, status: int = 1) -> int:
     return status
 
 
+def _with_advice(error: OSError) -> str:
+    seen = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if error.errno in _ADVICE and error.strerror == os.strerror(error.errno):
+        return f"{seen}: {_ADVICE[error.errno]}"
+    return seen
+
+
+def _run(words: list[str] | None, progress: Progress) -> str:
+    options = vars(parse(words))
+    command = _COMMANDS[options.pop("command")]
+    wants_json, shows_all = options.pop("json"), options.pop("all", False)
+    result = command(**options, progress=progress)
+    if wants_json:
+        fields = result.fields if isinstance(result, Answer) else result.as_dict()
+        return json.dumps(fields, indent=2, allow_nan=False)
+    return laid_out(result.page if isinstance(result, Answer) else page_of(result, shows_all))
+
+
 def main(words: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _stopping_at_signals(progress_bar) as progress:
-            options = vars(parse(words))
-            command = _COMMANDS[options.pop("command")]
-            render = as_json if options.pop("json") else as_text
-            print(render(command(**options, progress=progress)), flush=True)
+            print(_run(words, progress), flush=True)
     except UsageError as error:
         return _fail(error, 2)
     except (_Stopped, KeyboardInterrupt) as stop:
@@ -83,9 +124,9 @@ def main(words: list[str] | None = None) -> int:
     except BrokenPipeError:  # as from `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+        return _fail(_with_advice(error))
     except MemoryError:
-        return _fail("out of memory")
+        return _fail("out of memory: close other programs, or set FP8UFUNCS_NUM_THREADS=1")
     except (ModuleNotFoundError, ValueError) as error:
         return _fail(error)
     return 0

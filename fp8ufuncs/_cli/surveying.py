@@ -3,23 +3,24 @@
 from typing import Any
 
 from .._pipeline import survey as job
-from .printing import Answer, aligned, as_bytes
+from .page import Table
+from .printing import Answer, as_bytes
 
 
 def survey(**options: Any) -> Answer:
     found = job.survey(**options)
-    return Answer("\n".join([*_table(found), "", *_verdict(found)]), found.as_dict())
+    return Answer([_table(found), "", *_verdict(found)], found.as_dict())
 
 
-def _table(found: job.Survey) -> list[str]:
+def _table(found: job.Survey) -> Table:
     has_recall = "queries" in found.sample
-    lines = [["format", "bits per value", "bytes", "SNR dB", *["recall@10"] * has_recall]]
-    # Within a width of code, the most accurate come first.
+    headings, rows = ["format", "bits per value", "bytes", "SNR dB"], []
+    # The widest codes come first, and among those of one width the most accurate.
     order = sorted(found.formats.items(), key=lambda item: (-job.bits_of(item[0]), -item[1].snr_db))
     for name, each in order:
         cells = [name, f"{each.bits_per_value:.2f}", as_bytes(each.bytes), f"{each.snr_db:.1f}"]
-        lines.append(cells + [f"{each.recall_at_10 or 0:.3f}"] * has_recall)
-    return aligned(lines, 1)
+        rows.append(cells + [f"{each.recall_at_10 or 0:.3f}"] * has_recall)
+    return Table.of_rows(headings + ["recall@10"] * has_recall, rows, texts=1)
 
 
 def _verdict(found: job.Survey) -> list[str]:
@@ -30,15 +31,15 @@ def _verdict(found: job.Survey) -> list[str]:
     ]
     if "queries" in sample:
         lines.append(
-            f"Recall is for {sample['queries']:,} of its rows as queries among the other "
-            f"{sample['rows']:,}, by --metric {sample['metric']}."
+            f"To measure recall, {sample['queries']:,} of its rows were looked up among the other "
+            f"{sample['rows']:,}, with --metric {sample['metric']}."
         )
     elif total["tensors"] > 1 and not found.is_for_model:
         lines.append(
             f"They are in {total['tensors']:,} tensors. "
             "To measure the recall of a table of vectors, pick it with --column."
         )
-    among = "format that loaders of a model read" if found.is_for_model else "format"
+    among = "format that model loaders can read" if found.is_for_model else "format"
     lines.append(f"Use --format {found.recommended}: no other {among} is clearly more accurate.")
     if found.int8_wins:
         int8 = found.formats[job.YARDSTICK]

@@ -284,7 +284,7 @@ def test_progress_shows_on_a_terminal(monkeypatch):
         (["quantize", "x.npy", OUT, "--scale", "block:0x1"], "expected one of row|tensor"),
         (["quantize", "x.npy", OUT, "--format", "e8m0fnu"], "invalid choice"),
         (["quantize", "x.npy", OUT, "--layout", "fine-grained"], "is for a model folder"),
-        (["quantize", "absent.npy", OUT], "absent.npy: No such file"),
+        (["quantize", "absent.npy", OUT], "absent.npy: No such file or directory: check the"),
         (["quantize", "x.npy", f"absent/{OUT}"], "absent: no such folder"),
         (["quantize", "x.npy", "out.bin"], "out.bin: the name must end in"),
         (["quantize", "taken.npz", OUT], "taken.npz: the scales of 'w' need the name 'w_scale'"),

@@ -24,6 +24,8 @@ from support import glibc, posix, run_python
 
 pytestmark = [posix, pytest.mark.slow]
 KINDS = pytest.mark.parametrize("out", ["out.safetensors", "out.zarr", "out"])
+TOO_LARGE = os.strerror(errno.EFBIG)
+TOO_LARGE += ": raise the limit that `ulimit -f` shows, or write to another disk"
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +64,7 @@ def test_a_full_disk(tmp_path, out):
     found = in_new_process(
         job(out, "--force"), lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
     )
-    assert found == (1, f"fp8ufuncs: {out}: {os.strerror(errno.EFBIG)}\n")
+    assert found == (1, f"fp8ufuncs: {out}: {TOO_LARGE}\n")
     assert contents(tmp_path) == before
 
 
@@ -80,7 +82,7 @@ def test_a_disk_that_fills_at_any_point_of_a_table(tmp_path, suffix, rng):
             assert main(["dequantize", "{source}", "{out}", "--force"]) == 1
     """
     done = run_python(f"import sys; sys.dont_write_bytecode = True\n{code}")
-    line = f"fp8ufuncs: {out}: {os.strerror(errno.EFBIG)}\n"
+    line = f"fp8ufuncs: {out}: {TOO_LARGE}\n"
     assert (done.returncode, done.stderr) == (0, 4 * line)
     assert contents(tmp_path) == before
 
@@ -106,7 +108,8 @@ def test_a_read_only_parent(tmp_path):
     before = contents(tmp_path)
     tmp_path.chmod(0o555)
     found = in_new_process(job("out", "--force"), obey_permissions)
-    assert found == (1, f"fp8ufuncs: out: {os.strerror(errno.EACCES)}\n")
+    advice = "check its permissions, and those of the folders that hold it"
+    assert found == (1, f"fp8ufuncs: out: {os.strerror(errno.EACCES)}: {advice}\n")
     assert contents(tmp_path) == before
 
 

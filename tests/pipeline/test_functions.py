@@ -73,7 +73,7 @@ def test_every_flag_is_a_keyword_with_the_same_default(command):
     flags = vars(parse([command, "a", "b", *["--format=e5m2"] * (command == "requantize")]))
     flags |= {"format": None} if command == "requantize" else {}
     keywords = getattr(f8, f"{command}_files").__kwdefaults__
-    assert flags.keys() - keywords.keys() == {"command", "source", "destination", "json"}
+    assert flags.keys() - keywords.keys() == {"command", "source", "destination", "json", "all"}
     assert {name: flags[name] or None for name in keywords} == {
         name: value or None for name, value in keywords.items()
     }

@@ -12,7 +12,7 @@ import fp8ufuncs as f8
 from command import run, text
 from files import model_weights, write_model
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = {
     page.name: page.read_text("utf-8")
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
