@@ -1,7 +1,7 @@
 """Finds the mistakes in two GPU kernels: a conversion to fp8, and a block-scaled matrix product.
 
 No GPU is needed. The first two functions stand in for the kernels, and each has mistakes on
-purpose. Replace them with calls to your own. docs/debugging.md explains each step.
+purpose. Replace them with calls to your own. docs/guides/check-a-gpu-kernel.md explains each step.
 """
 
 import tempfile

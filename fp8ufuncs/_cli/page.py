@@ -64,12 +64,12 @@ def _sentence(line: str) -> rich_console.RenderableType:
 
 
 def _fitted(table: Table, width: int) -> Iterator[rich_console.RenderableType]:
-    """A column of zeros is the first to go, and without a word, as the totals repeat it."""
+    """Counts that are all zero go first, and without a word, because the totals repeat them."""
     widths = {column.heading: column.width for column in table.columns}
     zeros = [each.heading for each in table.columns if each.is_count and {*each.cells} == {"0"}]
-    for heading in (*zeros, *table.expendable):
+    for headings in (zeros, *([each] for each in table.expendable)):
         if sum(widths.values()) + _GAP * (len(widths) - 1) > width:
-            del widths[heading]
+            widths = {heading: widths[heading] for heading in widths if heading not in headings}
     yield _drawn([column for column in table.columns if column.heading in widths])
     if lost := [heading for heading in table.expendable if heading not in widths]:
         yield Text(f"A wider terminal would also show: {', '.join(reversed(lost))}.")
