@@ -1,4 +1,5 @@
-// The exact cost of a row for a query, and the heap of the best rows so far. See nearest.h.
+// Works out the exact cost of a row for a query, and keeps the heap of the best rows so far. See
+// nearest.h.
 #ifndef F8_BEST_ROWS_H
 #define F8_BEST_ROWS_H
 
@@ -6,7 +7,8 @@
 
 #include "nearest.h"
 
-// The order of the additions is fixed, and suits vectors.
+// Defines a sum whose additions come in a fixed order, so that every CPU gives the same result. The
+// order lets compilers use vectors.
 #define DEFINE_SUM(name, term)                                                                     \
     static double name(const float *row, const double *query, size_t count) {                      \
         double sums[8] = {0};                                                                      \
@@ -44,7 +46,8 @@ static row_heap heap_of(const f8_queries *queries, int thread, size_t query) {
     return (row_heap){queries->costs + start, queries->rows + start, queries->k};
 }
 
-// NaN is the worst cost, and of equal costs the later row is worse.
+// Returns whether the heap's entry at `place` is worse than the given row. NaN is the worst cost,
+// and of two equal costs the later row is worse.
 static bool is_worse(row_heap heap, size_t place, float cost, int64_t row) {
     float own = heap.costs[place];
     if (own == cost || (isnan(own) && isnan(cost)))
@@ -52,7 +55,7 @@ static bool is_worse(row_heap heap, size_t place, float cost, int64_t row) {
     return own > cost || isnan(own);
 }
 
-// Returns whether the row took the place of the worst.
+// Puts the row in the heap in place of the worst, if it is better. Returns whether it did.
 static bool offer(row_heap heap, float cost, int64_t row) {
     if (!is_worse(heap, 0, cost, row))
         return false;

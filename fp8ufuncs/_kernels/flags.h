@@ -1,4 +1,5 @@
-// The calling thread's floating-point flags, as a status, and its modes.
+// Converts between a status and the calling thread's floating-point flags, and resets the thread's
+// floating-point modes.
 #ifndef F8_FLAGS_H
 #define F8_FLAGS_H
 
@@ -21,20 +22,21 @@ static inline unsigned f8_raised_status(void) {
            (flags & FE_DIVBYZERO ? F8_DIVIDE : 0);
 }
 
-// NumPy turns the flags into warnings.
+// Raises the thread's flags, which NumPy turns into warnings.
 static inline void f8_raise_status(unsigned status) {
     if (status)
         feraiseexcept(f8_flags_of(status));
 }
 
-// Any library may have made the thread flush subnormals to zero. `fesetenv(saved)` undoes this, and
-// brings back the flags as they were.
+// Kernels need the default modes, but any library may have made the thread flush subnormals to
+// zero. Afterwards, `fesetenv(saved)` brings back the modes and the flags as they were.
 static inline void f8_use_default_modes(fenv_t *saved) {
     fegetenv(saved);
     fesetenv(FE_DFL_ENV);
 }
 
-// On x86, looking is far cheaper than switching.
+// Returns false if the thread is known to have the default modes. On x86, checking them is far
+// cheaper than switching them.
 static inline bool f8_modes_may_differ(void) {
 #ifdef F8_X86
     return (_mm_getcsr() & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK;

@@ -1,3 +1,5 @@
+// Cuts a job into pieces that a kernel can take. An operand that is strided, needs converting or
+// ends in part of a vector passes through a buffer.
 #include "job.h"
 
 #include <stdlib.h>
@@ -9,13 +11,14 @@
 
 enum {
     BUFFER_BYTES = 4096,    // for each operand, so that all of them stay in the L1 cache
-    WIDEST_ITEM = 128,      // in bytes; a vector of such items takes more than that
-    FEWEST_FOR_VECTORS = 4, // below this, padding a vector costs more than it saves
+    WIDEST_ITEM = 128,      // in bytes; a vector of such items overruns BUFFER_BYTES
+    FEWEST_FOR_VECTORS = 4, // with fewer items, padding a vector costs more than it saves
     FEWEST_FOR_ALIGNING = 4096,
     CACHE_LINE = 64,
     NOT_RUN = -2,
 };
 
+// Returns the width of the operand's items as the kernel sees them, after any conversion.
 static size_t kernel_width(const f8_operand *operand) {
     if (operand->conversion == F8_AS_IS)
         return operand->width;
@@ -30,14 +33,15 @@ static char *item(const f8_operand *operand, size_t index) {
     return operand->data + (ptrdiff_t)index * operand->stride;
 }
 
-// What a job with no output updates.
+// The results that a job with no output updates. It either adds to them, or keeps the highest.
 typedef struct {
     uint64_t *results;
     size_t count;
     bool adds;
 } reduction;
 
-// Padding repeats an item, so it adds no status and raises no maximum.
+// Copies `count` items of an input, and pads them to `padded`. The padding repeats the last item,
+// so it can neither add to the status nor raise a maximum.
 static void fill_buffer(char *buffer, const f8_operand *input, size_t at, size_t count,
                         size_t padded) {
     if (input->stride == 0)
@@ -59,7 +63,8 @@ static void draw_bits(char *buffer, const f8_target *target, f8_stream stream, s
     f8_pad(buffer, 4, count, padded);
 }
 
-// NumPy aligns arrays to 16 bytes, and vectors that straddle cache lines are slow.
+// Returns how many items lie between item `at` and the next cache line. NumPy aligns arrays to only
+// 16 bytes, and vectors that straddle two cache lines are slow.
 static size_t items_before_alignment(const f8_operand *operand, size_t at) {
     if (needs_buffer(operand))
         return 0;
@@ -68,14 +73,15 @@ static size_t items_before_alignment(const f8_operand *operand, size_t at) {
 
 typedef struct {
     _Alignas(CACHE_LINE) char buffers[F8_MAX_OPERANDS][WIDEST_ITEM * WIDEST_VECTOR];
-    size_t filled[F8_MAX_OPERANDS]; // items in each buffer
+    size_t filled[F8_MAX_OPERANDS]; // how many items each buffer holds
 } workspace;
 
-// One call of the kernel. If `count` is no multiple of the lanes, every operand is buffered.
+// Calls the kernel once. If `count` is not a multiple of the lanes, every operand is buffered. An
+// input with a stride of 0 never changes, so its buffer is filled again only if it is too short.
 static inline unsigned run_piece(const f8_job *job, const f8_target *target, reduction into,
                                  workspace *space, size_t at, size_t count) {
     if (into.adds && count < target->lanes)
-        target = &f8_scalar; // padding would be added too
+        target = &f8_scalar; // a sum would count the padding too
     size_t padded = (count + target->lanes - 1) & ~(target->lanes - 1);
     char *pointers[F8_MAX_OPERANDS];
     pointers[job->inputs] = (char *)into.results;
@@ -100,6 +106,8 @@ static inline unsigned run_piece(const f8_job *job, const f8_target *target, red
     return status;
 }
 
+// Runs the items from `at` to `end` on this thread. In a long range, a short first piece makes the
+// later ones start where the widest operand is aligned.
 static unsigned run_range(const f8_job *job, const f8_target *target, reduction into, size_t at,
                           size_t end) {
     const f8_operand *widest = job->operands;
@@ -145,11 +153,12 @@ static int threads_worth_starting(const f8_job *job) {
         if (job->operands[i].stride)
             bytes += job->operands[i].width * job->count;
         else if (i >= job->inputs)
-            return 1; // the last write must win
+            return 1; // every item writes to one place, and the last must win
     }
     return f8_threads_for(bytes);
 }
 
+// Runs a job whose outputs do not overwrite inputs that are still needed, on threads if they pay.
 static unsigned run_disjoint(const f8_job *job, const f8_target *target, reduction into) {
     int parts = threads_worth_starting(job);
     uint64_t *partial =
@@ -167,7 +176,7 @@ static unsigned run_disjoint(const f8_job *job, const f8_target *target, reducti
     return status;
 }
 
-// Runs the job with a private copy of one input.
+// Runs the job with a private copy of one input, which an output would otherwise overwrite.
 static int run_detached(f8_job job, int index) {
     f8_operand *input = &job.operands[index];
     size_t count = input->stride ? job.count : 1;
@@ -201,8 +210,9 @@ static bool is_quick_on_one_lane(f8_kernel_id kernel) {
     }
 }
 
-// Short runs, such as the rows of a slice, need no buffers if they are contiguous and apart: the
-// last vector overlaps the one before. Returns the status, or NOT_RUN.
+// A shortcut for short jobs, such as the rows of a slice. They need no buffers if the operands are
+// contiguous and no output overlaps an input, because the last vector can then start early and redo
+// some items. Returns the status, or NOT_RUN if the shortcut does not apply.
 static inline int run_short(const f8_job *job, const f8_target *target, uint64_t *highest) {
     size_t count = job->count;
     int operands = job->inputs + job->outputs;

@@ -10,10 +10,11 @@ enum { F8_MAX_OPERANDS = 7, F8_OUT_OF_MEMORY = -1 };
 typedef struct {
     char *data;
     ptrdiff_t stride;
-    size_t width; // of a stored item, in bytes
+    size_t width; // the bytes of an item as it is stored
     f8_conversion conversion;
 } f8_operand;
 
+// In `operands`, the inputs come first and the outputs follow.
 typedef struct {
     f8_kernel_id kernel;
     const void *parameters;
@@ -26,13 +27,14 @@ typedef struct {
 // The outputs are as if every input had been read first.
 int f8_run(const f8_job *job);
 
-// These run a job with no output, whose kernel keeps the highest result or adds to some totals.
+// These three run a job that has no output. The first returns the highest result that its kernel
+// finds, and the second lets its kernel add to `count` totals.
 uint64_t f8_highest(const f8_job *job);
 void f8_add_totals(const f8_job *job, uint64_t *totals, size_t count);
 // On this thread alone, so the totals may have any type.
 void f8_accumulate(const f8_job *job, void *totals);
 
-// Whether writing an item of `output` may change another item of `input`.
+// Returns whether writing an item of `output` may change an item of `input` that has another index.
 static inline bool f8_clobbers(const f8_operand *output, const f8_operand *input, size_t count) {
     ptrdiff_t out_span = output->stride * (ptrdiff_t)(count - 1);
     ptrdiff_t in_span = input->stride * (ptrdiff_t)(count - 1);

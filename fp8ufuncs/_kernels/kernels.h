@@ -1,11 +1,25 @@
-// What every target provides: the list of kernels.
+// The list of kernels, and the list of targets that each provide all of them. Start here.
+//
+// These words are used throughout the folder:
+// - A code is the bits of one fp8, fp6 or fp4 value, and its magnitude is the code without its
+//   sign. A narrow format has fewer than 8 bits, and a nibble is a code of four.
+// - A binade is the values from one power of two up to the next.
+// - A block is the items of an array that share a scale, and its peak is their largest magnitude.
+// - A kernel is a loop over contiguous operands. Each is written once, in loops/.
+// - A target is an instruction set, such as AVX2. Its file, target_NAME.c, compiles every kernel on
+//   the vector primitives in simd/.
+// - A lane is one item's place in a vector. A target's `lanes` is the number of bytes in a vector.
+// - A job is a kernel together with arrays of any length and stride. job.h runs it.
+// - A status is the floating-point exceptions that some work met, as bits such as F8_OVERFLOW.
 #ifndef F8_KERNELS_H
 #define F8_KERNELS_H
 
 #include "parameters.h"
 
-// One line a kernel: its name, its function, then its parameters and operands. "=>" marks
-// results that a reduction updates.
+// Each line gives a kernel's name and its function. Its comment gives the type of its parameters,
+// and then its operands: "->" comes before the outputs, and "=>" before results that the kernel
+// updates in place. "The same" refers to the line above. The types are in parameters.h, nearest.h
+// and matrix_unit.h.
 #define F8_KERNELS(X)                                                                              \
     X(ENCODE_FLOAT16, encode_float16)   /* f8_encoding: value -> code */                           \
     X(ENCODE_BFLOAT16, encode_bfloat16) /* the same */                                             \
@@ -114,14 +128,16 @@
 #define F8_KERNEL_ID(id, function) F8_##id,
 typedef enum { F8_KERNELS(F8_KERNEL_ID) F8_KERNEL_COUNT } f8_kernel_id;
 
-// Operands are contiguous, at any alignment, and `count` is a multiple of the target's lanes.
-// An output may be the very same memory as an input of its width.
+// A kernel returns its status. Its operands are contiguous and may have any alignment. Unless the
+// kernel says otherwise, `count` is a multiple of the target's lanes. An output may be the very
+// same memory as an input of the same width.
 typedef unsigned f8_kernel(const void *parameters, char *const *operands, size_t count);
 
 typedef struct f8_target {
     const char *name;
     size_t lanes;
-    const struct f8_target *for_short_jobs; // of fewer items than `lanes`, if not this one
+    // If this is not NULL, it is the target that runs jobs of fewer than `lanes` items.
+    const struct f8_target *for_short_jobs;
     f8_kernel *kernels[F8_KERNEL_COUNT];
 } f8_target;
 

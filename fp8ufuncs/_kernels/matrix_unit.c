@@ -1,3 +1,5 @@
+// Cuts a product into tiles of results, shares those among threads, and feeds each tile's codes to
+// the kernels in loops/gpu/unit_steps.h, one step at a time.
 #include "matrix_unit.h"
 
 #include <stdlib.h>
@@ -9,7 +11,8 @@
 #include "sizes.h"
 #include "staging.h"
 
-// More rows repay the decoding of `b` better, and fewer give each thread several tiles.
+// These limit the rows of a tile. More rows repay the decoding of `b` better, and fewer give each
+// thread several tiles.
 enum { MOST_ROWS = 128, FEWEST_ROWS = 16, TILES_PER_THREAD = 4 };
 
 typedef char step_codes[F8_LONGEST_STEP][F8_TILE_WIDTH];
@@ -37,7 +40,8 @@ static f8_strided transposed(f8_strided matrix) {
     return (f8_strided){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
-// Copies a step of codes, which has a row for each k, into the unit's order. Zeros pad it.
+// Copies one step's codes, which have a row for each k, with the rows in the unit's order. Rows
+// from `depth` on are zeros.
 static void gather_step(step_codes to, const f8_unit *unit, f8_strided from, size_t depth,
                         size_t width) {
     step_codes turned;
@@ -117,7 +121,7 @@ static unsigned multiply_tiles(void *context, int thread, size_t begin, size_t e
 }
 
 bool f8_multiply_on_unit(const f8_unit_product *product) {
-    // A product takes about as long as moving two bytes.
+    // Each product of two codes takes about as long as moving two bytes.
     double work = 2.0 * product->rows * product->columns * product->depth;
     int threads = f8_threads_for(work < SIZE_MAX / 2 ? (size_t)work : SIZE_MAX);
     size_t across = pieces_of(product->columns, F8_TILE_WIDTH), rows = MOST_ROWS;

@@ -1,30 +1,36 @@
-// A product of two matrices of codes, with the very bits that a GPU's matrix unit gives.
+// Multiplies two matrices of codes, with the very bits that a GPU's matrix unit gives.
 // docs/matrix-units.md states the rule, and names the letters that are used here.
+//
+// In this file and in loops/gpu/unit_*.h, a step is the products that the unit adds to its
+// accumulator at once. To cut a number is to round it to a multiple of a power of two. Promotion
+// adds the accumulator, times two scales, to a float32 total, and empties it.
 #ifndef F8_MATRIX_UNIT_H
 #define F8_MATRIX_UNIT_H
 
 #include "kernels.h"
 
 // The codes of a step, and the sums that they add to, lie in rows of F8_TILE_WIDTH items. The
-// sums have room for a whole number of bands of rows.
+// kernel takes a band of F8_BAND_ROWS rows at a time, so the sums have room for whole bands.
 enum { F8_LONGEST_STEP = 32, F8_TILE_WIDTH = 256, F8_BAND_ROWS = 4 };
 
-// A factor's exponent is one byte. These are spaced so that the sum of two bytes tells whether a
-// product is zero, another number or not finite, and so that the greatest sum is the one that
-// counts.
+// A factor's exponent is held in one byte: F8_EXPONENT_OF_ONE plus the exponent, or one of the
+// other two values for zero and for Inf or NaN. They are spaced so that the sum of two bytes tells
+// whether the product is zero, another number or not finite, and so that the greatest sum is the
+// one that counts.
 enum { F8_EXPONENT_OF_ZERO = 0, F8_EXPONENT_OF_ONE = 47, F8_EXPONENT_OF_SPECIAL = 125 };
 
-// Another byte has the place of the factor's lowest bit that is set, which must be 2^-16 or above,
-// and its sign on top. The sum of two such bytes says the same of the product. Zero has a place so
-// high that it is never cut. Only units that add in float32 use these.
+// Another byte holds F8_LAST_BIT_OF_ONE plus the exponent of the factor's lowest set bit, which
+// must be 2^-16 or above. The factor's sign is its top bit. The sum of two such bytes says the same
+// of the product. Zero has a place so high that it is never cut. Only units that add in float32 use
+// these.
 enum { F8_LAST_BIT_OF_ONE = 16, F8_LAST_BIT_OF_ZERO = 63 };
 
 typedef struct {
     uint8_t bytes[256];
-    uint32_t repeated[256]; // in all four bytes, since a load alone can broadcast a word
+    uint32_t repeated[256]; // each byte four times over, since a load alone can broadcast a word
 } f8_byte_table;
 
-// What each code of a format is as a factor.
+// What the kernels need to know of each code of a format, to use it as a factor.
 typedef struct {
     f8_decoding decoding;
     uint32_t values[256]; // as the bits of a float32
@@ -44,19 +50,20 @@ typedef struct {
     uint32_t nan;
 } f8_unit;
 
-// Whether float32 holds every sum of a step. The kernel then needs rounding toward zero.
+// Returns whether float32 can hold every sum of a step. If so, the thread must round toward zero
+// while the kernel runs.
 static inline bool f8_adds_in_float32(const f8_unit *unit) {
     return !unit->has_groups && unit->passes == 1 && unit->accumulator_bits < 17;
 }
 
-// For the kernels, which work on `rows` rows of sums.
+// The kernels' parameters. A tile has `rows` rows of sums.
 typedef struct {
     const f8_unit *unit;
     const f8_factor *a, *b;
     size_t rows;
 } f8_unit_tile;
 
-// Strides are in bytes, and may be anything.
+// A matrix whose strides are in bytes, and may be anything.
 typedef struct {
     char *data;
     ptrdiff_t row_stride, column_stride;

@@ -1,3 +1,4 @@
+// Screens the rows a tile at a time, and scores those that pass. nearest.h explains the method.
 #include "nearest.h"
 
 #include <stdlib.h>
@@ -16,7 +17,7 @@ typedef struct {
     int thread;
     float *bars, *curvatures, *tile, *row;
     char *unpacked;
-    size_t decoded_row; // which `row` holds
+    size_t decoded_row; // the index of the row whose values `row` holds
     f8_row_sums sums;
     f8_row_terms terms;
 } screener;
@@ -54,12 +55,13 @@ static float *decode_rows(const screener *self, size_t first, size_t count, floa
     return room;
 }
 
-// From the worst cost that the query has kept. Rows come in order, so a later one must beat that.
+// Sets the query's bar from the worst cost in its heap. Rows come in order and a tie goes to the
+// earlier row, so a later one must beat that cost.
 static void set_bar(screener *self, size_t query) {
     const f8_queries *queries = self->shared->queries;
     double cost = heap_of(queries, self->thread, query).costs[0], norm = queries->norms[query];
     double bar = queries->metric == F8_COSINE ? -cost : -cost / norm;
-    double doubt = fabs(bar) * 0x1p-20; // for the rounding of the margin
+    double doubt = fabs(bar) * 0x1p-20; // covers the rounding of the margin
     if (queries->metric == F8_L2) {     // the distance is |row|^2 - 2 * norm * dot + norm^2
         bar = (bar + norm) / 2, doubt += norm * 0x1p-20;
         self->curvatures[query] = (float)(0.5 / norm);
@@ -67,6 +69,8 @@ static void set_bar(screener *self, size_t query) {
     self->bars[query] = is_usual_norm(norm) ? (float)(bar - doubt) : NAN;
 }
 
+// Scores a row in float64, and offers it to the query's heap. `values` are used only if the reading
+// is exact.
 static void score(screener *self, size_t query, size_t row, const float *values) {
     const search *shared = self->shared;
     if (shared->reading != EXACTLY) {
@@ -79,6 +83,7 @@ static void score(screener *self, size_t query, size_t row, const float *values)
         set_bar(self, query);
 }
 
+// Turns the sums that a reading found for a tile into the rows' terms of the margin.
 static void find_terms(screener *self, size_t first, size_t count) {
     const search *shared = self->shared;
     float factors[F8_TILE_ROWS], rounding = shared->rounding;

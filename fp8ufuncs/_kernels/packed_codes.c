@@ -1,3 +1,5 @@
+// Runs the kernels for packed codes: it packs rows, quantizes and dequantizes short blocks, and
+// multiplies four-bit rows by a vector.
 #include "packed_codes.h"
 
 #include <stdlib.h>
@@ -48,6 +50,7 @@ static unsigned quantize_tile(const f8_short_quantizer *self, f8_packed_run tile
     return kernels[self->quantize](&self->blocks, operands, F8_SHORT_TILE);
 }
 
+// The kernels take only whole tiles, so the last values are copied and padded with zeros.
 static unsigned quantize_last_tile(const f8_short_quantizer *self, f8_packed_run rest,
                                    char *scale_bytes) {
     _Alignas(WIDEST_VECTOR) char values[4 * F8_SHORT_TILE], stream[F8_SHORT_TILE];
@@ -107,11 +110,11 @@ unsigned f8_dequantize_short(const f8_packed_run *run, const float *scales, f8_k
 typedef struct {
     const f8_nibble_matrix *matrix;
     const f8_target *target;
-    size_t rows_at_once, room; // and the floats that their scales take
+    size_t rows_at_once, room; // `room` is the floats that each thread has for those rows' scales
     float *arranged, *scales, *results;
 } nibble_product;
 
-// As loops/scaled/nibbles.h describes.
+// Puts the vector in the order that loops/scaled/nibbles.h describes.
 static void arrange(const float *vector, size_t columns, size_t lanes, float *arranged) {
     size_t words = columns / 8;
     for (size_t next = 0; next < words; next += lanes)

@@ -5,7 +5,8 @@
 
 #include "search.h"
 
-// Each row's stream starts afresh, and its last byte is filled up with zeros. Strides are in bytes.
+// Rows of codes, both with a byte for each code and as streams. Each row's stream starts at a new
+// byte, and its last byte is filled up with zeros. Strides are in bytes.
 typedef struct {
     int bits;
     size_t rows, length;
@@ -18,18 +19,18 @@ void f8_unpack_rows(const f8_packed_rows *rows);
 
 // Whole short blocks that follow one another, in one stream.
 typedef struct {
-    size_t count, width; // of the values
+    size_t count, width; // the number of values, and the bytes of each
     char *values, *stream;
 } f8_packed_run;
 
 typedef struct {
     f8_kernel_id choose, quantize;
     f8_short_blocks blocks;
-    const f8_search *search; // NULL, unless the values are float32
+    const f8_search *search; // NULL for no search; a search needs float32 values
 } f8_short_quantizer;
 
-// Writes the stream, and a byte for each scale that it chooses. Returns F8_UNUSUAL if one is tiny,
-// huge or NaN, and what was written is then of no use.
+// Writes the stream, and a byte for each scale that it chooses. Returns F8_UNUSUAL if a scale is
+// tiny, huge or NaN, and what was written is then of no use.
 unsigned f8_quantize_short(const f8_packed_run *run, const f8_short_quantizer *quantizer,
                            char *scale_bytes);
 
@@ -42,7 +43,7 @@ typedef struct {
     f8_nibble_rows rows;
     size_t columns;
     const char *stream, *scale_bytes;
-    f8_job decode; // from those bytes to float32
+    f8_job decode; // a job that converts the scales' bytes to float32
 } f8_nibble_matrix;
 
 // Writes the product with a vector, on as many threads as will pay. Returns the status, or

@@ -1,3 +1,4 @@
+// Shares work among threads, with POSIX threads or those of Windows.
 #include "parallel.h"
 
 #include "runtime.h"
@@ -38,9 +39,10 @@ typedef struct {
     thread_handle thread;
 } worker;
 
-// Threads start late and may run at unlike speeds, so each takes the next range when it is free.
-// Ranges shrink: long ones keep threads off each other's pages, and short ones let them end
-// together.
+// Threads start late and may run at different speeds, so each takes the next range when it is free.
+// The ranges shrink as the work goes on: long ones keep threads off each other's pages, and short
+// ones let them finish together. Every thread works out the same ranges, so they share only a
+// counter.
 static void work(worker *self) {
     shared_work *shared = self->shared;
     size_t begin = 0, shortest = shared->count / (32 * shared->threads);

@@ -1,12 +1,13 @@
+// A loop whose ranges run on several threads.
 #ifndef F8_PARALLEL_H
 #define F8_PARALLEL_H
 
 #include <stddef.h>
 
-// How many threads repay starting them, for work that reads and writes this many bytes.
+// Returns how many threads are worth starting for work that reads and writes this many bytes.
 int f8_threads_for(size_t bytes);
 
-// `thread` is from 0 to one less than the number of threads.
+// Does the items from `begin` to `end`, and returns a status. Threads are numbered from 0.
 typedef unsigned f8_body(void *context, int thread, size_t begin, size_t end);
 
 // Calls `body` on ranges that cover `count` items, on at most F8_MAX_THREADS threads, and returns

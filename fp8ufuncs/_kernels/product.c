@@ -1,3 +1,5 @@
+// Shares a matrix's rows among threads, for the kernels in loops/lines.h. Plain loops take the
+// codes that fill no vector.
 #include "product.h"
 
 #include "flags.h"
@@ -56,7 +58,7 @@ static unsigned add_share(void *context, int thread, size_t begin, size_t end) {
 
 unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *results) {
     int threads = f8_threads_for(matrix->rows * matrix->columns);
-    // Short pieces of columns are slow to read.
+    // If the columns are contiguous, each thread takes many rows: short pieces are slow to read.
     size_t fewest =
         matrix->column_stride == 1 ? 1 : larger(smaller(matrix->rows / threads, ROWS_AT_ONCE), 1);
     size_t grain = (fewest + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;

@@ -1,4 +1,4 @@
-// A matrix of codes times a vector of floats, with no decoded copy.
+// Multiplies a matrix of codes by a vector of floats, without making a decoded copy.
 #ifndef F8_PRODUCT_H
 #define F8_PRODUCT_H
 
@@ -6,7 +6,7 @@
 
 typedef struct {
     const f8_decoding *decoding;
-    const float *values; // of the 256 codes
+    const float *values; // the value of each of the 256 codes
     const char *codes;
     size_t rows, columns;
     ptrdiff_t row_stride, column_stride; // one of them is 1

@@ -1,4 +1,5 @@
-// The ways in which nearest.c reads rows for its estimates, and the queries as each way needs them.
+// Chooses how nearest.c reads the rows for its estimates, and arranges the queries as that reading
+// needs them. nearest.h describes the readings.
 #ifndef F8_READINGS_H
 #define F8_READINGS_H
 
@@ -15,27 +16,28 @@ static const f8_kernel_id DOT_KERNELS[] = {F8_DOT_FLOATS, F8_DOT_ROUGHLY, F8_DOT
 // Up to this many queries are quicker one by one than in a panel.
 enum { FEW_QUERIES = 4, FEW_FOR_NIBBLES = 12 };
 
+// What all the threads of one call share.
 typedef struct {
     const f8_rows *rows;
     const f8_queries *queries;
     const f8_target *target;
-    size_t lanes; // the floats of a vector
+    size_t lanes; // the floats in a vector
     row_reading reading;
     bool has_panels;
     f8_tile tile;
-    size_t depth;    // the floats of a row, as the kernels have it
+    size_t depth;    // the floats in a row, with any padding that the kernels need
     size_t padded;   // the number of queries, in whole vectors if they are in panels
-    float *arranged; // the queries with the length 1, one after another or in panels
-    float factor;    // from what a kernel gives to the row's values, but for a whole row's scale
+    float *arranged; // the queries scaled to length 1, one after another or in panels
+    float factor;    // turns what a kernel reads into values, apart from a whole row's scale
     float rounding;  // the most that an estimate loses, as a share of the row's length
 } search;
 
 static size_t rounded_up(size_t count, size_t step) { return (count + step - 1) / step * step; }
 
-// A query with any other length is compared with every row exactly.
+// A query whose length is not usual is compared exactly with every row.
 static bool is_usual_norm(double norm) { return norm > 0x1p-60 && norm < 0x1p60; }
 
-// In floats, for any reading.
+// Returns how many floats the arranged queries may take, whichever reading is chosen.
 static size_t room_for_queries(const search *self) {
     return rounded_up(self->queries->count, self->lanes) *
            rounded_up(self->rows->columns, self->target->lanes);
@@ -45,7 +47,7 @@ static char *codes_of(const search *self, size_t row) {
     return self->rows->data + row * self->rows->columns / (self->reading == AS_NIBBLES ? 2 : 1);
 }
 
-// For a kernel that applies them.
+// Returns the row's scales, for a kernel that applies them.
 static char *scales_of(const search *self, size_t row) {
     size_t block = self->tile.block;
     return (char *)(block ? self->rows->scales + row * (self->rows->columns / block)
@@ -57,7 +59,8 @@ static double query_item(const search *self, size_t query, size_t column) {
     return queries->values[query * self->rows->columns + column] / queries->norms[query];
 }
 
-// The column whose value a kernel has at this place of a row, or SIZE_MAX for one that it repeats.
+// Returns the column whose value the reading puts at this place of a row. Where the last vector
+// overlaps the one before, the repeated places give SIZE_MAX.
 static size_t column_at(const search *self, size_t place) {
     size_t bytes = self->target->lanes, start = place - place % bytes;
     if (self->reading == EXACTLY || bytes == 1)
@@ -82,7 +85,8 @@ static void arrange_as_floats(search *self) {
     }
 }
 
-// As nearest.h describes. Returns the length of the query's rounding errors.
+// Arranges a query for four-bit codes, as nearest.h describes. Returns the length of the vector of
+// its rounding errors.
 static double arrange_as_bytes(search *self, size_t query) {
     size_t step = self->target->lanes, bytes = self->rows->columns / 2;
     int8_t *to = (int8_t *)(self->arranged + query * self->depth);
@@ -118,7 +122,8 @@ static bool has_blocks_of(const f8_rows *rows, size_t block) {
     return rows->block == block && rows->columns % block == 0;
 }
 
-// This and the next return whether they can read the rows at all.
+// This function and `read_as_nibbles` each set up their reading, or return false if it cannot read
+// these rows.
 static bool read_roughly(search *self) {
     const f8_rows *rows = self->rows;
     size_t bytes = self->target->lanes;
@@ -174,9 +179,10 @@ static bool read_as_nibbles(search *self) {
     return true;
 }
 
-// Whether the reading's errors would let few rows through, as judged by a sample. Scores differ by
-// about a row's length over the root of its size. Panels are so quick that each row let through
-// costs more beside them.
+// Returns whether the reading's errors would let few rows through the screen, as judged by a
+// sample. Rows' scores differ by about a row's length over the square root of its columns, so the
+// error must be less than that. Panels are so quick that scoring a row costs more beside them, so
+// they need a smaller error.
 static bool lets_few_through(const search *self) {
     enum { SAMPLES = 32, ENOUGH = 28 };
     const f8_rows *rows = self->rows;
@@ -197,7 +203,7 @@ static bool lets_few_through(const search *self) {
     return suited >= ENOUGH;
 }
 
-// Picks the quickest that suits the rows, and arranges the queries for it.
+// Picks the quickest reading that suits the rows, and arranges the queries for it.
 static void choose_reading(search *self) {
     if (self->rows->decoding && (read_roughly(self) || read_as_nibbles(self))) {
         f8_tile *tile = &self->tile;

@@ -1,9 +1,11 @@
-// The tables that loops/usual_codes.h explains.
+// Fills the tables for rounding to nearest even that loops/usual_codes.h explains.
 #ifndef F8_ROUNDING_TABLES_H
 #define F8_ROUNDING_TABLES_H
 
 #include "kernels.h"
 
+// Adding just under half carries for all that is past a tie. Adding the last kept bit too makes a
+// tie carry only from an odd number.
 static inline uint8_t f8_shift_to_nearest_even(unsigned number, int shift) {
     return (uint8_t)((number + (1u << (shift - 1)) - 1 + (number >> shift & 1)) >> shift);
 }

@@ -1,9 +1,11 @@
+// Finds the targets that this CPU can run, and holds the chosen target and thread count.
 #include "runtime.h"
 
 #ifdef F8_X86
 #include <cpuid.h>
 
-// The builtin also checks that the system saves the registers, but older Clang's lacks F16C.
+// The builtin also checks that the operating system saves the vector registers. In older versions
+// of Clang it does not know F16C, so `has_f16c` asks the CPU directly.
 #define HAS __builtin_cpu_supports
 #define HAS_AVX2() (HAS("avx2") && HAS("fma") && has_f16c())
 #define HAS_AVX512()                                                                               \
@@ -16,7 +18,7 @@ static bool has_f16c(void) {
 #endif
 
 #ifdef __STDC_NO_ATOMICS__
-#define SHARED volatile // MSVC, where aligned volatile access is atomic
+#define SHARED volatile // for MSVC, where an aligned volatile access is atomic
 #else
 #define SHARED _Atomic
 #endif

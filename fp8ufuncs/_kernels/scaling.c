@@ -1,3 +1,5 @@
+// Quantizes an array: measures each block's peak, chooses its scale, and encodes its values. The
+// work goes by tiles, which are runs of a band's blocks that fit in the cache.
 #include "scaling.h"
 
 #include <stdlib.h>
@@ -7,14 +9,15 @@
 #include "runtime.h"
 
 enum {
-    TILE_VALUES = 32768,          // of one line, measured at a time, unless a block has more
-    MOST_FETCHED_AHEAD = 1 << 19, // values
-    MOST_KEPT_IN_L2 = 1 << 20,    // bytes
-    MOST_BLOCKS = 1024,           // in a tile
-    FEWEST_FOR_A_TABLE = 512,     // items in a block
+    TILE_VALUES = 32768,          // the values in a tile of one line, unless a block has more
+    MOST_FETCHED_AHEAD = 1 << 19, // the values in the largest tile that is prefetched
+    MOST_KEPT_IN_L2 = 1 << 20,    // in bytes
+    MOST_BLOCKS = 1024,           // the most blocks in a tile
+    FEWEST_FOR_A_TABLE = 512,     // the fewest items in a block that repay a table of quotients
 };
 
-// Of lines that have `columns` values, of which the last block may have fewer than the others.
+// Raises the peaks of blocks of `length`, in lines of `columns` values. The last block may be
+// shorter than the others.
 static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t lines,
                           size_t line_step, size_t width, char *values, size_t columns,
                           char *peaks) {
@@ -29,14 +32,16 @@ static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t l
                 1);
 }
 
-// `begin` is the start of a block, and `peaks` that block's.
+// Raises the peaks of a band's blocks between two columns. `begin` is the start of a block, and
+// `peaks` points to that block's peak.
 static void measure_columns(const f8_blocked_array *array, const f8_quantizer *quantizer,
                             const f8_band *within, size_t begin, size_t end, char *peaks) {
     size_t width = array->width, length = array->block[array->axes - 1];
     size_t bytes = array->shape[array->axes - 1] * width;
     size_t joined = f8_lines_at_once(array, within, begin, end), line = 0;
     if (joined > 1 && within->lines >= 2 * joined && length * width < WIDEST_VECTOR) {
-        // The peaks of every `joined`th line are values too, and have the same peaks as they.
+        // Blocks narrower than a vector are slow to measure line by line. So the band is first
+        // folded into `joined` lines, item by item, and those have the same peaks as the band.
         _Alignas(WIDEST_VECTOR) char partial[8 * F8_STRETCH];
         memset(partial, 0, joined * bytes);
         line = within->lines / joined * joined;
@@ -44,7 +49,7 @@ static void measure_columns(const f8_blocked_array *array, const f8_quantizer *q
                       array->values + within->first[0] * bytes, joined * end, partial);
         measure_lines(quantizer, length, joined, bytes, width, partial, end, peaks);
     }
-    // Lines follow one another within the last axis but one.
+    // Lines are evenly spaced only along the last axis but one, so each run of those is a call.
     size_t run = array->axes > 2 ? within->extent[array->axes - 2] : within->lines - line;
     for (; line < within->lines; line += run)
         measure_lines(quantizer, length, run, bytes, width,
@@ -76,7 +81,8 @@ void f8_choose_scales(const f8_quantizer *quantizer, char *peaks, size_t width, 
     fesetenv(&saved);
 }
 
-// Items that share scales are whole vectors, which need none of a job's care.
+// Calls the job's kernel directly. Items that share scales are whole contiguous vectors, so they
+// need none of the buffering that `f8_run` provides.
 static unsigned run_sharing(const f8_job *job, char *result) {
     char *operands[] = {job->operands[0].data, job->operands[1].data, job->operands[2].data,
                         result};
@@ -84,7 +90,7 @@ static unsigned run_sharing(const f8_job *job, char *result) {
 }
 
 typedef struct {
-    f8_job divide, encode; // the first may do the work of both
+    f8_job divide, encode; // if `is_fused`, the first does the work of both
     bool is_fused, chose_powers;
     f8_stream stream;
     const char *first_code;
@@ -92,8 +98,9 @@ typedef struct {
     f8_quotients *remembered;
 } encoder;
 
-// A narrow format's least normal value is so large that a huge power of two would move it to where
-// rounding.h can no longer count the steps down to zero.
+// Returns whether the kernel may divide by moving the format's exponents. A narrow format's least
+// normal value is so large that a huge scale would move it to where rounding.h can no longer count
+// the steps down to zero.
 static bool can_shift(const encoder *self, const f8_stretch *items) {
     if (!self->chose_powers || items->range != F8_USUAL_SCALES || items->sharing == 1)
         return false;
@@ -130,15 +137,16 @@ static unsigned encode_stretch(const f8_stretch *items, void *context) {
     return f8_run(&self->encode);
 }
 
-// Whole blocks. Several lines are best read from end to end: their stride defeats the cache.
+// Returns the columns in a tile, which are whole blocks. A band of several lines gets the widest
+// tile, because reading short pieces of lines that are far apart defeats the cache.
 static size_t tile_width(const f8_blocked_array *array, const f8_band *within) {
     size_t length = array->block[array->axes - 1];
     size_t wanted = within->lines > 1 ? SIZE_MAX : TILE_VALUES;
     return length * larger(smaller(wanted / length, MOST_BLOCKS), 1);
 }
 
-// The next tile is fetched while this one is encoded, unless the two would push each other out of
-// the quick caches.
+// Returns how far ahead to prefetch. The next tile is fetched while this one is encoded, unless the
+// two would push each other out of the quick caches.
 static size_t bytes_ahead(size_t tile_values, size_t width) {
     size_t bytes = tile_values * width;
     bool fits =
@@ -177,7 +185,7 @@ static void choose_and_encode(f8_walk *walk, const f8_quantizer *quantizer, f8_d
     }
 }
 
-// How many tables of quotients would be used again and again, or 0 if making them would not pay.
+// Returns how many f8_quotients would be used again and again, or 0 if making them would not pay.
 static size_t tables_wanted(const f8_blocked_array *array, const f8_quantizer *quantizer) {
     size_t length = array->block[array->axes - 1];
     if (quantizer->quantize != F8_QUANTIZE_BFLOAT16 || quantizer->rule.multiplies ||
@@ -197,7 +205,8 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
     _Alignas(WIDEST_VECTOR) char quotients[8 * F8_STRETCH];
     size_t quotient_width = larger(array->width, 4), tables = tables_wanted(array, quantizer);
     bool fuses = quantizer->quantize != F8_KERNEL_COUNT && f8_current_target()->lanes > 1;
-    char *room = tables ? calloc(tables + 1, sizeof(f8_quotients)) : NULL; // the work needs none
+    // If this fails, the kernel divides instead. The extra table leaves room for aligning.
+    char *room = tables ? calloc(tables + 1, sizeof(f8_quotients)) : NULL;
     encoder context = {
         .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
         .encode = quantizer->encode,
@@ -228,7 +237,7 @@ void f8_quantize(const f8_blocked_array *array, const f8_quantizer *quantizer, i
 
 typedef struct {
     f8_job job;
-    f8_audit parameters; // of which most kernels read only the first field
+    f8_audit parameters; // most kernels read only its first field
     bool may_lift;
     char *results;
 } reader;
@@ -257,7 +266,8 @@ static unsigned read_stretch(const f8_stretch *items, void *context) {
     return status;
 }
 
-// Flushing would change results in float64, and one lane may have no quick way to round once.
+// Lifting needs results to be flushed, which would change them in float64. It also needs a fused
+// multiply-add, which may be slow on the scalar target.
 static bool may_lift(const f8_blocked_array *array) {
     return array->width < 8 && f8_current_target()->lanes > 1;
 }
@@ -277,7 +287,7 @@ void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8
 typedef struct {
     char *vector;
     float *results;
-    f8_scaled_lines waiting; // each from its first column
+    f8_scaled_lines waiting; // lines that are gathered for one call, each from its first column
     size_t waiting_columns;
 } multiplier;
 
@@ -323,7 +333,8 @@ static unsigned dot_part(const f8_blocked_array *codes, size_t first, void *whol
 unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
     f8_blocked_array codes_alone = *array;
     codes_alone.width = 0;
-    codes_alone.may_start_threads &= array->axes > 1; // a line has one result
+    // A single line has one result, so it stays whole.
+    codes_alone.may_start_threads &= array->axes > 1;
     return f8_share_out(&codes_alone, true, dot_part,
                         &(multiplier){array->values, results, {{*decoding}}});
 }

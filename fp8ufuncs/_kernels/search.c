@@ -1,6 +1,7 @@
-// The choice is defined by exact sums, so no target and no chunking can change it. Those are slow,
-// and so a block is first judged by estimates in float32. Only where an estimate is too near
-// the mark that it must beat are the exact sums made.
+// Searches for each block's best scale. The choice is defined by exact sums of squared errors, so
+// neither the target nor the way that the array is cut can change it. Exact sums are slow, so a
+// block is first judged by estimates in float32. The exact sums are made only if an estimate is too
+// near the mark, which is the error that a candidate must beat.
 #include "search.h"
 
 #include <float.h>
@@ -15,8 +16,8 @@ typedef struct {
     const f8_search *search;
     const f8_target *target;
     f8_band band;
-    size_t column, length;   // of one block
-    const float *candidates; // F8_SEARCH_BATCH apart
+    size_t column, length;   // where the block starts in its lines, and its length
+    const float *candidates; // the block's candidates, F8_SEARCH_BATCH floats apart
 } block_of_values;
 
 typedef struct {
@@ -59,7 +60,8 @@ static size_t padded(size_t count, size_t multiple) {
     return (count + multiple - 1) / multiple * multiple;
 }
 
-// With `doubt`, errors that are too near a mark for that relative accuracy give IN_DOUBT.
+// Returns the index of the winning error. To win, an error must be below the mark by more than
+// `slack`. Returns IN_DOUBT if one is within the fraction `doubt` of a mark.
 static int least_error(const double *errors, int count, double slack, double doubt) {
     int best = 0;
     for (int index = 1; index < count; index++) {
@@ -80,6 +82,7 @@ static size_t four_vectors(const block_of_values *block, size_t width) {
     return 4 * larger(block->target->lanes / width, 1);
 }
 
+// Adds to the block's row of estimates. If it cannot be estimated, a NaN leaves it in doubt.
 static void add_estimates(const block_of_values *block, double *estimates) {
     const f8_search *search = block->search;
     float plain = candidate(block->candidates, 0);
@@ -89,13 +92,14 @@ static void add_estimates(const block_of_values *block, double *estimates) {
         return;
     }
     _Alignas(WIDEST_VECTOR) float sizes[GATHERED + WIDEST_VECTOR];
+    // Multiplying by this power of two brings the scales near 1, so that the squares stay in range.
     float unit = ldexpf(1, -ilogbf(plain));
     cursor at = {0};
     for (size_t count; (count = gather(block, &at, (char *)sizes));) {
         count = padded(count, four_vectors(block, 4));
         for (size_t i = 0; i < count; i++) {
             int32_t bits = bits_of(sizes[i]) & INT32_MAX;
-            sizes[i] = from_bits(bits & -(bits < 0x7F800000)) * unit;
+            sizes[i] = from_bits(bits & -(bits < 0x7F800000)) * unit; // Inf and NaN become 0
         }
         for (int index = 0; index < search->count; index++) {
             f8_trial trial = {search->grid, .scale = candidate(block->candidates, index) * unit};
@@ -106,7 +110,8 @@ static void add_estimates(const block_of_values *block, double *estimates) {
 }
 
 static int best_in_estimates(const f8_search *search, const double *estimates) {
-    // Near the last place of the exact sums, those no longer agree with the estimates.
+    // The exact sums round each square, so for very small errors they may disagree with the
+    // estimates.
     double least_sure = 0x1p-40 * estimates[0];
     const double *errors = estimates + 1;
     for (int index = 0; index < search->count; index++)
@@ -115,17 +120,19 @@ static int best_in_estimates(const f8_search *search, const double *estimates) {
     return least_error(errors, search->count, 0, 0x1p-17);
 }
 
-// A code whose value would pass float32's range steps toward zero.
+// Lowers the grid's limit until its product with the scale is finite, since a code whose value
+// would pass float32's range steps toward zero.
 static f8_grid grid_for(f8_grid grid, float scale) {
     while (isinf(from_bits(grid.limit) * scale))
         grid.limit -= 1u << (23 - grid.mantissa_bits);
     return grid;
 }
 
+// Adds to the block's tally, which is its row of exact sums.
 static void add_to_tally(const block_of_values *block, float peak, int64_t *tally) {
     const f8_search *search = block->search;
     const int64_t digit = (int64_t)1 << DIGIT_BITS;
-    // No error reaches this power of two.
+    // `unit` is a power of two that brings every error below 1, as `sum_errors` needs.
     double reach = 2.0 * candidate(block->candidates, 0) * from_bits(search->grid.limit);
     double unit = ldexp(1, -2 - ilogb(fmax(reach, peak)));
     bool is_float32 = block->array->width == 4;
@@ -153,7 +160,8 @@ static void add_to_tally(const block_of_values *block, float peak, int64_t *tall
     }
 }
 
-// Carrying first makes the result depend on the total alone, and not on how it was added up.
+// Returns the number that the digits stand for. Carrying first makes the result depend only on
+// their total, and not on how it was added up.
 static double error_in(const int64_t *digits) {
     const int64_t digit = (int64_t)1 << DIGIT_BITS;
     int64_t carry = 0;
@@ -185,8 +193,9 @@ static void list_candidates(const f8_search *search, const float *scales, size_t
         padded(count, WIDEST_VECTOR / 4));
 }
 
-// Searches as many of the next `count` blocks as fill vectors, if they are short. Those that it
-// leaves, or cannot settle, get a negative result. Returns whether it settled them all.
+// Searches as many of the next `count` blocks as fill vectors, if they are short, and writes their
+// best scales. A block that it leaves, or cannot settle, gets a negative result. Returns whether it
+// settled them all.
 static bool search_short_blocks(const block_of_values *first, size_t count, float *results) {
     const f8_blocked_array *array = first->array;
     size_t columns = array->shape[array->axes - 1], done = 0;
@@ -219,7 +228,7 @@ static float search_block(const block_of_values *block, float peak) {
     return candidate(block->candidates, best);
 }
 
-// With neither kind of sums to add to, it replaces the scales.
+// Adds each block's errors to whichever of `sums` is not NULL. If both are, it replaces the scales.
 static void visit_blocks(const f8_blocked_array *array, const f8_search *search, const float *peaks,
                          f8_error_sums sums) {
     _Alignas(WIDEST_VECTOR) float candidates[F8_MOST_CANDIDATES * F8_SEARCH_BATCH];

@@ -1,3 +1,4 @@
+// Copies, transposes, pads and converts the items that pass through buffers.
 #include "staging.h"
 
 #include <math.h>
@@ -34,7 +35,8 @@ void f8_copy_items(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t fr
     FOR_CONSTANT_WIDTH(width, COPY)
 }
 
-// A tile is whole cache lines on both sides, so no stride can make them evict each other.
+// Each tile is copied out whole before it is turned, so that no stride can make its cache lines
+// evict each other while they are still needed.
 enum { TILE = 16, WIDEST_IN_A_TILE = 8 };
 
 static inline void transpose_tile(char *to, ptrdiff_t row_stride, const char *from,
@@ -88,7 +90,9 @@ void f8_pad(char *buffer, size_t width, size_t count, size_t padded) {
     FOR_CONSTANT_WIDTH(width, REPEAT)
 }
 
-// Past 2^53, the last 11 bits make way for one that says whether any of them was set.
+// Past 2^53, a float64 cannot hold the last 11 bits. They are dropped, and the bit above them is
+// set if any of them was, so the value still rounds correctly to fewer bits. Adding 0x7FF carries
+// into that bit unless all 11 are zero.
 static double from_uint64(uint64_t value) {
     uint64_t inexact = ((value & 0x7FF) + 0x7FF) & 0x800;
     return (double)(value >> 53 ? (value & ~(uint64_t)0x7FF) | inexact : value);
@@ -98,13 +102,14 @@ static double from_int64(int64_t value) {
     return copysign(from_uint64(value < 0 ? 0 - (uint64_t)value : (uint64_t)value), (double)value);
 }
 
-// An inexact value takes the neighbour whose last bit is odd, which is never a tie in fp8.
+// Rounds to odd: an inexact value becomes the neighbour whose last bit is 1. That is never a tie in
+// fp8, and lies on the same side of every tie as the value does.
 static double from_long_double(long double value) {
     if (isnan(value))
         return signbit(value) ? -NAN : NAN;
     if (isinf(value) || value == 0)
         return (double)value;
-    // Far outside every format, but clear of float64's own overflow and underflow flags.
+    // These limits are far outside every format, but raise no overflow or underflow in float64.
     long double magnitude = fminl(fmaxl(fabsl(value), 0x1p-200L), 0x1p200L);
     double rounded = (double)magnitude;
     uint64_t bits;

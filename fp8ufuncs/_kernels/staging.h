@@ -27,7 +27,7 @@ typedef enum {
 } f8_conversion;
 
 typedef struct {
-    size_t width; // of a converted item
+    size_t width; // the bytes of a converted item
     void (*read)(char *buffer, const char *source, ptrdiff_t stride, size_t count);
 } f8_converter;
 

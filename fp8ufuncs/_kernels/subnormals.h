@@ -1,6 +1,7 @@
-// An x86 may take a hundred times as long to multiply or divide where an operand or the result is
-// subnormal. Such numbers are lifted first, by a power of two, or flushed where that changes
-// nothing.
+// Keeps float32 subnormals from slowing a kernel. An x86 may take a hundred times as long to
+// multiply or divide if an operand or the result is subnormal. So such numbers are first lifted,
+// which means multiplied by a power of two that makes them normal. Or else the CPU is told to flush
+// them to zero, where that changes no result.
 #ifndef F8_SUBNORMALS_H
 #define F8_SUBNORMALS_H
 
@@ -13,9 +14,10 @@
 #include <xmmintrin.h>
 #endif
 
+// These are x86's bits for "flush to zero" and "denormals are zero".
 enum { F8_FLUSH_RESULTS = 0x8000, F8_FLUSH_OPERANDS = 0x40 };
 
-// Sets exactly these modes, where there are any.
+// Turns on these flushing modes and turns off the others. It does nothing except on x86.
 static inline void f8_flush(unsigned modes) {
 #ifdef F8_X86
     _mm_setcsr((_mm_getcsr() & ~(F8_FLUSH_RESULTS | F8_FLUSH_OPERANDS)) | modes);
@@ -23,13 +25,17 @@ static inline void f8_flush(unsigned modes) {
 }
 
 typedef enum {
-    F8_USUAL_SCALES, // no code's product with one is subnormal, and no subnormal's quotient is a
-                     // code
-    F8_TINY_SCALES,  // kernels may lift these, if results are flushed
+    // No code times such a scale is subnormal, and any subnormal divided by it rounds to zero.
+    F8_USUAL_SCALES,
+    // Some are tiny and none is huge, so kernels may lift them while results are flushed.
+    F8_TINY_SCALES,
+    // Nothing may be flushed or lifted.
     F8_OTHER_SCALES,
 } f8_scale_range;
 
-// Whether any magnitude has an exponent below this one, or with `sign` -1, above it.
+// Returns whether any scale is below 2^exponent in size or, if `sign` is -1, above it. Magnitudes
+// order as their bits do, so such a scale leaves a negative difference, whose sign bit survives the
+// OR.
 static inline bool f8_any_past(const float *scales, size_t count, int32_t exponent, int32_t sign) {
     int32_t differences = 0;
     for (size_t i = 0; i < count; i++) {
@@ -40,7 +46,8 @@ static inline bool f8_any_past(const float *scales, size_t count, int32_t expone
     return differences < 0;
 }
 
-// With `sign` -1 these are factors, each of which stands for a scale that is its reciprocal.
+// `sign` is 1 for scales. It is -1 for factors, each of which stands for a scale that is its
+// reciprocal.
 static inline f8_scale_range f8_range_of(const float *scales, size_t count, int32_t sign) {
     bool has_tiny = f8_any_past(scales, count, -100 * sign, sign);
     if (!has_tiny && (sign > 0 || !f8_any_past(scales, count, -126, 1))) // none would be flushed
@@ -52,9 +59,10 @@ static inline f8_scale_range f8_range_of(const float *scales, size_t count, int3
     return F8_OTHER_SCALES;
 }
 
-// For the factors of a matrix product, whose results are then lowered.
+// A matrix product lifts tiny operands by this much, and then lowers its results again.
 #define F8_LIFT 0x1p48
 
+// A subnormal's fraction is a whole number of 2^-149, so it is converted as an integer.
 static inline float f8_lifted(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -66,7 +74,8 @@ static inline float f8_lifted(float value) {
 static inline float f8_lowered(float value) {
     if (!isless(fabsf(value), (float)(F8_LIFT * 0x1p-126)))
         return value * (float)(1 / F8_LIFT);
-    // The sum's last place is that of a subnormal, so its fraction is the result's.
+    // The result is subnormal. Adding the lifted least normal number rounds the value at a
+    // subnormal's last place, so the sum's fraction is the result's.
     float sum = fabsf(value) + (float)(F8_LIFT * 0x1p-126), least = (float)(F8_LIFT * 0x1p-126);
     uint32_t bits[3];
     memcpy(bits, (float[]){sum, least, value}, sizeof bits);

@@ -1,3 +1,4 @@
+// Compiles every kernel for x86 with AVX2, F16C and FMA.
 #include "flags.h"
 #include "kernels.h"
 

@@ -1,3 +1,4 @@
+// Compiles every kernel for x86 with AVX-512, but without VBMI.
 #include "flags.h"
 #include "kernels.h"
 
@@ -16,7 +17,8 @@
 
 #include "loops/all.h"
 
-// AVX2 needs less padding, and some Intel cores slow down after any 512-bit instruction.
+// Short jobs go to AVX2. It needs less padding, and some Intel cores slow down after any 512-bit
+// instruction.
 DEFINE_TARGET(avx512, &f8_avx2);
 
 #ifdef __clang__

@@ -1,3 +1,4 @@
+// Compiles every kernel for x86 with AVX-512 and VBMI.
 #include "flags.h"
 #include "kernels.h"
 

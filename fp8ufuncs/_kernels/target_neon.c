@@ -1,3 +1,4 @@
+// Compiles every kernel for AArch64 with NEON.
 #include "kernels.h"
 
 #ifdef F8_ARM

@@ -1,3 +1,4 @@
+// Compiles every kernel in plain C, which runs on any CPU.
 #include "simd/scalar.h"
 
 #include "loops/all.h"

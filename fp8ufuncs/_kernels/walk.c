@@ -1,3 +1,4 @@
+// Cuts an array into bands and stretches, and gives each stretch its scales. See walk.h.
 #include "walk.h"
 
 #include <string.h>
@@ -6,7 +7,7 @@
 #include "parallel.h"
 #include "runtime.h"
 
-enum { LONGEST_JOINED = 512 }; // of lines that are taken several at a time
+enum { LONGEST_JOINED = 512 }; // lines of up to this many items are taken several at a time
 
 static size_t blocks_along(const f8_blocked_array *array, int axis) {
     return (array->shape[axis] - 1) / array->block[axis] + 1;
@@ -14,7 +15,8 @@ static size_t blocks_along(const f8_blocked_array *array, int axis) {
 
 typedef struct {
     const f8_blocked_array *array;
-    size_t items, scales; // for each step along the first axis, of the items and of the scales
+    // How many items in each step along the first axis, and scales in each block.
+    size_t items, scales;
     f8_part_work *work;
     void *context;
 } shared_array;
@@ -75,7 +77,7 @@ void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    unsigned (*visit)(const f8_stretch *, void *), void *context,
                    bool takes_shared_scales) {
     self->array = array, self->visit = visit, self->context = context;
-    self->joins_lines = array->width > 0; // a product has no values, and a result for each line
+    self->joins_lines = array->width > 0; // a product has width 0, and keeps its lines apart
     self->has_factors = false;
     self->takes_shared_scales = takes_shared_scales, self->status = 0,
     self->range = F8_OTHER_SCALES, self->spread_from = NULL;
@@ -88,6 +90,8 @@ unsigned f8_end_walk(f8_walk *self) {
     return status;
 }
 
+// Returns a scale for each of `count` items, from `column` on. The copies are made again only if
+// they differ from the last ones, as the lines of a band all have the same.
 static char *scale_of_each(f8_walk *self, const float *scales, size_t column, size_t count) {
     size_t length = self->array->block[self->array->axes - 1], skipped = column % length;
     scales += column / length;
@@ -121,6 +125,7 @@ static void visit_stretch(f8_walk *self, f8_stretch *items, char *scales) {
     self->status |= self->visit(items, self->context);
 }
 
+// Visits `joined` whole lines at a time, with the band's scales repeated for each line.
 static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t joined) {
     size_t columns = self->array->shape[1];
     self->spread_from = NULL;
@@ -148,6 +153,8 @@ void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t
         visit_joined_lines(self, within, joined);
         return;
     }
+    // Kernels can share scales in whole vectors, if a block is half a vector or a number of whole
+    // ones. Each item after those gets a copy of its scale.
     bool shares =
         self->takes_shared_scales && (length % WIDEST_VECTOR == 0 || length == WIDEST_VECTOR / 2);
     size_t shared = shares ? (end - begin) / WIDEST_VECTOR * WIDEST_VECTOR : 0;

@@ -1,5 +1,8 @@
-// Cuts an array that has a scale for each block into stretches that kernels can take.
-// A line runs along the last axis. A band is the lines that share a line of scales.
+// Walks over an array that has a scale for each block, and cuts it into pieces that kernels can
+// take.
+// - A line is the items along the last axis, and a column is a place in a line.
+// - A band is the lines that cross the same blocks, and so share a line of scales.
+// - A stretch is the contiguous items of a band that are handed to a kernel at once.
 #ifndef F8_WALK_H
 #define F8_WALK_H
 
@@ -9,28 +12,28 @@
 #include "sizes.h"
 #include "subnormals.h"
 
-enum {
-    F8_STRETCH = 2048
-}; // items at a time, so that their scales and quotients stay in the L1 cache
+// A stretch of this many items keeps its scales and quotients in the L1 cache.
+enum { F8_STRETCH = 2048 };
 enum { F8_MAX_AXES = 64 };
 
-// At least one axis, none of them empty. Scales and peaks are in C order too.
+// An array in C order, with at least one axis and no empty one. `block` is the shape of a block.
+// Scales and peaks are in C order too.
 typedef struct {
     int axes;
     size_t shape[F8_MAX_AXES], block[F8_MAX_AXES];
     char *values, *codes;
     float *scales;
-    size_t width; // of a value
+    size_t width; // the bytes of a value
     bool may_start_threads;
 } f8_blocked_array;
 
 typedef struct {
-    size_t first[F8_MAX_AXES], extent[F8_MAX_AXES];
+    size_t first[F8_MAX_AXES], extent[F8_MAX_AXES]; // where it starts and how far it goes, by axis
     size_t lines, first_scale;
 } f8_band;
 
-// Items of one line, or whole short ones. Where each has a scale of its own, there are at most
-// F8_STRETCH.
+// A stretch is part of one line, or several whole short lines. `sharing` items share each of its
+// scales. If that is 1, it has at most F8_STRETCH items.
 typedef struct {
     size_t line, column, count, sharing;
     f8_operand codes, scales, values;
@@ -42,11 +45,11 @@ typedef struct {
     unsigned (*visit)(const f8_stretch *items, void *context);
     void *context;
     bool takes_shared_scales, joins_lines;
-    bool has_factors; // in place of scales, as in f8_scale_rule
+    bool has_factors; // whether the array has factors in place of scales, as in f8_scale_rule
     unsigned status;
-    f8_scale_range range; // of the columns that are being visited
+    f8_scale_range range; // that of the scales of the columns that are being visited
     fenv_t callers_modes;
-    // What `copies` was last made from.
+    // `copies` has a scale for each item of a stretch. These say what it was last made from.
     const float *spread_from;
     size_t spread_skipped, spread_count;
     _Alignas(WIDEST_VECTOR) char copies[4 * F8_STRETCH + WIDEST_VECTOR];
@@ -55,8 +58,9 @@ typedef struct {
 // `first` is the index of the part's first item in the whole array.
 typedef unsigned f8_part_work(const f8_blocked_array *part, size_t first, void *context);
 
-// Works on parts along the first axis, on as many threads as will pay and may be started. Parts
-// share no scale, unless `may_cut` lets them cut a block that spans that axis.
+// Cuts the array into parts along its first axis, and works on them on as many threads as will pay
+// and may be started. No two parts share a scale, unless `may_cut` allows cutting a block that
+// spans the whole axis.
 unsigned f8_share_out(const f8_blocked_array *array, bool may_cut, f8_part_work *work,
                       void *context);
 
@@ -64,26 +68,29 @@ size_t f8_band_count(const f8_blocked_array *array);
 
 void f8_find_band(const f8_blocked_array *array, size_t index, f8_band *found);
 
-// The place among all lines of one of a band's.
+// Returns the index in the whole array of a line of the band.
 size_t f8_line_index(const f8_blocked_array *array, const f8_band *within, size_t line);
 
-// Sets the default floating-point modes, until `f8_end_walk` gives the status.
+// Starts a walk that calls `visit` on each stretch. The thread has the default floating-point modes
+// until `f8_end_walk`, which returns the status. Unless the visitor `takes_shared_scales`, every
+// item gets a scale of its own.
 void f8_start_walk(f8_walk *self, const f8_blocked_array *array,
                    unsigned (*visit)(const f8_stretch *, void *), void *context,
                    bool takes_shared_scales);
 
 unsigned f8_end_walk(f8_walk *self);
 
-// How many of a band's lines to take as one stretch. A call for each short line would cost the
-// most.
+// Returns how many of a band's lines to take as one stretch. If each short line had a call of its
+// own, the calls would cost more than the work.
 size_t f8_lines_at_once(const f8_blocked_array *array, const f8_band *within, size_t begin,
                         size_t end);
 
+// Visits the columns from `begin`, which starts a block, to `end`, in every line of the band.
 void f8_visit_columns(f8_walk *self, const f8_band *within, size_t begin, size_t end);
 
 void f8_visit_bands(f8_walk *self);
 
-// A whole walk.
+// Starts a walk, visits the whole array, and returns the status.
 unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales);
 

@@ -1,10 +1,15 @@
-// Sums of codes in lanes of one byte, for targets whose tables are quick.
+// Adds codes in lanes of one byte, without floats, for targets that have QUICK_TABLES.
 //
 // A level is the code that a magnitude would have if the format had more exponents in place of its
-// subnormals. Zero is level 0, and Inf and NaN have the two highest. The larger operand's
-// significand is put at the top of a byte, or one bit lower if the sum may carry. The smaller one
-// is aligned with it and rounded to odd, so their sum rounds as the exact sum does. A table then
-// says how far that lies below the last level of the top bit's binade.
+// subnormals. Zero is level 0, and Inf and NaN have the two highest. The tables of f8_arithmetic
+// are used in this order:
+// 1. `levels` gives each operand's level.
+// 2. `significands` puts the larger operand's significand at the top of a byte, or one bit lower if
+// the sum may carry. `top` is the last level in the binade of that byte's top bit.
+// 3. `aligned` gives the smaller operand's significand, from its distance below `top`. It is
+// rounded to odd, so the sum of the two bytes rounds as the exact sum does.
+// 4. `drops` rounds that sum, and says how many levels below `top` it lies.
+// 5. `magnitudes` turns the level back into a code.
 #pragma once
 
 #include "lanes.h"
@@ -12,7 +17,7 @@
 enum { INFINITE_LEVEL = 254, NAN_LEVEL = 255 };
 
 typedef struct {
-    u8v highest_finite; // magnitude among the sums of finite operands
+    u8v highest_finite; // the largest magnitude among the sums of finite operands
     u8v invalid;
 } addition_status;
 
@@ -42,7 +47,9 @@ INLINE u8v add_step(const f8_arithmetic *tables, bool has_inf, bool signed_zero,
     status->highest_finite =
         select8(is_finite, max8(status->highest_finite, magnitudes), status->highest_finite);
     magnitudes = min8(magnitudes, splat8(beyond));
-    // With unlike signs, a - b has its top bit unless b is the larger. So x - x is +0.
+    // If the signs differ, a - b is 0x80 plus the difference of the magnitudes, so its top bit is
+    // set unless b is the larger. The sum is negative if both operands are, or if the negative one
+    // is strictly larger. So x - x is +0.
     u8v signs = (a & (b | ~(b - a))) | (b & ~(a - b));
     u8v nan = splat8(encoding->special_codes[F8_NAN]);
     if (!has_inf)

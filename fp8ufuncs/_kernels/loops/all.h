@@ -1,4 +1,4 @@
-// Every kernel, compiled on the primitives that the including file chose.
+// Includes every kernel, to be compiled on the primitives that the including file chose.
 #include "arithmetic.h"
 #include "bit_streams.h"
 #include "convert.h"

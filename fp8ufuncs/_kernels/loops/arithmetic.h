@@ -1,5 +1,5 @@
-// Arithmetic on the codes of a signed format. float32 has over twice the digits and range of any,
-// so rounding to it first changes no result.
+// Adds, subtracts, multiplies and divides the codes of a signed format, by way of float32. That has
+// over twice the digits and range of any such format, so rounding to it first changes no result.
 #pragma once
 
 #include "../flags.h"
@@ -18,7 +18,8 @@ INLINE unsigned operate_on_all(const f8_arithmetic *arithmetic, char *const *ope
                                float_operator *operate) {
     const f8_decoding decoding = arithmetic->decoding;
     f8_encoding encoding = arithmetic->encoding;
-    encoding.special_status[F8_INFINITE] = 0; // from an Inf operand, or the CPU has flagged it
+    // An Inf result comes from an Inf operand, or else the CPU has raised a flag for it.
+    encoding.special_status[F8_INFINITE] = 0;
     const char *left = operands[0], *right = operands[1];
     char *results = operands[2];
     u8v status = splat8(0);

@@ -1,5 +1,5 @@
-// Narrow codes in a dense stream of bits, with code 0 in the lowest. `index` counts codes, and is a
-// multiple of LANES.
+// Packs narrow codes into a dense stream of bits, and unpacks them. The first code is in the lowest
+// bits. `index` counts codes, and is a multiple of LANES.
 #pragma once
 
 #include "lanes.h"
@@ -15,7 +15,8 @@ INLINE u8v load_packed(const char *stream, size_t index, int bits) {
     return (u8v)((pairs & 0x3F) | (pairs << 2 & 0x3F00));
 }
 
-// The spare bits of the codes must be zero.
+// The spare bits of the codes must be zero. Multiplying each pair of neighbours by 1 and 16, or by
+// 1 and 64, and adding them joins two codes in one operation.
 INLINE void store_packed(char *stream, size_t index, int bits, u8v codes) {
     if (bits == 4) {
         store_low_bytes(stream + index / 2, sum_products8(codes, (u8v)splat16(0x1001)));

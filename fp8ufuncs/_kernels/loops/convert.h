@@ -1,5 +1,6 @@
-// Any float or integer to any other, rounded once. Every value gets a lane of 64 bits, so the
-// usual conversions have faster kernels of their own, in encode.h and shorten.h.
+// Converts any float or integer to any other, with one rounding. Every value takes a lane of 64
+// bits, which is slow, so the usual conversions have kernels of their own in encode.h and
+// shorten.h.
 #pragma once
 
 #include "lanes.h"
@@ -7,7 +8,8 @@
 // Exponents are offset by this, to stay positive.
 enum { EXPONENT_OFFSET = 2048 };
 
-// A value is its sign times significand * 2^exponent. The other fields are masks.
+// A value's magnitude is significand * 2^exponent. The other fields are masks of all ones or all
+// zeros.
 typedef struct {
     u64v significand, exponent, negative, nonfinite, nan;
 } unpacked;
@@ -33,16 +35,18 @@ INLINE unpacked unpack(const f8_source *source, u64v bits) {
                       ~below64(magnitude, infinity), below64(infinity, magnitude)};
 }
 
-// The exponent of the highest bit. 2^52 + n is a float64 with n as its mantissa, so taking 2^52
-// away is exact, and leaves log2(n) in the exponent field.
+// Returns the exponent of the value's highest bit. For n below 2^52, the float64 2^52 + n has n as
+// its mantissa. Subtracting 2^52 from it is exact, and leaves log2(n) in the exponent field. A
+// larger significand first loses 12 bits, and the lowest bit is set so that n is never zero.
 INLINE u64v leading_exponent(unpacked value) {
     u64v cut = nonzero(value.significand >> 52) & 12;
     u64v bits = value.significand >> cut | 0x4330000000000001;
     return (double_bits(as_double(bits) - 0x1p52) >> 52) - 1023 + cut + value.exponent;
 }
 
-// The magnitude as a multiple of 2^unit. The bits that it loses form a fraction of 63 bits, and
-// each rounding adds its own number to that.
+// Rounds the magnitude to a multiple of 2^unit, and returns the multiplier. The bits that are lost
+// form a fraction of 63 bits. Each rounding mode adds its own number to that fraction, and the
+// result goes up if the sum carries.
 INLINE u64v round_to_unit(int rounding, unpacked value, u64v unit, u64v noise) {
     const uint64_t half = 1ull << 62, almost_one = 2 * half - 1;
     u64v larger = max64(unit, value.exponent);
@@ -61,6 +65,7 @@ INLINE u64v round_to_unit(int rounding, unpacked value, u64v unit, u64v noise) {
     return whole + (fraction >> 63);
 }
 
+// Replaces the magnitudes of Inf, NaN and values that are too large, and adds to the status.
 INLINE u64v with_specials(const f8_result *result, unpacked value, u64v magnitude, u64v too_large,
                           u64v *status) {
     u64v negative = value.negative;
@@ -84,6 +89,7 @@ INLINE u64v finish_integer(const f8_result *result, unpacked value, u64v leading
     return (magnitude ^ value.negative) - value.negative;
 }
 
+// Returns the exponent of the result's last place.
 INLINE u64v unit_for(const f8_result *result, u64v leading) {
     u64v least = splat64(EXPONENT_OFFSET + result->unit_exponent);
     return result->is_float ? max64(leading - (uint64_t)result->mantissa_bits, least) : least;
@@ -92,6 +98,7 @@ INLINE u64v unit_for(const f8_result *result, u64v leading) {
 INLINE u64v finish_float(const f8_result *result, unpacked value, u64v leading, u64v magnitude,
                          u64v *status) {
     u64v binade = unit_for(result, leading) - (uint64_t)(EXPONENT_OFFSET + result->unit_exponent);
+    // A normal magnitude has its leading 1, which adds the last 1 to the exponent field.
     magnitude += binade << result->mantissa_bits & nonzero(value.significand);
     if (result->powers_of_two) {
         u64v not_positive = (value.negative | ~nonzero(value.significand)) & ~value.nan;
@@ -158,7 +165,8 @@ static unsigned convert(const void *parameters, char *const *operands, size_t co
             load_wide(operands[0] + i * conversion.source.width, conversion.source.width);
         if (stochastic)
             noise = load_wide(operands[1] + 4 * i, 4);
-        // In stages, as one part's whole chain of steps is too long for a CPU to overlap the next.
+        // This goes in stages, because one part's whole chain of operations is too long for a CPU
+        // to overlap it with the next part's.
         unpacked values[8];
         u64v leading[8];
         for (int p = 0; p < PARTS(8); p++) {

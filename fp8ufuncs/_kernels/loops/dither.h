@@ -1,11 +1,12 @@
-// Unbiased stochastic rounding: a magnitude goes up if the first 31 bits that it loses, plus the
-// top 31 of its random bits, carry.
+// Encodes with unbiased stochastic rounding. A magnitude goes up if adding the top 31 of its random
+// bits to the first 31 bits that it loses gives a carry.
 #pragma once
 
 #include "rounding.h"
 
-// A Weyl sequence through the two multiplications of MurmurHash3's finaliser. Each step can be
-// undone, so over all keys an item's bits are exactly uniform. Users' seeds depend on every detail.
+// Makes the random bits of an f8_stream. It passes a Weyl sequence, key + index * golden, through
+// the two multiplications of MurmurHash3's finaliser. Each operation can be undone, so over all
+// keys an item's bits are exactly uniform. Changing any detail would change what users' seeds give.
 static unsigned draw_bits(const void *parameters, char *const *operands, size_t count) {
     static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const uint32_t golden = 0x9E3779B9, items = sizeof(u32v) / 4;
@@ -24,6 +25,9 @@ static unsigned draw_bits(const void *parameters, char *const *operands, size_t 
     return 0;
 }
 
+// Returns the code's magnitude for a float32. Subtracting exponent - 1 from the exponent field
+// gives a normal value the format's own field. It gives a subnormal the field 1, which serves as
+// its leading bit, and `dropped` is then larger.
 INLINE u32v dither(const f8_encoding *encoding, u32v bits, u32v noise) {
     u32v magnitude = bits & 0x7FFFFFFF, least = splat32(encoding->least_exponent);
     u32v exponent = min32(magnitude >> 23, least);

@@ -1,11 +1,13 @@
-// Wide floats to codes.
+// Encodes float16, bfloat16, float32 and float64 values as codes, in every rounding mode but the
+// stochastic one, which is in dither.h.
 #pragma once
 
 #include "usual_codes.h"
 
 typedef u8v encode_function(const f8_encoding *encoding, u16v a, u16v b, u8v *status);
 
-// Returns how many items came before the first step that is not usual.
+// This is the short loop that lanes.h describes at WARY_ITEMS. Returns how many items came before
+// the first step that is not usual.
 INLINE size_t encode_usual(const f8_encoding *encoding, const char *values, char *codes,
                            size_t count, narrowing_function *narrow_half, size_t width) {
     const rounder by = rounder_for(encoding);
@@ -21,7 +23,7 @@ INLINE size_t encode_usual(const f8_encoding *encoding, const char *values, char
     return i;
 }
 
-// A copy of the encoding cannot alias the output, so it stays in registers.
+// The encoding is passed by value: a copy cannot alias the output, so it stays in registers.
 INLINE unsigned encode_by(encode_function *encode, f8_encoding encoding, char *const *operands,
                           size_t count, narrowing_function *narrow_half, size_t width) {
     const char *values = operands[0];
@@ -57,8 +59,8 @@ INLINE unsigned encode_each(const f8_encoding *encoding, char *const *operands, 
 #if LANES > 1
 #define encode_all encode_each
 #else
-// One lane takes some fifty steps for a code, so each narrowed value's result is remembered: the
-// code, above it the status, and a top bit that says that it is known.
+// With one lane, a code takes some fifty operations, so the result for each narrowed value is
+// remembered. An entry has the code in its low byte, the status above that, and KNOWN at the top.
 enum { KNOWN = 0x8000, NARROWED_AT_ONCE = 256 };
 
 static uint16_t learn(const f8_encoding *encoding, uint16_t narrowed) {
@@ -78,7 +80,7 @@ INLINE unsigned encode_all(const f8_encoding *encoding, char *const *operands, s
     unsigned seen = 0;
     for (size_t run; count; count -= run, values += run * width, codes += run) {
         run = smaller(count, NARROWED_AT_ONCE);
-        for (size_t i = 0; i < run; i++) // apart, so that compilers vectorise it
+        for (size_t i = 0; i < run; i++) // a loop of its own, so that compilers vectorise it
             narrowed[i] = narrow_half(values + i * width, 0);
         UNROLLED for (size_t i = 0; i < run; i++) {
             unsigned entry = load_shared(remembered + narrowed[i]);

@@ -1,10 +1,11 @@
-// Loads, stores and other helpers that need nothing particular to a target.
+// Loads, stores and other helpers that every target builds from its primitives. simd/scalar.h
+// explains those, and the words step, half, quarter, packed order and woven order.
 #pragma once
 
 #include "../kernels.h"
 #include "../sizes.h"
 
-// `load16(p, 1)` is the second u16v of the step that starts at p.
+// `splat16(x)` has x in every lane. `load16(p, 1)` is the second u16v of the step that starts at p.
 #define DEFINE_ACCESS(bits)                                                                        \
     INLINE u##bits##v splat##bits(uint##bits##_t value) { return (u##bits##v){0} + value; }        \
     INLINE u##bits##v load##bits(const char *step, int part) {                                     \
@@ -21,23 +22,26 @@ DEFINE_ACCESS(16)
 DEFINE_ACCESS(32)
 DEFINE_ACCESS(64)
 
-// How many vectors of this many bytes a lane are distinct in a step.
+// The number of distinct vectors in a step whose items have `width` bytes. With one lane, it is 1.
 #define PARTS(width) (LANES > 1 ? (width) : 1)
 #define EACH_QUARTER UNROLLED for (int q = 0; q < PARTS(4); q++)
 
-// Takes four values one step further, side by side. The expression may use the index `k`.
+// Does one operation on each of four values before any goes on to the next, so that the CPU can
+// overlap them. The expression may use the index `k`.
 #define IN_TURNS(values, expression)                                                               \
     UNROLLED for (int k = 0; k < 4; k++) {                                                         \
         values[k] = expression;                                                                    \
         PIN(values[k]);                                                                            \
     }
 
-// The CPU's own prefetching stops at each page, and falls behind a loop that has work to do.
+// Kernels prefetch this many bytes ahead. The CPU's own prefetching stops at each page, and falls
+// behind a loop that has work to do.
 enum { FETCH_AHEAD = 4096 };
 
-// Some kernels have a shorter loop for values that are finite and in range. After any other value
-// they take the full loop for this many items, so no data can make the branch between them costly.
-// The branch ends the short loop's body, as GCC keeps no constant in a register for code after it.
+// Some kernels have a short loop for usual values, which are finite and in range. After any other
+// value they become wary, and take the full loop for this many items. So no data can make them
+// switch often enough for the branch to be costly. That branch comes last in the short loop's body,
+// because GCC keeps no constant in a register for code that follows it.
 enum { WARY_ITEMS = 4096 };
 
 INLINE void prefetch_step(const char *step, size_t width) {
@@ -47,7 +51,8 @@ INLINE void prefetch_step(const char *step, size_t width) {
 
 INLINE u32v subtract_or_zero32(u32v a, u32v b) { return a - min32(a, b); }
 
-// `yes` where a < b, both being below 2^31.
+// Gives `yes` where a < b, and `no` elsewhere. Both must be below 2^31, so that the top bit of
+// their difference is its sign.
 INLINE u32v if_below32(u32v a, u32v b, u32v yes, u32v no) {
     return no ^ (sign_mask32(a - b) & (yes ^ no));
 }
@@ -81,7 +86,7 @@ INLINE u64v double_bits(f64v v) {
     return bits;
 }
 
-// A vector to load, in which this many bytes are all ones, and the rest zeros.
+// Returns the address of a vector whose first `count` bytes are all ones, and the rest zeros.
 INLINE const char *first_bytes(size_t count) {
     static const int64_t ones_then_zeros[2 * WIDEST_VECTOR / 8] = {-1, -1, -1, -1, -1, -1, -1, -1};
     return (const char *)ones_then_zeros + WIDEST_VECTOR - count;
@@ -116,12 +121,12 @@ INLINE void keep_highest(char *result, uint64_t candidate) {
         *(uint64_t *)result = candidate;
 }
 
-// The low or the high halves of two of a step's four quarters, woven.
+// Weaves the low or the high 16 bits of the two quarters that make up one half of a step.
 INLINE u16v woven_half(const u32v *quarters, int half, int high) {
     return weave32(quarters[2 * half % PARTS(4)], quarters[(2 * half + 1) % PARTS(4)], high);
 }
 
-// Of four quarters, in the order of memory.
+// Returns the low byte of each word of four quarters, in the order of memory.
 INLINE u8v low_bytes_of(const u32v *quarters) {
     return from_woven_order(
         clamp_unsigned(woven_half(quarters, 0, 0) & 0xFF, woven_half(quarters, 1, 0) & 0xFF));
@@ -137,16 +142,17 @@ typedef struct {
     u8v low, high;
 } top_bytes;
 
-// From `top` in woven order.
+// Returns a quarter of the values as float32. `top` must be in woven order.
 INLINE f32v quarter_of(top_bytes top, int quarter) {
     return as_float(unweave16(join8(top.low, top.high, quarter / 2), quarter % 2));
 }
 
-// The order that `store_at_top` takes.
+// Puts bytes in the order that `store_at_top` needs for values of this width.
 INLINE u8v to_order_for(size_t width, u8v v) {
     return width == 2 ? to_packed_order(v) : to_woven_order(v);
 }
 
+// Stores a step of values of `width` bytes, each with zeros below its two top bytes.
 INLINE void store_at_top(char *step, top_bytes top, size_t width) {
     UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
         if (width == 2)

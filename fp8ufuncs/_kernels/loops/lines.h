@@ -1,4 +1,5 @@
-// Products of lines of `count` codes with float32 vectors, added to float32 results.
+// Multiplies lines of `count` codes by float32 vectors, and adds to float32 results. A line is a
+// contiguous row or column of a matrix.
 #pragma once
 
 #include "decode.h"
@@ -30,7 +31,7 @@ INLINE void dot_some_lines(const f8_decoding *decoding, const char *codes, ptrdi
     UNROLLED for (int line = 0; line < lines; line++) results[line] += sum_of_quarters(sums[line]);
 }
 
-// results[line] += the dot product of that line and the vector.
+// Adds the dot product of each line and the vector to that line's result.
 static unsigned dot_lines(const void *parameters, char *const *operands, size_t count) {
     const f8_lines lines = *(const f8_lines *)parameters;
     const f8_decoding decoding = *lines.decoding;
@@ -63,7 +64,7 @@ INLINE void add_some_lines(const f8_decoding *decoding, const char *codes, ptrdi
     }
 }
 
-// results += each line times its item of the vector.
+// Adds each line, times its item of the vector, to the `count` results.
 static unsigned add_lines(const void *parameters, char *const *operands, size_t count) {
     const f8_lines lines = *(const f8_lines *)parameters;
     const f8_decoding decoding = *lines.decoding;

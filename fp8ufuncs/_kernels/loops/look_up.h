@@ -1,8 +1,10 @@
-// Functions of one or two bytes, from tables.
+// Computes any function of one or two bytes by looking up its results in a table.
 #pragma once
 
 #include "lanes.h"
 
+// Looks up f8_table's `status`. The mask is 0x0F for a byte below 128 and 0xF0 for any other, so
+// each keeps its own half of the entry. `either_half` merges the halves at the end.
 INLINE u8v status_of(const uint8_t *status, u8v bytes) {
     return look_up128(status, bytes) & (sign_mask8(bytes) ^ 0x0F);
 }

@@ -1,15 +1,17 @@
-// Raises the peak of each block to its magnitude of the highest rank. Magnitudes order as integers,
-// so peaks keep the type of the values.
+// Measures blocks: it raises each block's peak to the magnitude of the highest rank in the block,
+// as f8_blocks describes. Magnitudes order as their bits do, so the work is done in integers, and
+// peaks keep the type of the values.
 //
 // Taking the maximum of one vector's lanes costs more than reading a short block. So each block is
-// first reduced to a slot of at most one vector, and then all the slots are halved together.
+// first reduced to a slot, which is at most one vector of ranks. Then all the slots are halved
+// together, by keeping the larger of each two neighbours, until each has one rank.
 #pragma once
 
 #include "lanes.h"
 
-// In bytes. Fetching so far ahead keeps the memory busy while cached values are measured.
+// Both are in bytes. Fetching so far ahead keeps the memory busy while cached values are measured.
 enum { SLOT_ROOM = 4096, MEASURE_AHEAD = 16384 };
-// In bytes too. Memory serves four streams faster than one, so a long block is read as four.
+// Memory serves four streams faster than one, so a block of this many bytes is read as four.
 enum { FEWEST_FOR_STREAMS = 1 << 18 };
 
 INLINE u8v magnitudes8(const f8_blocks *blocks, u8v codes) {
@@ -20,7 +22,7 @@ INLINE u16v magnitudes16(const f8_blocks *blocks, u16v bits) { return bits & INT
 INLINE u32v magnitudes32(const f8_blocks *blocks, u32v bits) { return bits & INT32_MAX; }
 INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT64_MAX; }
 
-// The maxima of neighbouring groups of 32 bits, of `a` and then of `b`.
+// Takes the maxima of each two neighbouring words, of `a` and then of `b`, as lanes of n bits.
 #define FOLD(n, a, b)                                                                              \
     max##n((u##n##v)split64((u64v)(a), (u64v)(b), 0), (u##n##v)split64((u64v)(a), (u64v)(b), 1))
 
@@ -66,7 +68,8 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
             }                                                                                      \
     }                                                                                              \
                                                                                                    \
-    /* For blocks of a few vectors. Four share each turn of the loop, and then one vector. */      \
+    /* This is for blocks of a few vectors. Each turn of the loop takes four blocks, and folds     \
+       them into one vector, so that a slot is a quarter of a vector. */                           \
     INLINE void fill_quarter_slots##n(const f8_blocks *blocks, const char *values, size_t count,   \
                                       char *slots) {                                               \
         const size_t vector = sizeof(u##n##v), last = blocks->length * (n / 8) - vector;           \
@@ -90,7 +93,9 @@ INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT
             }                                                                                      \
     }                                                                                              \
                                                                                                    \
-    /* For one line of blocks shorter than a vector. Each store spills into the next slot. */      \
+    /* This is for one line of blocks that are shorter than a vector. Each store spills into       \
+       later slots, which are written afterwards. The last blocks are read from a copy, so that    \
+       no load passes the end of the values. */                                                    \
     INLINE void fill_short_slots##n(const f8_blocks *blocks, const char *values, size_t count,     \
                                     size_t slot, char *slots) {                                    \
         const size_t vector = sizeof(u##n##v);                                                     \

@@ -1,4 +1,5 @@
-// Maxima, minima and comparisons of codes, by rank and without decoding.
+// Finds maxima and minima of codes, and compares them, without decoding. It works on their ranks,
+// which f8_ranking explains in parameters.h.
 #pragma once
 
 #include "lanes.h"
@@ -7,7 +8,8 @@ INLINE u8v at_top(f8_ranking ranking, u8v codes) {
     return ranking.spare_bits ? shift_left8(codes, ranking.spare_bits) : codes;
 }
 
-// Callers pass `magnitudes` and `flip` as constants, which saves two steps in six.
+// Returns the ranks before they are flipped. Callers pass `magnitudes` and `flip` as constants,
+// which saves two operations in six.
 INLINE u8v place_on_circle(f8_ranking ranking, bool magnitudes, u8v codes) {
     u8v negative = magnitudes ? codes + splat8(ranking.offset - 128)
                               : splat8(ranking.pivot + ranking.offset) - codes;
@@ -55,6 +57,7 @@ static unsigned highest_rank(const void *parameters, char *const *operands, size
     return 0;
 }
 
+// Returns ranks in which the two zeros are equal.
 INLINE u8v level(const f8_comparison *comparison, u8v codes) {
     codes = at_top(comparison->ranking, codes);
     codes = select8(equal8(codes, splat8(comparison->negative_zero)), splat8(0), codes);

@@ -1,5 +1,5 @@
-// The estimates by which nearest.h rules out rows. `count` is the length of a row, and may be any
-// that fills a vector of codes. For floats it may be any at all.
+// Estimates dot products straight from codes, by the two quick readings that nearest.h describes.
+// `count` is the length of a row, which may be anything from one vector of codes up.
 #pragma once
 
 #include <math.h>
@@ -12,8 +12,9 @@ INLINE f32v splat_float(float value) { return value - (f32v){0}; }
 
 INLINE f32v add_quarters(const f32v *sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
-// Intel's servers are quicker when they are asked for lines of several pages in turn, so there each
-// line of a group of pages fetches one of the next group in that order. AMD's are slower for it.
+// Intel's servers are quicker when they are asked for cache lines of several pages in turn. So on
+// those, each line of a group of pages fetches a line of the next group, in that order. AMD's are
+// slower for it.
 INLINE void prefetch_codes(const f8_tile *tile, const char *step) {
     enum { LINE = 64, PAGE = 4096, PAGES = 8, GROUP = PAGES * PAGE };
     size_t place = (uintptr_t)step % GROUP;
@@ -25,8 +26,8 @@ INLINE void prefetch_codes(const f8_tile *tile, const char *step) {
     }
 }
 
-// Writes the sum of each vector's lanes, times `factor`. That is quickest for WORDS of them at
-// once.
+// Writes the sum of each vector's lanes, times `factor`. It takes WORDS vectors at once, and adds
+// neighbouring lanes of pairs of them until one vector holds all their totals.
 INLINE void store_totals(f32v *vectors, size_t count, float factor, float *totals) {
     for (size_t row = count; row % WORDS; row++)
         vectors[row] = (f32v){0};
@@ -43,7 +44,8 @@ INLINE void store_totals(f32v *vectors, size_t count, float factor, float *total
     }
 }
 
-// The scale of each word in the vector of codes at byte `at` of a row. A block has `bytes` bytes.
+// Returns the scale of each word in the vector of codes at byte `at` of a row. A block has `bytes`
+// bytes.
 INLINE f32v scales_of_step(const float *scales, size_t at, size_t bytes) {
     const float *first = scales + at / bytes;
     u32v spread = as_bits(splat_float(first[0]));
@@ -54,7 +56,8 @@ INLINE f32v scales_of_step(const float *scales, size_t at, size_t bytes) {
     return as_float(spread);
 }
 
-// Zero for the words that the vector before has covered, which has `repeats` bytes of this one.
+// The last vector of a row repeats `repeats` bytes of the one before. This sets their scales to
+// zero, so that they do not count twice.
 INLINE f32v without_repeats(f32v scales, size_t repeats) {
     return as_float(as_bits(scales) & ~load32(first_bytes(repeats), 0));
 }
@@ -65,13 +68,15 @@ typedef struct {
     u8v peaks, subnormals;
 } rough_sums;
 
-// With `stores`, the floats are the result. Otherwise they are a query, in the same order.
+// Reads one vector of codes. With `stores`, it writes their values to `floats`. Otherwise `floats`
+// is a query in the same order, and it adds the products to `sums`.
 INLINE void read_step_roughly(const f8_tile *tile, u8v codes, f32v scales, char *floats,
                               bool stores, rough_sums *sums) {
-    // Multiplying a signed byte shifts it, and copies its sign to the top.
+    // Multiplying a signed byte by `shift` moves its fields to where a bfloat16 has them, and
+    // copies its sign up to the top bit. The mask clears the other copies of the sign.
     uint16_t shift = 1 << (7 - tile->mantissa_bits), kept = 0x8000 | 0x7F * shift;
     u16v halves[2];
-    PIN(codes); // or they are loaded twice, each time from two lines
+    PIN(codes); // or compilers load them twice, and each load may straddle two cache lines
     UNROLLED for (int odd = 0; odd < PARTS(2); odd++) halves[odd] =
         (sum_products8((u8v)splat16(shift << 8 * odd), codes) & kept) | F8_ROUGH_OFFSET << 7;
     EACH_QUARTER {
@@ -93,11 +98,11 @@ INLINE void read_step_roughly(const f8_tile *tile, u8v codes, f32v scales, char 
             count_if_less_signed8(sums->subnormals, codes & 0x7F, splat8(1 << tile->mantissa_bits));
 }
 
-// It takes `together` rows at a time. That is 1, or 2 if it has no blocks and stores nothing. An
-// odd row at the end is paired with itself.
+// Reads a tile, `together` rows at a time. That is 1, or may be 2 if there are no blocks and
+// nothing is stored. An odd row at the end is paired with itself.
 INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count, bool stores,
                               f8_care care, size_t block, size_t together) {
-    tile.care = care, tile.block = block; // which are constants
+    tile.care = care, tile.block = block; // these are constants, so the branches on them vanish
     f8_row_sums *found = (f8_row_sums *)operands[2];
     size_t whole = count - count % LANES, padded = whole < count ? whole + LANES : whole;
     f32v dots[F8_TILE_ROOM], squares[F8_TILE_ROOM], weights[F8_TILE_ROOM];
@@ -126,7 +131,8 @@ INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count,
                                   without_repeats(own, padded - count), floats + 4 * whole, stores,
                                   &sums);
             }
-            // A NaN that is read as a number does no harm, as its row comes last. An Inf would.
+            // A NaN that is read as a number does no harm, since its row would come last anyway. A
+            // row with an Inf may come first, so it must not be ruled out.
             if (tile.infinity)
                 unbounded_rows |= (unsigned)any8(less8(splat8(tile.infinity - 1), sums.peaks))
                                   << row;
@@ -178,7 +184,8 @@ static unsigned decode_roughly(const void *parameters, char *const *operands, si
     return read_roughly(parameters, operands, count, true);
 }
 
-// The sum for each word of the table's entries for its nibbles, each times its own factor.
+// Looks up each nibble in the table, multiplies it by its own factor, and sums the products within
+// each word.
 INLINE u32v sum_of_nibbles(const uint8_t *table, u8v codes, u8v low_factors, u8v high_factors) {
     return sum_pairs16(sum_products8(look_up16(table, codes & 15), low_factors) +
                        sum_products8(look_up16(table, shift_right8(codes, 4)), high_factors));
@@ -267,7 +274,7 @@ static unsigned dot_floats(const void *parameters, char *const *operands, size_t
     return 0;
 }
 
-// `rows` times `vectors` sums stay in registers.
+// Screens `rows` rows of the tile, from `first` on. All `rows` * `vectors` sums stay in registers.
 INLINE unsigned screen_rows(const f8_panel *panel, char *const *operands, size_t count, int first,
                             int rows, int vectors) {
     const float *values = (const float *)operands[0] + first * count;
@@ -290,7 +297,8 @@ INLINE unsigned screen_rows(const f8_panel *panel, char *const *operands, size_t
         margins = multiply_add(bars, splat_float(-terms->reach[at]), margins);
         margins = multiply_add(curvatures, splat_float(-terms->square[at]), margins);
         store32(operands[2] + (at * vectors + v) * sizeof(f32v), 0, as_bits(margins));
-        // The numbers below 0, from the least in size to -Inf, are moved to the bottom.
+        // The subtraction maps the negative numbers, up to -Inf, to 0..0x7F7FFFFF. Zeros, positive
+        // numbers and NaNs all come out higher.
         open_rows |= (unsigned)any_above32(as_bits(margins) - 0x80000001, 0x7F7FFFFF) << at;
     }
     return open_rows;

@@ -1,6 +1,7 @@
-// Floats to float32, to floats of 16 bits and to integers of up to 32. Each value is cut into a
-// whole number of the result's steps and a fraction of one, and a rounding is what it adds to the
-// fraction.
+// Converts floats to float32, to floats of 16 bits and to integers of up to 32 bits. Each magnitude
+// is cut into a whole part, which is the result rounded toward zero, and a fraction of the result's
+// last place. Each rounding mode adds its own number to the fraction, and the whole part goes up if
+// the sum carries.
 #pragma once
 
 #include "../flags.h"
@@ -15,10 +16,14 @@ typedef struct {
 
 INLINE u32v size_of(cut_value value) { return value.bits & 0x7FFFFFFF; }
 
-// A fraction's last bit stands for all below it, unless the rounding is stochastic.
+// Cuts a float64 for float32. The fraction's last bit is set if any bit below it is, unless the
+// rounding is stochastic.
 INLINE cut_value cut_float64(const char *step, int quarter, bool stochastic) {
     u64v cuts[2], halves[2] = {load64(step, 2 * quarter), load64(step, 2 * quarter + 1)};
     for (int i = 0; i < 2; i++) {
+        // 1151 and 897 are float64's exponent fields for 2^128 and for 2^-126, the least normal
+        // float32. After the shifts, the high word has float32's layout, and the low word has the
+        // bits that are lost.
         u64v size = min64(halves[i] & INT64_MAX, splat64(1151ull << 52));
         u64v exponent = min64(max64(size >> 52, splat64(1)), splat64(897));
         u64v aligned = (size - ((exponent - 1) << 52)) << 3,
@@ -29,7 +34,7 @@ INLINE cut_value cut_float64(const char *step, int quarter, bool stochastic) {
     u32v whole = split64(cuts[0], cuts[1], 1), rest = split64(cuts[0], cuts[1], 0);
     u32v top =
         split64(halves[0], halves[1], 1) | min32(split64(halves[0], halves[1], 0), splat32(1));
-    // One past the largest finite value is Inf, and two past it NaN.
+    // Add 1 for Inf and 2 for NaN, which are the next two patterns after the largest finite value.
     u32v size = min32(whole | min32(rest, splat32(1)), splat32(FLOAT32_INFINITY - 1)) +
                 min32(subtract_or_zero32(top & 0x7FFFFFFF, splat32(0x7FEFFFFF)), splat32(2));
     return (cut_value){size | (top & 0x80000000), whole, rest >> 1 | (rest & !stochastic)};
@@ -42,6 +47,8 @@ INLINE void cut_for_bfloat16(cut_value *value) {
     value->fraction = value->bits << 15 & ALMOST_ONE;
 }
 
+// 113 is float32's exponent field for 2^-14, the least normal float16. A normal value loses 13
+// bits, and a subnormal one more for each binade below that.
 INLINE void cut_for_float16(cut_value *value, bool stochastic) {
     u32v size = size_of(*value), exponent = min32(max32(size >> 23, splat32(1)), splat32(113));
     u32v aligned = size - ((exponent - 1) << 23), dropped = 126 - exponent;
@@ -52,7 +59,8 @@ INLINE void cut_for_float16(cut_value *value, bool stochastic) {
         value->fraction >>= min32(dropped - seen, splat32(31));
 }
 
-// Every step is exact and meets no subnormal, so the CPU's modes do not matter.
+// Every operation is exact and meets no subnormal, so the CPU's modes do not matter. From 2^23 up a
+// float32 has no fraction, and `limited` finds the whole part.
 INLINE void cut_for_integer(cut_value *value, bool truncates, bool stochastic) {
     const uint32_t two_to_23 = 150 << 23, two_to_minus_32 = 95 << 23;
     u32v size = min32(size_of(*value), splat32(two_to_23));
@@ -79,12 +87,14 @@ INLINE u32v addend_for(int rounding, cut_value value) {
            (value.whole & (rounding == F8_NEAREST_EVEN));
 }
 
-// The magnitude to write for any value, however large.
+// Returns the magnitude to write for any value, however large, and adds to the status.
 INLINE u32v limited(const f8_result *result, cut_value value, u32v *status) {
     u32v size = size_of(value), whole = value.whole;
     u32v largest = pick_by_sign(value, result->largest[0], result->largest[1]);
     u32v too_large = splat32(0);
     if (!result->is_float && result->width == 4) {
+        // From 2^23 up, whose exponent field is 150, the integer is the significand shifted left.
+        // From 2^32 up, whose field is 159, it cannot fit.
         u32v shift = min32(subtract_or_zero32(size >> 23, splat32(150)), splat32(8));
         whole = if_below32(size, splat32(150 << 23), whole,
                            ((size & FLOAT32_FRACTION) | 1 << 23) << shift);
@@ -124,13 +134,13 @@ INLINE void store_shortened(char *step, const f8_result *result, const cut_value
     }
 }
 
-// Returns whether the step had no special value and none too large, which a CPU's own conversion
-// would treat in its own way. Only then are the results right.
+// Converts a step to float16 with the CPU's own instruction, and returns whether it could. It
+// cannot if a value is special or too large, because the instruction treats those in its own way.
 INLINE bool shorten_by_instruction(int rounding, const cut_value *values, char *step) {
 #ifdef NARROW_TO_FLOAT16
     u32v highest = splat32(0);
     EACH_QUARTER highest = max32(highest, size_of(values[q]));
-    if (any_above32(highest, 0x477FE000))
+    if (any_above32(highest, 0x477FE000)) // 65504, the largest float16
         return false;
 #define STORE_ALL(mode)                                                                            \
     EACH_QUARTER {                                                                                 \
@@ -148,7 +158,7 @@ INLINE bool shorten_by_instruction(int rounding, const cut_value *values, char *
     return false;
 }
 
-// The branches in the loop depend on the conversion alone, but for the one on large values.
+// Every branch in the loop goes the same way throughout a call, except those on large values.
 static unsigned shorten(const void *parameters, char *const *operands, size_t count) {
     const f8_source source = ((const f8_any_conversion *)parameters)->source;
     const f8_result result = ((const f8_any_conversion *)parameters)->result;

@@ -1,13 +1,14 @@
-// Exact totals of codes, in integers.
+// Counts codes, and sums their values exactly, in integers.
 #pragma once
 
 #include "lanes.h"
 
 enum {
-    COUNT_TABLES = 8, // a run of one code would wait on one counter
+    COUNT_TABLES = 8, // with one table, a run of equal codes would wait on one counter
     CODES_PER_PASS = 1 << 30,
     STEPS_IN_16_BITS = 8,
-    STEPS_IN_32_BITS = STEPS_IN_16_BITS << 10, // even when the lanes are added together
+    // Sums of this many steps fit in 32 bits, even once their lanes are added together.
+    STEPS_IN_32_BITS = STEPS_IN_16_BITS << 10,
 };
 
 static unsigned count_codes(const void *parameters, char *const *operands, size_t count) {
@@ -29,10 +30,11 @@ static unsigned count_codes(const void *parameters, char *const *operands, size_
     return 0;
 }
 
-// Each significand with its sign, or zero for Inf and NaN, which go to `counts`.
+// Returns each code's significand with its sign. Inf and NaN give zero, and are added to `counts`.
 INLINE u8v finite_significands(const f8_summation *summation, bool has_inf, int bytes, u8v codes,
                                u8v *counts) {
     u8v magnitudes = codes & 0x7F, leading = splat8(1 << summation->shift);
+    // Setting the leading bit would raise a subnormal, so the minimum leaves that as it is.
     u8v significands = min8(magnitudes, (magnitudes & (leading - 1)) | leading);
     if (bytes == 4)
         significands = look_up16(summation->significands, significands);
@@ -60,8 +62,9 @@ INLINE void sum_step(const f8_summation *summation, bool has_inf, int bytes, u8v
         sums[byte] += sum_products8(look_up16(summation->powers[byte], exponents), significands);
 }
 
-// Each byte of the powers has its own sum. They are widened before they could overflow.
-// A last step that is short starts early instead, and what has been summed already becomes zero.
+// Each byte of the powers has its own sum, which is widened before it could overflow. A last step
+// that would be short starts early instead, with zeros in place of the codes that have been summed
+// already. The totals of one row are `gap` apart.
 INLINE void sum_pass(const f8_summation *summation, bool has_inf, int bytes, const char *codes,
                      size_t count, uint64_t *totals, size_t gap) {
     int kinds = has_inf ? F8_FINITE_SUM : 1;

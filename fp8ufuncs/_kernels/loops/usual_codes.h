@@ -1,12 +1,12 @@
-// A shorter way to the nearest even codes, for a step with no Inf or NaN. The codes come in the
-// order of memory. The halves `a` and `b` are narrowed, and may be woven.
+// A shorter way to the nearest even codes, for a usual step, which has no Inf or NaN. The halves
+// `a` and `b` are narrowed to bfloat16, and may be woven. The codes come in the order of memory.
 #pragma once
 
 #include "rounding.h"
 
 typedef struct {
     u8v codes;
-    bool are_wrong; // because a value was not finite or, unless the rounding saturates, too large
+    bool are_wrong; // whether a value was not finite or, unless the rounding saturates, too large
 } usual_step;
 
 // The exponent fields of the powers of two that the two halves are to be divided by.
@@ -17,11 +17,15 @@ typedef struct {
 #define UNDIVIDED ((divisors){127, 127})
 
 #ifdef QUICK_TABLES
-// A binade is the values from one power of two up to the next.
-// Each value is split into two bytes, and its binade is counted from three below that of the least
-// subnormal. Its exponent and its fraction each give a term of two sums. The coarse sum is the code
-// of a normal value, and less than that of a subnormal. The fine one has a bit more, and is rounded
-// to odd: it is the distance below the least normal value, for which a table has the code.
+// This way works in lanes of one byte. Each value is split into its fraction and its binade, which
+// is counted from three below that of the least subnormal. Tables turn each of those into a term of
+// two sums:
+// - The coarse sum gives the code of a normal value, and no more than the code of a subnormal.
+// - The fine sum is the value's distance below the least normal value, with one bit more than a
+//   code, rounded to odd. `subnormals` has the code for each distance. For a normal value the
+//   distance is 0, which gives the least normal code.
+//
+// So the larger of the two results is always the right one.
 typedef struct {
     f8_encoding encoding;
     f8_rounding_tables tables;
@@ -66,7 +70,7 @@ typedef struct {
 INLINE rounder rounder_for(const f8_encoding *encoding) { return (rounder){*encoding}; }
 
 INLINE bool any_nonfinite(u16v a, u16v b) {
-    u16v highest = max16(a + a, b + b); // whose low bytes are even
+    u16v highest = max16(a + a, b + b); // doubling drops the sign, and no low byte is then 0xFF
     return any8(equal8((u8v)(LANES > 1 ? highest : highest >> 8), splat8(0xFF)));
 }
 

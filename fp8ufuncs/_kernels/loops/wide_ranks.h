@@ -1,11 +1,13 @@
-// Maxima and minima of floats that are laid out as in IEEE 754. Integer steps order the zeros and
-// raise no flags.
+// Finds maxima and minima of floats that are laid out as in IEEE 754, by the ranks that
+// f8_wide_ranking explains in parameters.h. Working in integers puts -0 below +0, and raises no
+// floating-point flag.
 #pragma once
 
 #include "lanes.h"
 
 #define DEFINE_WIDE_RANKS(n)                                                                       \
-    /* Reflecting twice changes nothing, except that a magnitude stays a magnitude. */             \
+    /* A second call undoes the first, unless the ranking is by magnitude and so drops the         \
+       sign. */                                                                                    \
     INLINE u##n##v reflect##n(const f8_wide_ranking *ranking, u##n##v bits) {                      \
         return bits ^ (sign_mask##n(bits) & splat##n(ranking->reflect));                           \
     }                                                                                              \
@@ -16,7 +18,7 @@
                        : reflected + splat##n(ranking->offset);                                    \
     }                                                                                              \
                                                                                                    \
-    /* All ones where the magnitude is past `limit`. */                                            \
+    /* Gives all ones where the magnitude is past `limit`. */                                      \
     INLINE u##n##v beyond##n(uint64_t limit, u##n##v bits) {                                       \
         return sign_mask##n(splat##n(limit) - (bits & (UINT##n##_MAX >> 1)));                      \
     }                                                                                              \

@@ -40,8 +40,9 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) {
     return (u8v)_mm256_shuffle_epi8(row, M(index));
 }
 
-// Blends, which read only a mask's top bit, pick among rows of 16 by the index's high bits. The
-// shuffle gives zero where an index has its top bit set, which picks between two rows for less.
+// A table is taken as rows of 16 entries, and the index's high bits pick among them by blends,
+// which read only a mask's top bit. A shuffle gives zero where its index has the top bit set, so a
+// cheaper OR can pick between the table's two halves.
 INLINE u8v look_up_row(const uint8_t *table, u8v index, bool has_256) {
     return has_256 ? look_up16(table, index) | look_up16(table + 128, index ^ 0x80)
                    : look_up16(table, index & 15);
@@ -137,7 +138,9 @@ INLINE void store_triples(char *p, u32v v) {
     _mm_storel_epi64((__m128i *)(p + 16), _mm256_extracti128_si256(triples, 1));
 }
 
-// Only eight entries fit. The index, moved to the top, gives the sign and undoes its own low bits.
+// Only eight entries fit in a vector, so the index's fourth bit must supply the sign. XORing the
+// index into the top four bits does that. Its other three bits were XORed into each entry
+// beforehand, so they cancel.
 INLINE f32v look_up_nibbles(const float *table, u32v index) {
     u32v entries = (u32v)_mm256_loadu_ps(table) ^ (u32v) { 0, 1, 2, 3, 4, 5, 6, 7 } << 28;
     return (f32v)((u32v)_mm256_permutevar8x32_epi32(M(entries), M(index)) ^ index << 28);

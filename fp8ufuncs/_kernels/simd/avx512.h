@@ -1,5 +1,5 @@
-// The primitives of scalar.h on AVX-512 F, BW, DQ and VL, but for those that move single bytes far.
-// avx512_words.h and avx512_vbmi.h each add those.
+// The primitives of scalar.h on AVX-512 F, BW, DQ and VL, except for those that move single bytes
+// across a whole vector. avx512_words.h and avx512_vbmi.h each add those in their own way.
 #define LANES 64
 #include "vector.h"
 
@@ -51,7 +51,8 @@ INLINE u8v look_up16(const uint8_t *table, u8v index) {
     return (u8v)_mm512_shuffle_epi8(row, M(index));
 }
 
-// Unpacking works within each 128-bit quarter: first deal each one a piece of both halves.
+// Unpacking works within each 128-bit quarter, so this first deals each quarter a piece of both
+// halves of the vector.
 INLINE __m512i deal(__m512i v) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), v);
 }
@@ -63,7 +64,8 @@ INLINE u16v join8(u8v low, u8v high, int half) { return (u16v)UNPACK(8, M(low), 
 INLINE u32v join16(u16v low, u16v high, int half) { return (u32v)JOIN(16, low, high, half); }
 INLINE u64v join32(u32v low, u32v high, int half) { return (u64v)JOIN(32, low, high, half); }
 
-// A permute of words from two vectors takes three steps on Intel. Both halves share the shuffles.
+// Permuting 16-bit lanes from two vectors takes three operations on Intel. This way, the low and
+// the high halves share their shuffles.
 INLINE u16v split32(u32v a, u32v b, int high) {
     const u64v even = {0, 2, 4, 6, 8, 10, 12, 14};
     __m512i order =

@@ -1,4 +1,5 @@
-// AVX-512 with VBMI, which permutes the bytes of two whole vectors in one instruction.
+// The rest of the primitives for AVX-512 with VBMI, which permutes the bytes of two whole vectors
+// in one instruction.
 #define QUICK_TABLES
 #include "avx512.h"
 
@@ -28,7 +29,7 @@ INLINE u8v from_woven_order(u8v v) {
     return (u8v)_mm512_permutexvar_epi8(M(order), M(v));
 }
 
-// The low or the high byte of each lane of the halves `a` and `b`, in the order of memory.
+// Gives the low or the high byte of each lane of the halves `a` and `b`, in the order of memory.
 #define EVERY_FOURTH(n) n, n + 4, n + 8, n + 12
 #define SIXTEEN(n) EVERY_FOURTH(n), EVERY_FOURTH(n + 16), EVERY_FOURTH(n + 32), EVERY_FOURTH(n + 48)
 #define EVENS(n) EVERY_OTHER(n), EVERY_OTHER(n + 8), EVERY_OTHER(n + 16), EVERY_OTHER(n + 24)

@@ -1,7 +1,8 @@
-// AVX-512 without VBMI, which can permute nothing smaller than 16 bits across a whole vector.
+// The rest of the primitives for AVX-512 without VBMI, which can permute nothing smaller than 16
+// bits across a whole vector.
 #include "avx512.h"
 
-// The pair of entries around each one that is wanted.
+// Looks up the pair of bytes that holds each wanted entry. `look_up_bytes` then picks one of them.
 INLINE u16v look_up_words(const uint8_t *table, u16v pair, bool has_256) {
     __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), M(pair),
                                             _mm512_loadu_si512(table + 64));

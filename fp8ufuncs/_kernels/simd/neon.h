@@ -94,7 +94,7 @@ INLINE u8v from_woven_order(u8v v) { return (u8v)vqtbl1q_u8(B(v), B(((u8v){UNWOV
 INLINE u16v load_low_bytes(const char *p) { return (u16v)vmovl_u8(vld1_u8((const uint8_t *)p)); }
 INLINE void store_low_bytes(char *p, u16v v) { vst1_u8((uint8_t *)p, vmovn_u16(H(v))); }
 
-// As two runs of eight bytes that overlap.
+// The twelve bytes are loaded as two runs of eight that overlap.
 INLINE u32v load_triples(const char *p) {
     const u8v places = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 12, 0, 13, 14, 15, 0};
     const uint8_t *bytes = (const uint8_t *)p;

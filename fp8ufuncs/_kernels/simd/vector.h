@@ -1,4 +1,5 @@
-// What the vector targets share. LANES is their width in bytes; scalar.h explains each primitive.
+// The types and primitives that the vector targets share, since they need no intrinsics. LANES is
+// the target's width in bytes. scalar.h explains each primitive.
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
@@ -56,8 +57,9 @@ INLINE void prefetch_for_later(const char *address, size_t ahead) {
     __builtin_prefetch((const char *)((uintptr_t)address + ahead), 0, 2);
 }
 
-// x86 has no byte shifts, and compilers emulate them poorly. Intel shifts by a vector of counts in
-// one step, and by a single count in two: `opaque` keeps compilers from choosing that.
+// x86 has no byte shifts, and compilers emulate them poorly, so bytes are shifted as words and then
+// masked. Intel shifts by a vector of counts in one operation, but by a single count in two.
+// `opaque` hides from compilers that the counts are all equal, so that they keep the vector.
 INLINE u32v opaque(uint32_t value) {
     u32v v = (u32v){0} + value;
 #ifdef F8_X86
@@ -77,11 +79,12 @@ INLINE u8v shift_right8(u8v v, int count) {
     return (u8v)((u32v)v >> opaque(count)) & (uint8_t)(0xFF >> count);
 }
 
-// Within 128 bits, these gather the low three bytes of each word, and spread them again.
+// These are shuffles within 128 bits. The first gathers the low three bytes of each word, and the
+// second spreads them again, starting from byte n.
 #define TRIPLES_GATHERED 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0
 #define TRIPLES_SPREAD(n)                                                                          \
     n, n + 1, n + 2, 0, n + 3, n + 4, n + 5, 0, n + 6, n + 7, n + 8, 0, n + 9, n + 10, n + 11, 0
 
-// Where the bytes of two woven pairs lie within 128 bits, and the reverse.
+// These shuffles, also within 128 bits, put bytes into woven order and take them out of it.
 #define WOVEN_BYTES 0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15
 #define UNWOVEN_BYTES 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15

@@ -1,4 +1,5 @@
-// Inputs that are the same on any machine, and digests of results.
+// Makes inputs that are the same on any machine, and digests of results. A digest is a hash, so two
+// targets that print the same digest gave the same bits.
 #pragma once
 
 #include <stdio.h>
@@ -9,7 +10,8 @@
 
 enum { COUNT = 65536 + 37, ROUNDS = 24, WIDEST = 16 };
 
-// For a result that would otherwise be wrong, or untested, on every target alike.
+// Aborts unless the condition holds. Comparing digests cannot catch a result that is wrong, or a
+// path that is missed, on every target alike.
 #define REQUIRE(condition) ((condition) ? (void)0 : (fputs(#condition "\n", stderr), abort()))
 
 static char arrays[F8_MAX_OPERANDS][COUNT * WIDEST];
@@ -28,13 +30,13 @@ static void randomize(void *memory, size_t size) {
     memcpy((char *)memory + at, &(uint64_t){next_random()}, size - at);
 }
 
-// With no room to spare, so that ASan sees any access past the end.
+// The copy has no room to spare, so that ASan sees any access past its end.
 static char *exact_copy(const char *memory, size_t size) {
     return memcpy(malloc(size), memory, size);
 }
 
-// Every pattern of the top 16 bits. Below them come zeros, ones, one bit or noise, so that ties and
-// their neighbours turn up.
+// Gives the items every pattern of their top 16 bits, or random ones if `shuffled`. Below those
+// come zeros, ones, one bit or noise, so that ties and their neighbours turn up.
 static void fill_items(char *array, size_t width, bool shuffled) {
     for (uint64_t i = 0; i < COUNT; i++) {
         uint64_t noise = next_random(), top = shuffled ? noise >> 8 : i;

@@ -1,4 +1,4 @@
-// The parameters that describe a format to the kernels.
+// Builds the parameters that describe a format of 8 bits to the kernels.
 #pragma once
 
 #include <math.h>
@@ -6,6 +6,7 @@
 #include "data.h"
 #include "rounding_tables.h"
 
+// Returns a made-up format and rounding mode, which differ from round to round.
 static f8_encoding encoding_for(int round) {
     static const uint8_t least_exponents[] = {112, 113, 117, 120, 121, 125};
     static uint16_t remembered[ROUNDS][1 << 16];
@@ -29,7 +30,7 @@ static f8_encoding encoding_for(int round) {
     };
 }
 
-// A real format, so that decoding gives no signalling NaN: e4m3fn.
+// Decoding uses a real format, so that it gives no signalling NaN. This also writes the 256 values.
 static f8_decoding e4m3fn(float *values) {
     static uint16_t halves[256];
     f8_decoding decoding = {.mantissa_bits = 3,
@@ -52,7 +53,8 @@ static f8_decoding e4m3fn(float *values) {
     return decoding;
 }
 
-// Of a whole number in e4m3fn, rounded to nearest even, if its binades started at 1.
+// Returns the level of a whole number, as loops/addition.h defines it: its nearest even code in
+// e4m3fn, if that format's binades started at 1.
 static int level_of(float number) {
     int exponent = ilogbf(number);
     return 8 * exponent + (int)rintf(ldexpf(number, 3 - exponent));

@@ -1,5 +1,6 @@
 // Prints a digest of each kernel's results on each target, from inputs that are the same anywhere.
-// It needs no Python, so it can run under an emulator.
+// Each kernel runs for several rounds, and a round's number picks its parameters. The program needs
+// no Python, so test_other_architecture.py can run it under an emulator.
 #include <fenv.h>
 #include <stdio.h>
 
@@ -184,8 +185,9 @@ static uint64_t run_round(f8_kernel_id kernel, int round, bool is_narrow) {
     return 0;
 }
 
-// A narrow round would show nothing new of these. From F8_PACK_CODES on, a kernel takes narrow
-// codes in every round or in none.
+// Most kernels get extra rounds with narrow formats. Those in `ranges` do not, since they would
+// show nothing new: from F8_PACK_CODES on, for example, a kernel takes narrow codes in every round
+// or in none.
 static int rounds_of(f8_kernel_id kernel) {
     if (kernel >= F8_UNPACK_SCALED_BYTE)
         return 3; // these add only a scale to the kernels before them

@@ -1,4 +1,4 @@
-// The parameters that describe the narrow formats, and their scales, to the kernels.
+// Builds the parameters that describe the narrow formats, and their scales, to the kernels.
 #pragma once
 
 #include <math.h>
@@ -6,7 +6,7 @@
 #include "data.h"
 #include "rounding_tables.h"
 
-// These are enough for each format to meet each rounding.
+// This many rounds are enough for each format to meet each rounding mode.
 enum { NARROW_ROUNDS = 15 };
 
 typedef struct {
@@ -93,7 +93,7 @@ static f8_grid grid_of(narrow_format format) {
                      bits_of(narrow_value(format, sign_bit_of(format) - 1))};
 }
 
-// NVFP4's scales come with every sixth round, and otherwise e8m0's, rounded in each of three ways.
+// Every sixth round has NVFP4's scales. The others have e8m0's, rounded in each of three ways.
 static f8_scale_rule narrow_rule(int round) {
     narrow_format format = narrow_for(round);
     uint32_t largest = grid_of(format).limit;

@@ -1,10 +1,10 @@
-// Searches some rows, and returns a digest of the best. Those are exact on every target.
+// Finds the nearest of some rows, and returns a digest of them, which is the same on every target.
 #pragma once
 
 #include "narrow_formats.h"
 #include "nearest.h"
 
-// The rows and the queries are such that the search uses this kernel.
+// The rows and the queries are chosen so that the search uses this kernel.
 static uint64_t run_nearest(int round, f8_kernel_id kernel) {
     enum { ROWS = 77, K = 3 };
     float values[256];
@@ -20,7 +20,7 @@ static uint64_t run_nearest(int round, f8_kernel_id kernel) {
         block = columns = 128 + 8 * round;
     size_t row_bytes = is_plain ? 4 * columns : is_packed ? (columns + 1) / 2 : columns;
     size_t scale_count = ROWS * ((columns - 1) / block + 1), count = has_panels ? 5 + 2 * round : 2;
-    // As if the NaN of e4m3fn were Inf, which a rough reading must look out for.
+    // Some rounds say that e4m3fn's NaN is Inf, which a rough reading must look out for.
     f8_rows rows = {ROWS,
                     columns,
                     5,

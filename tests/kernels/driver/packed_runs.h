@@ -11,7 +11,8 @@ static char *random_bytes(size_t size) {
     return bytes;
 }
 
-// Values of 2 or 4 bytes whose scales are usual, with ties, zeros and subnormals among them.
+// Returns values of 2 or 4 bytes whose scales are usual, with ties, zeros and subnormals among
+// them.
 static char *usual_values(size_t count, size_t width) {
     fill_items(arrays[0], width, true);
     for (size_t at = 0; at < count; at++) {
@@ -111,8 +112,9 @@ static uint64_t run_nibble_product(int round) {
     return digest;
 }
 
-// Each kernel of the search has the blocks or the sums that lead to it. Estimates differ in their
-// last bits, so only the scales that they pick count, and exact sums settle any doubt.
+// The blocks and the kind of sums are chosen so that the search uses this kernel. Estimates differ
+// in their last bits, so only the scales that they pick go into the digest, and exact sums settle
+// any doubt.
 static uint64_t run_search(f8_kernel_id kernel, int round) {
     enum { ROWS = 2, MOST_BLOCKS = WIDEST_VECTOR };
     bool is_short = kernel == F8_SEARCH_SHORT, is_exact = kernel == F8_SUM_ERRORS;

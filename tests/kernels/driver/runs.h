@@ -7,8 +7,8 @@
 #include "product.h"
 #include "runtime.h"
 
-// `shape` has a digit for each operand's width, "s" for a selector, "f" for a scale, "r" for random
-// bits, and ">" before the outputs.
+// `shape` has a character for each operand: a digit for its width, "s" for a selector that has
+// `choices` values, "f" for a scale, or "r" for random bits. ">" comes before the outputs.
 static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *shape, int choices) {
     f8_job job = {.kernel = kernel, .parameters = parameters, .count = COUNT};
     bool is_output = false;
@@ -53,7 +53,7 @@ static uint64_t run(f8_kernel_id kernel, const void *parameters, const char *sha
     return digest;
 }
 
-// For a kernel whose items are rows, and which has one output.
+// Runs a kernel whose items are whole rows, and which has one output.
 static uint64_t run_rows(f8_kernel_id kernel, const void *parameters, int inputs,
                          const size_t *widths) {
     enum { ROWS = 1024 + 37 };

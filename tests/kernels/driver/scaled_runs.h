@@ -5,7 +5,8 @@
 #include "runtime.h"
 #include "scaling.h"
 
-// A block that is read as four streams. Its one peak lies in each of them in turn, and past them.
+// Checks a block so long that it is read as four streams. From round to round, its one peak lies in
+// each stream, and then past them all.
 static void check_long_block(f8_kernel_id kernel, size_t width, int round) {
     size_t length = (1 << 18) / width + 203, size = length * width;
     char *values = calloc(size, 1), *peak = calloc(width, 1), *planted;
@@ -43,7 +44,7 @@ static uint64_t run_spread(const f8_spreading *spreading) {
     return digest_of(0, arrays[1], 4 * COUNT);
 }
 
-// Some rounds get a floor, and some an order of operations that multiplies.
+// Some rounds get a floor under the peak, and some an order of operations that multiplies.
 static f8_scale_rule with_arithmetic(f8_scale_rule rule, int round) {
     rule.least_peak = round % 5 == 1 ? 0x38D1B717 : 0;
     rule.multiplies = round % 7 > 3 && rule.dropped_bits < 23;

@@ -26,7 +26,7 @@ static f8_factor e4m3fn_factor(void) {
     return factor;
 }
 
-// A few are NaN, and in some rounds most are zero.
+// A few of the codes are NaN. If they are sparse, most are zero.
 static f8_strided random_codes(size_t rows, size_t columns, bool by_rows, bool is_sparse) {
     char *codes = malloc(rows * columns);
     for (size_t i = 0; i < rows * columns; i++)
@@ -34,7 +34,7 @@ static f8_strided random_codes(size_t rows, size_t columns, bool by_rows, bool i
     return (f8_strided){codes, by_rows ? columns : 1, by_rows ? 1 : rows};
 }
 
-// Half are any bits, and half are near the sums of the products.
+// Half of the floats have any bits at all, and half are near the sums of the products.
 static f8_strided random_floats(size_t rows, size_t columns) {
     uint32_t *bits = malloc(4 * rows * columns);
     for (size_t i = 0; i < rows * columns; i++) {

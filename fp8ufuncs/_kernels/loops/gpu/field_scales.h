@@ -1,14 +1,16 @@
-// Arithmetic with gfx950's scales, of which only the exponent field counts. The field 0 means
-// 2^-127, and 255 means NaN. No floating-point mode changes a result, and no flag is raised.
+// Multiplies and divides by gfx950's scales. These are float32 values of which only the exponent
+// field counts: the field 0 means 2^-127, and 255 means NaN. No floating-point mode changes a
+// result, and no flag is raised.
 #pragma once
 
 #include "packed.h"
 
-// A float32 that every format rounds as it would the exact quotient. A NaN has the sign of `bits`.
+// Returns a float32 that every format rounds as it would the exact quotient. A NaN has the sign of
+// `bits`.
 INLINE u32v quotient_by_field(u32v bits, u32v field) {
     u32v magnitude = bits & INT32_MAX, least_normal = splat32(1 << 23);
     u32v is_subnormal = sign_mask32(magnitude - least_normal);
-    // A subnormal's bits are a whole number of 2^-149.
+    // A subnormal's bits are a whole number of 2^-149, so converting that number normalises it.
     u32v normal = if_below32(magnitude, least_normal, as_bits(to_float32(magnitude)), magnitude);
     u32v exponent = subtract_or_zero32((normal >> 23) + 127, field + (is_subnormal & 149));
     u32v quotient = min32(exponent, splat32(254)) << 23 | (normal & FLOAT32_FRACTION);
@@ -17,11 +19,13 @@ INLINE u32v quotient_by_field(u32v bits, u32v field) {
     return max32(max32(quotient, special), sign_mask32(254 - field) >> 1) | (bits & ~INT32_MAX);
 }
 
-// A code's value has so few bits that its product is exact, even as a subnormal.
+// Multiplies a code's value by a scale. The value has so few bits that the product is exact, even
+// as a subnormal.
 INLINE u32v product_by_field(u32v bits, u32v field) {
     u32v magnitude = bits & INT32_MAX, exponent = (magnitude >> 23) + field; // biased twice
     u32v significand = (magnitude & FLOAT32_FRACTION) | 1 << 23;
     u32v shift = min32(subtract_or_zero32(splat32(128), exponent), splat32(31));
+    // The significand's leading 1 adds the last 1 to the exponent field.
     u32v product = (subtract_or_zero32(exponent, splat32(128)) << 23) + (significand >> shift);
     product = min32(product, splat32(FLOAT32_INFINITY));
     // Zero, Inf and NaN stay as they are.
@@ -64,12 +68,13 @@ INLINE void store_by_fields(char *values, top_bytes decoded, const field_scales 
             values, q, product_by_field(as_bits(quarter_of(decoded, q)), scales->powers[q] >> 23));
 }
 
-// A step of words, for the functions of packed.h, which read memory.
+// Room for a step of words, since the functions of packed.h read their values from memory.
 typedef struct {
     _Alignas(LANES > 4 ? LANES : 4) char bytes[4 * LANES];
 } words_step;
 
-// The same as `quotient_by_field`, for a finite value and a usual scale.
+// A quicker `quotient_by_field` for a finite value and a usual scale, which only subtracts
+// exponents.
 INLINE u32v usual_quotient(u32v bits, u32v power) {
     u32v magnitude = bits & INT32_MAX,
          quotient = subtract_or_zero32(magnitude + FLOAT32_ONE, power);

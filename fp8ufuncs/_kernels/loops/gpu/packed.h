@@ -1,5 +1,6 @@
-// GPUs' conversions to and from codes packed in words. A selector arrives as a uint32 shift: the
-// position of its field's lowest bit.
+// Imitates GPUs' instructions that convert to and from codes packed in 32-bit words. An
+// instruction's selector says which byte or half of a word to use. It arrives here as a uint32
+// shift, which is the position of that field's lowest bit.
 #pragma once
 
 #include "../bit_streams.h"
@@ -7,7 +8,7 @@
 #include "../look_up.h"
 #include "../rounding.h"
 
-// The 16 bits of each word that start at its shift.
+// Returns the 16 bits of each word that start at its shift, woven.
 INLINE u16v selected_fields(const char *words, const char *shifts, int half) {
     int first = 2 * half, second = first + 1;
     return weave32(load32(words, first) >> load32(shifts, first),
@@ -70,7 +71,8 @@ static unsigned unpack_six_bits(const void *parameters, char *const *operands, s
     return unpack_narrow_halves(parameters, operands, count, 6);
 }
 
-// A code is a bfloat16's exponent, but 00 gives the subnormal 0040, and FF the NaN 7FFF.
+// A code becomes a bfloat16's exponent field, except that 0x00 gives the subnormal 0x0040, and 0xFF
+// the NaN 0x7FFF. Only 0xFF gives bits above 0x7F01, and the difference fills its fraction.
 static unsigned unpack_exponents(const void *parameters, char *const *operands, size_t count) {
     const char *bytes = operands[0];
     char *results = operands[1];
@@ -104,7 +106,8 @@ INLINE void insert(destination to, u8v low, u8v high) {
     insert_quarter(to, 3, join8(low, high, 1));
 }
 
-// Whether the code for a NaN takes the input's sign, or the values are known to be finite.
+// Says whether every NaN gets one code, or a NaN's code takes its sign, or the values are known to
+// be finite.
 typedef enum { ONE_NAN, SIGNED_NAN, ALL_FINITE } nan_rule;
 
 INLINE bool are_finite(const char *values) {
@@ -113,6 +116,7 @@ INLINE bool are_finite(const char *values) {
     return !any_above32(largest, FLOAT32_INFINITY - 1);
 }
 
+// This is `finish_codes` without a status.
 INLINE u8v finish_quietly(const f8_encoding *encoding, u8v magnitudes, u16v a, u16v b,
                           nan_rule nan) {
     if (nan == ALL_FINITE)
@@ -122,14 +126,15 @@ INLINE u8v finish_quietly(const f8_encoding *encoding, u8v magnitudes, u16v a, u
     return nan == ONE_NAN ? with_one_nan(encoding, codes, a, b) : codes;
 }
 
-// The functions that give a step's codes give them in woven order.
+// This function and the others whose names end in `_codes` give a step's codes in woven order.
 INLINE u8v nearest_codes(const f8_encoding *encoding, const char *values, nan_rule nan) {
     u16v a = narrow_float32(values, 0), b = narrow_float32(values, 1);
     return finish_quietly(encoding, round_ties_to_even(encoding, UNSCALED(encoding), a, b), a, b,
                           nan);
 }
 
-// The exponent of a magnitude, rounded down or up. Code 0 is 2^-127, which is a subnormal.
+// Returns the exponent field of a magnitude, rounded down or up. Code 0 is 2^-127, which is a
+// subnormal.
 INLINE u16v directed_exponent(const f8_encoding *encoding, u16v narrowed) {
     uint16_t increment = encoding->rounding == F8_TOWARD_POSITIVE ? 0x7F : 0;
     return (stretch_least_binade(narrowed & 0x7FFF) + increment) >> 7;
@@ -181,8 +186,9 @@ static unsigned pack_pair(const void *parameters, char *const *operands, size_t 
     return 0;
 }
 
-// As the hardware does it: a subnormal result's significand is shifted with no sticky bit, the
-// seed's top bits are added below the last kept bit, and the sum is truncated.
+// Rounds as the hardware does, which differs from dither.h. A subnormal result's significand is
+// first shifted right, and the bits that fall off are forgotten. Then the seed's top bits are added
+// below the last kept bit, and the sum is truncated.
 INLINE u32v round_stochastically(const f8_encoding *encoding, u32v bits, u32v seeds) {
     int dropped = 23 - encoding->mantissa_bits;
     u32v magnitude = bits & 0x7FFFFFFF, least = splat32(encoding->least_exponent);

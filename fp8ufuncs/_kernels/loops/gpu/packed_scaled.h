@@ -1,4 +1,4 @@
-// gfx950's conversions with a scale.
+// Imitates gfx950's instructions that convert with a scale. packed.h explains words and shifts.
 #pragma once
 
 #include "../bit_streams.h"
@@ -37,7 +37,7 @@ static unsigned unpack_scaled_nibbles(const void *parameters, char *const *opera
     return unpack_with_scale(parameters, operands, count, 2, 4);
 }
 
-// `b` takes the next state of a linear feedback shift register.
+// The second input's seed is the first one's next state in a linear feedback shift register.
 INLINE const char *next_seeds(words_step *next, const char *seeds) {
     EACH_QUARTER store32(next->bytes, q,
                          load32(seeds, q) << 1 ^ (sign_mask32(load32(seeds, q)) & 197));
@@ -87,10 +87,10 @@ static unsigned pack_stochastic_nibbles(const void *parameters, char *const *ope
     return pack_with_scale(parameters, operands, count, 2, 4, true);
 }
 
-// An item of the kernels for six bits is a whole row of each operand, and has one scale.
+// For the kernels of six-bit codes, an item is a whole row of values, which has one scale.
 enum { ROW_LENGTH = 32 };
 
-// For the step that starts at this index among all the rows' values.
+// Returns the scales of the step that starts at this index among all the rows' values.
 INLINE field_scales scales_of_rows(const char *scales, size_t index) {
     u32v bits[4];
     EACH_QUARTER {
@@ -101,7 +101,7 @@ INLINE field_scales scales_of_rows(const char *scales, size_t index) {
     return field_scales_of(bits);
 }
 
-// A step of values that come from `a` and `b` in turns.
+// Returns a step of values that come from `a` and `b` in turns.
 INLINE const char *in_turns(words_step *values, const char *a, const char *b, size_t index) {
 #if LANES == 1
     return (index % 2 ? b : a) + index / 2 * 4;

@@ -1,21 +1,23 @@
-// What the stages of a matrix unit's step work on. Each lane has a column of the result to itself,
-// so nothing is added across lanes. Exponents in 32 bits have float32's bias.
+// The data that the stages of a matrix unit's step work on. matrix_unit.h explains the words. Each
+// lane has a column of the result to itself, so nothing is added across lanes. An exponent in a
+// lane of 32 bits has float32's bias.
 #pragma once
 
 #include "../../matrix_unit.h"
 #include "../lanes.h"
 
-// A sum of two factors' exponent bytes that is above those of zeros, and below those of numbers.
+// This sum of two factors' exponent bytes is above those of all products that are zero, and below
+// those of all others. It is the greatest exponent of a lane that has nothing to add.
 enum { NO_PRODUCT = 63 };
 
-// A step of the codes of `b`, for LANES columns. The bytes are in woven order.
+// A panel is one step's codes of `b`, decoded, for LANES columns. The bytes are in woven order.
 typedef struct {
     f32v values[F8_LONGEST_STEP][PARTS(4)];
     u8v exponents[F8_LONGEST_STEP], last_bits[F8_LONGEST_STEP];
 } panel;
 
-// The rule is a long chain of operations that wait for each other. So each stage of it is taken
-// for a band of rows, whose work a CPU can overlap.
+// The rule is a long chain of operations that wait for each other. So each stage of it is done for
+// a band of several rows, whose work a CPU can overlap.
 enum { BAND_VECTORS = F8_BAND_ROWS * PARTS(4) };
 
 typedef struct {
@@ -25,11 +27,12 @@ typedef struct {
     size_t first, count; // the places of this pass's products, in the unit's order
 } band;
 
-// What the stages pass on. A pair is for the two halves of the products, which are the groups if
-// the unit has any. The sum of either half fits in 32 bits, where that of both may not.
+// What the stages pass on to each other. An array of two is for the two halves of the products,
+// which are the groups if the unit has any. The sum of either half fits in 32 bits, where that of
+// both may not.
 typedef struct {
-    u8v tops[2][F8_BAND_ROWS]; // the greatest exponents
-    u32v cuts[BAND_VECTORS], group_cuts[2][BAND_VECTORS];
+    u8v tops[2][F8_BAND_ROWS];                            // the greatest exponents
+    u32v cuts[BAND_VECTORS], group_cuts[2][BAND_VECTORS]; // the exponents at which terms are cut
     u32v sums[2][BAND_VECTORS];
     f32v kept[BAND_VECTORS]; // the accumulator, once it is cut
     u32v results[BAND_VECTORS];
@@ -49,7 +52,7 @@ INLINE uint8_t code_at(band of, size_t row, size_t at) {
 
 INLINE f32v value_of(band of, size_t code) { return as_float(splat32(of.a->values[code])); }
 
-// The greatest exponents of one half of the products.
+// Finds the greatest exponents in one half of the products.
 INLINE void find_tops(stages *found, band of, int half) {
     u8v tops[F8_BAND_ROWS];
     EACH_ROW tops[row] = splat8(NO_PRODUCT);

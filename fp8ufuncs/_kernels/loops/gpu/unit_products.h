@@ -1,4 +1,5 @@
-// Two ways to cut a band's products and add them up. The sums are in units of the cut's last bit.
+// Two ways to cut a band's products and add them up. A sum that is cut at the exponent n is a whole
+// number of units of 2^n.
 #pragma once
 
 #include "unit_bands.h"
@@ -20,7 +21,8 @@ INLINE void add_cut_products(u32v *sums, const u32v *cuts, band of, int half, bo
     }
 }
 
-// How many products in each lane are negative and have a bit below the cut.
+// Counts the products in each lane that are negative and have a bit below the cut. As signed bytes,
+// the `last_bits` of just those products are less than the cut's place with the top bit set.
 INLINE void count_inexact_negatives(u8v *counts, const u32v *cuts, band of) {
     u8v limits[F8_BAND_ROWS];
     EACH_ROW {
@@ -36,9 +38,10 @@ INLINE void count_inexact_negatives(u8v *counts, const u32v *cuts, band of) {
     }
 }
 
-// This takes half as many operations, but the thread must round toward zero. A float32 near 2^23
-// units has no bit below a unit, so adding a product to it cuts that product toward -Inf. Each
-// inexact negative product is then one unit too low.
+// This takes half as many operations as `add_cut_products`, but the thread must round toward zero.
+// Each sum starts at 1.5 * 2^23 units, where a float32 has no bit below a unit. Adding a product to
+// it therefore cuts that product toward -Inf. The rule cuts toward zero, so each inexact negative
+// product is one unit too low, and their count is added back.
 INLINE void add_products_in_float32(stages *found, band of) {
     enum { AT_ONCE = 2 }; // rows, whose sums fit in the registers
     u8v counts[F8_BAND_ROWS];

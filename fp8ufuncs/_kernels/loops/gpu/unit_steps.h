@@ -1,9 +1,10 @@
-// One step of a GPU's matrix unit, for a tile of results.
+// Runs one step of a GPU's matrix unit for a tile of results, by the rule in docs/matrix-units.md.
 #pragma once
 
 #include "../decode.h"
 #include "unit_products.h"
 
+// Finds the exponent at which each lane's terms are cut, and cuts the accumulators there.
 INLINE void choose_cuts(stages *found, const f8_unit *unit, const u32v *accumulators,
                         bool has_groups) {
     EACH_ROW EACH_QUARTER {
@@ -23,6 +24,7 @@ INLINE void choose_cuts(stages *found, const f8_unit *unit, const u32v *accumula
     }
 }
 
+// Turns a whole number of 2^from into one of 2^to, rounding toward -Inf.
 INLINE u32v cut_down(u32v whole, u32v from, u32v to) {
     return shift_right_signed32(whole, min32(to - from, splat32(31)));
 }
@@ -37,7 +39,7 @@ INLINE void cut_groups(stages *found, const f8_unit *unit) {
     }
 }
 
-// For a sum that fits in 32 bits, and is either exact in float32 or not cut.
+// Adds up the terms of a sum that fits in 32 bits, and is either exact in float32 or not cut.
 INLINE void round_short_sums(stages *found, const f8_unit *unit) {
     uint32_t kept_bits = ~0u << (unit->sum_bits < 23 ? 23 - unit->sum_bits : 0);
     EACH_VECTOR {
@@ -47,6 +49,7 @@ INLINE void round_short_sums(stages *found, const f8_unit *unit) {
     }
 }
 
+// Adds up the terms in float64, where any sum is exact, and cuts it before rounding to float32.
 INLINE void round_long_sums(stages *found, const f8_unit *unit, bool has_groups) {
     uint64_t dropped = (1ull << (52 - unit->sum_bits)) - 1;
     EACH_VECTOR {
@@ -62,8 +65,8 @@ INLINE void round_long_sums(stages *found, const f8_unit *unit, bool has_groups)
     }
 }
 
-// The rule, for lanes that have a product other than zero and meet nothing but finite numbers.
-// The other lanes get some value, and are mended afterwards.
+// Applies the rule. It is right for lanes that have a product other than zero and meet nothing but
+// finite numbers. The other lanes get some value, and are mended afterwards.
 INLINE void add_numbers(stages *found, const f8_unit *unit, band of, const u32v *accumulators,
                         bool has_groups) {
     choose_cuts(found, unit, accumulators, has_groups);
@@ -95,8 +98,8 @@ INLINE u32v with_unit_nan(const f8_unit *unit, f32v value) {
     return if_nan(as_bits(value), splat32(unit->nan), as_bits(value));
 }
 
-// An accumulator with nothing to add to is only cut, and it may be too small for `add_numbers`.
-// Adding zero turns -0 into +0.
+// Mends the lanes whose products are all zero. Their accumulators are only cut, and may be too
+// small for `add_numbers`. Adding zero turns -0 into +0.
 INLINE void mend_without_products(u32v *results, const f8_unit *unit, u8v top,
                                   const u32v *accumulators) {
     uint32_t kept_bits = ~0u << (unit->accumulator_bits < 23 ? 23 - unit->accumulator_bits : 0);
@@ -105,7 +108,8 @@ INLINE void mend_without_products(u32v *results, const f8_unit *unit, u8v top,
                    as_bits(as_float(accumulators[q] & kept_bits) + 0.0f));
 }
 
-// No sum of finite products overflows, so a plain sum is finite just where the rule holds.
+// Mends the lanes that meet Inf or NaN. No sum of finite products overflows, so a plain float32 sum
+// is finite in just the lanes that need no mending, and is the result in the others.
 INLINE void mend_specials(u32v *results, const f8_unit *unit, band of, size_t row,
                           const u32v *accumulators) {
     f32v sums[4] = {0};
@@ -144,7 +148,7 @@ INLINE void run_pass(u32v *accumulators, const f8_unit *unit, band of) {
     }
 }
 
-// Several passes start from zero, and their outcome is then added to the accumulator.
+// A unit with several passes starts them from zero, and adds their outcome to the accumulator.
 INLINE void run_step(char *stored, const f8_unit *unit, band of) {
     u32v sums[BAND_VECTORS];
     EACH_ROW EACH_QUARTER sums[row * PARTS(4) + q] =

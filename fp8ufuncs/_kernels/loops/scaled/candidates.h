@@ -1,5 +1,5 @@
-// The scales that a search tries, and the squared errors that each would give. search.c explains
-// how the estimates and the exact sums work together.
+// Lists the scales that a search tries, and sums the squared errors that each would give. search.c
+// explains how the estimates and the exact sums work together.
 #pragma once
 
 #include "grid.h"
@@ -27,7 +27,8 @@ static unsigned list_candidates(const void *parameters, char *const *operands, s
     return 0;
 }
 
-// Gives each of WORDS blocks a lane: `sizes` gets a vector for each place in a block.
+// Transposes WORDS blocks so that each has a lane: `sizes` gets a vector of magnitudes, times
+// `unit`, for each place in a block.
 INLINE void deal_blocks(const char *values, size_t length, f32v unit, f32v *sizes) {
     for (size_t place = 0; place < length; place += WORDS) {
         u32v rows[WORDS], dealt[WORDS];
@@ -42,16 +43,21 @@ INLINE void deal_blocks(const char *values, size_t length, f32v unit, f32v *size
     }
 }
 
+// An estimate other than zero is trusted only between these two: 2^-35 and 2^100.
 enum { LEAST_SURE_ERROR = (127 - 35) << 23, LARGEST_SURE_ERROR = 227 << 23 };
 
-// An estimate is within 20 units in its last place, and a tie is at least 128 from the mark to
-// beat. But only a power of two has an exact reciprocal. With any other scale, a quotient that is
-// rounded the wrong way moves the estimate further, and more so the finer the format is.
+// Returns how near the mark, in units of its last place, an estimate must be to leave a doubt. An
+// estimate is within 20 such units, and the margin puts an error that ties with the best at least
+// 128 from the mark. But only a power of two has an exact reciprocal. With any other scale, a
+// quotient that is rounded the wrong way moves the estimate further, and more so the finer the
+// format is.
 INLINE uint32_t doubtful_ulps(const f8_search *search) {
     return 64 + (search->rule.dropped_bits == 23 ? 0 : 128 << search->grid.mantissa_bits);
 }
 
-// Each lane has a block. Returns the best scales, with a sign where the estimates cannot tell.
+// Searches a block in each lane. Returns the best scales, with the sign bit set where the estimates
+// leave a doubt. Positive floats order as their bits do, so each test here is the top bit of a
+// difference, and the tests are combined with & and |.
 INLINE u32v search_lanes(const f8_search *search, const char *values, const char *candidates,
                          size_t length) {
     const f8_grid grid = search->grid;
@@ -101,7 +107,8 @@ INLINE double sum_of_doubles(f64v v) {
     return sum;
 }
 
-// The magnitudes are aligned, and zeros pad them to a multiple of four vectors.
+// Adds an estimate of one candidate's squared error to a float64. The magnitudes must be aligned,
+// and padded with zeros to a multiple of four vectors.
 static unsigned estimate_error(const void *parameters, char *const *operands, size_t count) {
     enum { VECTORS_IN_FLOAT32 = 64 };
     const f8_trial trial = *(const f8_trial *)parameters;
@@ -121,7 +128,8 @@ INLINE u64v widened_bits(uint32_t bits) {
     return double_bits(widen_float32(as_float(splat32(bits)), 0));
 }
 
-// The magnitude of the code's value, in any rounding mode that is not random.
+// Rounds a quotient's magnitude to the grid, in any rounding mode that is not random. Adding and
+// subtracting 2^52 steps rounds it to nearest even, and the other modes are worked out from that.
 INLINE f64v round_quotient(const f8_trial *trial, u64v size, u64v negative) {
     u64v binade = max64(size & 0x7FFull << 52, widened_bits(trial->grid.least_normal));
     u64v step = binade - ((uint64_t)trial->grid.mantissa_bits << 52);
@@ -139,9 +147,10 @@ INLINE f64v round_quotient(const f8_trial *trial, u64v size, u64v negative) {
     return below + as_double(goes_up & step);
 }
 
-// Each square, which is below 1, is cut into a multiple of 2^-52 and one of 2^-104. Adding 1 leaves
-// the first in the sum's low bits, and the second is found likewise. Whole numbers then have the
-// same sum in any order. The values are aligned and padded as for `estimate_error`.
+// Sums one candidate's squared errors as two integers, which are the same in any order. Each
+// square, which is below 1, is cut into a multiple of 2^-52 and a rest that is a multiple of
+// 2^-104. Adding 1 leaves the first in the sum's low bits, and adding `small` does so for the rest.
+// The values are aligned and padded as for `estimate_error`.
 static unsigned sum_errors(const void *parameters, char *const *operands, size_t count) {
     const f8_trial trial = *(const f8_trial *)parameters;
     const f64v one = 1.0 - (f64v){0}, small = 0x1.8p-52 - (f64v){0};

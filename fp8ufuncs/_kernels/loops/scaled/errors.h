@@ -1,4 +1,5 @@
-// How far scaled codes are from the original values. In float64, no float32's square is lost.
+// Audits scaled codes: it measures how far they are from the original values, as f8_errors. The
+// sums are in float64, where no float32's square can overflow or underflow.
 #pragma once
 
 #include <math.h>
@@ -11,7 +12,8 @@ typedef struct {
     u64v saturated, flushed, nonfinite;
 } error_lanes;
 
-// Unless it is `wary`, an item that is not finite spoils the sums.
+// Adds a vector of items to the sums. `is_narrow` says that the originals fit in float32. Unless
+// the call is `wary`, an item that is not finite spoils the sums, and the caller must start again.
 INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v limit,
                           bool is_narrow, bool wary) {
     f64v error = original - restored;
@@ -35,8 +37,8 @@ INLINE void compare_lanes(error_lanes *sums, f64v original, f64v restored, f64v 
     }
 }
 
-// The bits of the largest float32 that a scale does not saturate. It is found in integers, since
-// the CPU may be flushing subnormal results.
+// Returns the bits of the largest float32 that does not saturate with this scale. They are found in
+// integers, since the CPU may be flushing subnormal results.
 INLINE uint32_t largest_in_range(uint32_t scale_bits, double limit) {
     float scale;
     memcpy(&scale, &scale_bits, sizeof scale);
@@ -93,7 +95,7 @@ INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_sc
                           widen_float32(scale, scales.shared ? 0 : half) * audit->limit, read,
                           wary);
         }
-        if (read && !wary) // in half as many vectors
+        if (read && !wary) // float32 lanes count these in half as many vectors
             EACH_QUARTER {
                 u32v size = read(originals, q) & 0x7FFFFFFF;
                 saturated = count_if_below32(saturated, largest[q / 2], size);
@@ -107,7 +109,8 @@ INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_sc
     return scales;
 }
 
-// Short sums stay accurate, and are quickly made again if one proves not to be finite.
+// Items are compared in runs of this length. Short sums stay accurate, and are quickly made again
+// if one proves not to be finite.
 enum { COMPARED_AT_ONCE = 2048 };
 
 INLINE unsigned audit_all(const f8_audit audit, char *const *operands, size_t count,

@@ -1,18 +1,23 @@
-// Rounds float32 magnitudes to a format's values, by adding a power of two whose last place is the
-// format's step at that size. The sum's low bits then count the steps.
+// Rounds float32 magnitudes to a grid, which is the values of a format. It adds a power of two
+// whose last place is the format's spacing at that size, so that the CPU's own addition does the
+// rounding. The sum's low bits then count the spacings.
 #pragma once
 
 #include "../lanes.h"
 
 enum { WORDS = sizeof(u32v) / 4 }; // in a vector
 
+// Returns the power of two that starts the magnitude's binade, or the least normal value if that is
+// larger.
 INLINE u32v binade_of(f8_grid grid, u32v size) {
     return max32(size & FLOAT32_INFINITY, splat32(grid.least_normal));
 }
 
 INLINE u32v within_limit(f8_grid grid, u32v size) { return min32(size, splat32(grid.limit)); }
 
-// The low half of each lane is the magnitude of the nearest even code, for a size within the limit.
+// Returns the magnitude of the nearest even code in the low half of each lane, for a size within
+// the limit. The sum's low bits hold the significand, and shifting the sum brings its exponent
+// field down to be added to that.
 INLINE u32v nearest_code(f8_grid grid, u32v size) {
     int dropped = 23 - grid.mantissa_bits;
     // An even number in the addend's low bits changes no rounding, and this one cancels the bias.
@@ -22,8 +27,9 @@ INLINE u32v nearest_code(f8_grid grid, u32v size) {
     return sum + (sum >> dropped);
 }
 
-// Adds the squared errors that a scale gives to `count` vectors of magnitudes, a multiple of 4.
-// Each turn divides for the next one, so that neither waits.
+// Returns the sum of the squared errors that a scale gives to `count` vectors of magnitudes.
+// `count` is a multiple of 4. Each turn of the loop divides for the next one, so that neither
+// waits.
 INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v scale) {
     f32v sums[4] = {(f32v){0}}, quotients[4], values[4];
     const f32v steps = (float)(1 << (23 - grid.mantissa_bits)) - (f32v){0};
@@ -43,8 +49,8 @@ INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v s
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-// The same with no division, so a quotient near a tie may be rounded the wrong way. The addend is
-// a multiple of the quotient itself, as in Veltkamp's splitting.
+// This is `squared_errors` with no division, so a quotient near a tie may be rounded the wrong way.
+// The addend is a multiple of the quotient itself, as in Veltkamp's splitting.
 INLINE f32v rough_squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v scale,
                                  f32v reciprocal) {
     const float steps = (float)(1 << (23 - grid.mantissa_bits));

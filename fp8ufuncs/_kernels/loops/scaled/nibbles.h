@@ -1,13 +1,14 @@
-// Rows of packed four-bit codes, in short blocks, times a vector.
+// Multiplies rows of packed four-bit codes, in short blocks, by a vector.
 //
 // Each lane takes a word of eight codes, which share a scale. The vector comes arranged to match:
-// for each vector of words, the items of the first codes, then of the second codes, and so on.
+// for each vector of words, it has the items for their first codes, then those for their second
+// codes, and so on.
 #pragma once
 
 #include "../lines.h"
 #include "grid.h"
 
-// A scale for each word.
+// Repeats each block's scale for each of its words.
 INLINE f32v scales_of_words(const float *scales, size_t length) {
     u32v spread = load32((const char *)scales, 0);
     for (size_t codes = 8; codes < length; codes *= 2)

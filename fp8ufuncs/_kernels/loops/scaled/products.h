@@ -1,4 +1,4 @@
-// Codes times float32 scales.
+// Multiplies codes by their float32 scales, to dequantize them or to take products with a vector.
 #pragma once
 
 #include "../lines.h"
@@ -8,8 +8,11 @@ INLINE f32v scaled_quarter(top_bytes values, step_scales scales, int quarter) {
     return quarter_of(values, quarter) * scale_of_quarter(scales, quarter);
 }
 
-// The same product, while the CPU flushes subnormal results. Adding the least normal number to one,
-// both lifted, rounds it as a subnormal. For a normal product that gives a smaller number.
+// Gives value * scale for a tiny scale, while the CPU flushes subnormal results. The product is
+// first found with the scale lifted. Adding the lifted least normal number rounds it at a
+// subnormal's last place, and leaves the subnormal's bits in the fraction. If the product is
+// normal, those bits are no more than the true ones. If it is subnormal, lowering it gives zero. So
+// the larger of the two is right.
 INLINE f32v tiny_product(f32v value, f32v scale) {
     u32v size = as_bits(scale) & 0x7FFFFFFF;
     f32v factor = as_float(lifted(size) | (as_bits(scale) ^ size)), product = value * factor;
@@ -25,8 +28,9 @@ INLINE void scale_step(top_bytes values, step_scales scales, bool lifts, f32v *p
         EACH_QUARTER products[q] = scaled_quarter(values, scales, q);
 }
 
-// These give the result in the high half of each lane. They add to `overflows` a top bit for a
-// finite value that became Inf.
+// These round to a float of 16 bits, and give it in the high half of each lane. They set the top
+// bit of `overflows` if a finite value became Inf. For that they use the top bits of two
+// differences: the size is below Inf, and above the largest float32 that rounds to a finite value.
 typedef u32v round_function(f32v value, u32v *overflows);
 
 INLINE u32v round_to_bfloat16(f32v value, u32v *overflows) {
@@ -40,6 +44,7 @@ INLINE u32v round_to_float16(f32v value, u32v *overflows) {
     *overflows |= (size - 0x7F800000) & (0x477FEFFF - size);
     // Adding a power of two that is 2^13 times as large rounds to float16's precision. The sum's
     // low bits are then the significand, whose leading 1 carries into the exponent.
+    // 0x47800000 is 2^16, which becomes Inf, and 0x38800000 is 2^-14, the least normal float16.
     u32v limited = min32(size, splat32(0x47800000));
     u32v exponent = max32(limited & 0x7F800000, splat32(0x38800000)), power = exponent + (13 << 23);
     u32v significand = as_bits(as_float(limited) + as_float(power)) << 16;
@@ -47,7 +52,7 @@ INLINE u32v round_to_float16(f32v value, u32v *overflows) {
     return (((exponent - 0x38800000) << 3) + significand) | nan | (bits ^ size);
 }
 
-// As float32, or as the type of 16 bits that `round` gives.
+// Stores a step as float32 or, if `width` is 2, as the type that `round` gives.
 INLINE void store_products(char *step, const f32v *quarters, size_t width, round_function *round,
                            u32v *overflows) {
     UNROLLED for (int part = 0; part < PARTS((int)width); part++) {
@@ -102,7 +107,8 @@ DEFINE_MULTIPLIER(bfloat16, 2, round_to_bfloat16)
 DEFINE_MULTIPLIER(float32, 4, NULL)
 DEFINE_MULTIPLIER(float64, 8, NULL)
 
-// `scales` is that of the first line, and keeps the place for all of them.
+// Adds the dot products of `some` lines, from `first` on, to their results. `scales` follows the
+// first of them, and the others are at the same offset from their own starts.
 INLINE void dot_scaled_from(const f8_scaled_lines *lines, int first, int some, bool shared,
                             const char *vector, size_t count) {
     const f8_decoding decoding = lines->scaled.decoding;

@@ -1,6 +1,8 @@
-// Values over scales, to the nearest even codes of an encoding that saturates.
+// Divides values by their scales and rounds the quotients to the nearest even codes, in one pass.
+// The encoding must saturate.
 //
-// Each short loop takes what is left of a call, and returns how many items came before the first
+// `by_division`, `by_exponents` and `by_tables` are short loops, as lanes.h describes at
+// WARY_ITEMS. Each takes what is left of a call, and returns how many items came before the first
 // step that was not usual.
 #pragma once
 
@@ -15,7 +17,7 @@ typedef struct {
     size_t count, width;
 } work_left;
 
-// Fetches for later steps, and returns whether the loop must end.
+// Stores a step's codes and prefetches for later steps. Returns whether the loop must end.
 INLINE bool finish_step(work_left work, size_t ahead, size_t i, usual_step step) {
     prefetch_two_steps(work.values + i * work.width, work.width, ahead);
     prefetch(work.codes + i, FETCH_AHEAD / 4);
@@ -49,7 +51,7 @@ INLINE size_t by_division(work_left work, read_function *read, bool lifts, bool 
     }
 }
 
-// Shared scales that are powers of two only move the format's exponents.
+// For shared scales that are powers of two, moving the format's exponents replaces the division.
 INLINE size_t by_exponents(work_left work, narrowing_function *narrow_half) {
     const rounder by = rounder_for(work.division->encoding);
     size_t i = 0, ahead = work.division->ahead;
@@ -66,7 +68,8 @@ INLINE size_t by_exponents(work_left work, narrowing_function *narrow_half) {
 }
 
 #ifdef QUICK_TABLES
-// Divides each of the 128 significands by the scale's. A quotient of 1 or more is a binade higher.
+// Makes the tables for one scale, by dividing each of bfloat16's 128 significands by the scale's. A
+// quotient of 1 or more is a binade higher than the others.
 INLINE void tabulate_quotients(const rounder *by, uint32_t scale, f8_quotients *result) {
     static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     f32v divisor = as_float(splat32((scale & FLOAT32_FRACTION) | FLOAT32_ONE));
@@ -85,7 +88,8 @@ INLINE void tabulate_quotients(const rounder *by, uint32_t scale, f8_quotients *
     result->scale = scale;
 }
 
-// For bfloat16 in large blocks, the first of which is at `index` in the call.
+// For bfloat16 in large blocks, tables of quotients replace the division. `index` is the number of
+// the first block within the call.
 INLINE size_t by_tables(work_left work, size_t index) {
     const rounder by = rounder_for(work.division->encoding);
     size_t i = 0, ahead = work.division->ahead, room = work.division->remembered_count;

@@ -1,11 +1,12 @@
-// Values over float32 scales, or times factors. Division leaves the memory idle, so these fetch the
-// values that will be measured next.
+// Divides values by float32 scales, or multiplies them by factors. Division leaves the memory idle,
+// so these loops prefetch the values that will be measured next.
 #pragma once
 
 #include "../read.h"
 #include "step_scales.h"
 
-// A block too large for the L1 cache has left it since it was measured.
+// Prefetches two steps: one that is `ahead`, and one that will soon be divided. A block too large
+// for the L1 cache has left it since it was measured.
 INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
     for (size_t line = 0; line < LANES * width; line += 64) {
         prefetch(step, FETCH_AHEAD / 4 + line);
@@ -13,7 +14,8 @@ INLINE void prefetch_two_steps(const char *step, size_t width, size_t ahead) {
     }
 }
 
-// With the values' signs. These may be Inf for a finite value, or for a NaN if it `lifts`.
+// Gives a step's quotients, with the values' signs. A finite value may give Inf, and so may a NaN
+// if the call `lifts`. `keep_kinds` mends both.
 INLINE void divide_step(read_function *read, bool unweaves, const char *values, step_scales scales,
                         bool lifts, bool multiplies, u32v *quotients) {
     u32v bits[4];

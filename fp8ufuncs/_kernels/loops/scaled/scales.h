@@ -1,4 +1,5 @@
-// From each block's peak, which is its largest finite magnitude, to its scale.
+// Turns each block's peak into its scale, by an f8_scale_rule. Peaks and scales are held as the
+// bits of float32 values.
 #pragma once
 
 #include <float.h>
@@ -6,10 +7,10 @@
 
 #include "../read.h"
 
-// Outside these, a subnormal or an overflow may matter.
+// Usual scales are from 2^-100 to 2^100. With any other, a subnormal or an overflow may matter.
 enum { LEAST_USUAL_SCALE = (127 - 100) << 23, LARGEST_USUAL_SCALE = (127 + 100) << 23 };
 
-// To the nearest even value of the scales' type.
+// Rounds to the nearest even value of the scales' type.
 INLINE u32v rounded_scales(const f8_scale_rule *rule, u32v scales) {
     uint32_t ulp = 1u << rule->dropped_bits;
     if (!rule->dropped_bits)
@@ -38,7 +39,7 @@ INLINE u32v two_level_scales(const f8_scale_rule *rule, u32v peaks) {
     return if_below32(peaks, splat32(FLOAT32_INFINITY), scales, splat32(FLOAT32_INFINITY));
 }
 
-// These differ only in their last bits.
+// The three orders of operations differ only in the last bits of their results.
 INLINE f32v peaks_over_max_value(const f8_scale_rule *rule, f32v peaks, f32v max_value) {
     if (rule->inverts_factor)
         return 1 / (max_value / peaks);
@@ -47,23 +48,25 @@ INLINE f32v peaks_over_max_value(const f8_scale_rule *rule, f32v peaks, f32v max
 
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
-    // No type of scale has a least value below 2^-126, and subnormals are slow.
+    // Raise the peak so that the scale is about 2^-126 or more. No type of scale that comes here
+    // has a lower limit, and subnormals are slow.
     peaks = max32(peaks, subtract_or_zero32(splat32(rule->max_value), splat32(126 << 23)));
     u32v scales =
         rounded_scales(rule, as_bits(peaks_over_max_value(rule, as_float(peaks), max_value)));
     uint32_t ulp = 1u << rule->dropped_bits;
-    // One ulp less where the peak would come back as Inf.
+    // Take one step down where max_value times the scale, which restores the peak, would be Inf.
     u32v restored = as_bits(as_float(scales) * max_value), infinity = splat32(FLOAT32_INFINITY);
     return if_below32(restored, infinity, scales,
                       if_below32(scales, infinity, scales - ulp, scales));
 }
 
 INLINE u32v power_of_two_scales(const f8_scale_rule *rule, u32v peaks) {
-    // Subnormal peaks get an exponent by becoming 2^32 times as large, and the rest get the same
-    // lift. A multiplication would do, but Intel takes a hundred cycles for one of a subnormal.
+    // Every peak is multiplied by 2^32, so that subnormals get an exponent. A subnormal's fraction
+    // is put under the exponent of 2^-94, and that leading 1 is subtracted again. A multiplication
+    // would do, but Intel takes a hundred cycles to multiply a subnormal.
     u32v lifted = as_bits(as_float((peaks & FLOAT32_FRACTION) | 33 << 23) - 0x1p-94f);
     lifted = if_below32(peaks, splat32(1 << 23), lifted, peaks + (32 << 23));
-    // Rounding up adds 1 where the peak's fraction is past that of max_value.
+    // To round up, this carries into the exponent where the peak's fraction is past max_value's.
     if (rule->upward)
         lifted += FLOAT32_FRACTION - (rule->max_value & FLOAT32_FRACTION);
     lifted += rule->half_step;
@@ -79,7 +82,9 @@ INLINE u32v one_level_scales(const f8_scale_rule *rule, u32v peaks) {
     return if_below32(splat32(0), peaks, scales, splat32(FLOAT32_ONE));
 }
 
-// A scale that was raised to the least one, or is that of zeros, no longer follows from its peak.
+// Returns the factors that values are multiplied by. A scale that was raised to the least one, or
+// that belongs to a block of zeros, no longer follows from its peak, so its factor is always 1 /
+// scale.
 INLINE u32v factors_of(const f8_scale_rule *rule, u32v peaks, u32v scales) {
     u32v zero = splat32(0), dividends = splat32(FLOAT32_ONE), divisors = scales;
     if (rule->factor_from_peak) {
@@ -111,7 +116,7 @@ INLINE unsigned choose_all(f8_scale_rule rule, char *const *operands, size_t cou
         choose_by(&rule, operands[0], operands[1], count, read, width, rule.tensor_scale);
         return 0;
     }
-    // They are so already, but saying it keeps their tests out of the usual loops.
+    // These are false already, but saying so lets compilers drop their tests from the usual loops.
     rule.least_peak = rule.inverts_factor = rule.inverts_max_value = rule.gives_factors = false;
     if (rule.tensor_scale)
         choose_by(&rule, operands[0], operands[1], count, read, width, true);
@@ -129,7 +134,8 @@ DEFINE_CHOOSER(float16, 2)
 DEFINE_CHOOSER(bfloat16, 2)
 DEFINE_CHOOSER(float32, 4)
 
-// A power of two must see on which side of a float32 the peak lies, and no peak becomes zero.
+// Rounds a float64 peak to float32. For a scale that is a power of two, it rounds in the rule's
+// direction, so that the peak cannot cross a boundary between scales. No peak becomes zero.
 INLINE uint32_t narrow_peak(const f8_scale_rule *rule, double peak) {
     if (!isfinite(peak))
         return FLOAT32_NAN;
@@ -151,8 +157,8 @@ static unsigned choose_float64(const void *parameters, char *const *operands, si
     return choose_float32(&rule, (char *const[]){operands[1], operands[1]}, count);
 }
 
-// Writes each scale `length` times, but the first `skipped` times fewer. `count` is any number, and
-// up to a vector more is written.
+// Writes `count` scales, one for each item: `length` copies of each block's scale, but `skipped`
+// fewer of the first. `count` may be any number, and up to a vector more than that is written.
 static unsigned spread(const void *parameters, char *const *operands, size_t count) {
     const f8_spreading spreading = *(const f8_spreading *)parameters;
     const char *scales = operands[0];

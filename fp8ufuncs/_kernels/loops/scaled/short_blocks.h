@@ -1,5 +1,5 @@
-// Values to and from packed codes, in short blocks that follow one another. No block is shorter
-// than a quarter of a step, so each quarter has one scale.
+// Quantizes values straight to packed codes, and back, in short blocks that follow one another. No
+// block is shorter than a quarter of a step, so each quarter has one scale.
 #pragma once
 
 #include "../bit_streams.h"
@@ -12,7 +12,7 @@ INLINE f32v scale_at(const float *scales, size_t index, int quarter, size_t leng
     return scales[index / length + (LANES > 1 ? quarter * WORDS / length : 0)] - (f32v){0};
 }
 
-// A word may hold two values.
+// Takes the maxima of values of `width` bytes, so a word may hold two.
 INLINE u32v larger_words(u32v a, u32v b, size_t width) {
 #if LANES > 1
     if (width == 2)
@@ -21,7 +21,7 @@ INLINE u32v larger_words(u32v a, u32v b, size_t width) {
     return width == 2 ? max32(a & 0xFFFF, b & 0xFFFF) | max32(a >> 16, b >> 16) << 16 : max32(a, b);
 }
 
-// A word for each of WORDS blocks, each of which has `words` words.
+// Returns a word of peaks for each of WORDS blocks, each of which has `words` words.
 INLINE u32v peaks_of_group(const char *values, size_t words, size_t width) {
     const size_t vectors = smaller(words, WORDS), parts = words / vectors;
     const uint32_t unsigned_bits = width == 2 ? 0x7FFF7FFF : 0x7FFFFFFF;
@@ -66,8 +66,9 @@ INLINE void measure_groups(const char *values, char *peaks, size_t count, size_t
 DEFINE_SHORT_MEASURE(16)
 DEFINE_SHORT_MEASURE(32)
 
-// Writes the scales' bytes, and what `quantize_steps` is to divide or multiply by. Returns whether
-// all the scales are usual.
+// Writes the scales' bytes, and the `factors` that `quantize_steps` is to use. It divides by a
+// scale of two levels, and multiplies by the reciprocal of a power of two, whose exponent field is
+// 254 minus the scale's. Returns whether all the scales are usual.
 INLINE bool prepare_scales(const f8_scale_rule *rule, const char *scales, char *bytes,
                            float *factors, size_t count) {
     int dropped = rule->dropped_bits;
@@ -87,8 +88,10 @@ INLINE bool prepare_scales(const f8_scale_rule *rule, const char *scales, char *
     return !any_above32(farthest, LARGEST_USUAL_SCALE - LEAST_USUAL_SCALE);
 }
 
-// Three addends give a format of two exponent bits its steps of one, two and four units. Each sum
-// counts its own steps in its low half, and the least count is the code.
+// A format with two exponent bits has spacings of one, two and four units. Adding each addend
+// rounds to one of them, and leaves in the sum's low half what the code would be if that spacing
+// held everywhere. Codes grow more slowly with each wider spacing, so the least of the three is the
+// true one.
 INLINE u32v least_of_three_counts(f32v size, f32v factor, const f32v *addends) {
     u32v counts[3];
     UNROLLED for (int i = 0; i < 3; i++) counts[i] =
@@ -96,7 +99,8 @@ INLINE u32v least_of_three_counts(f32v size, f32v factor, const f32v *addends) {
     return (u32v)min16(min16((u16v)counts[0], (u16v)counts[1]), (u16v)counts[2]);
 }
 
-// A power of two must be near its block's peak, so that no count passes 16 bits.
+// Quantizes a tile. A scale that is a power of two must be near its block's peak, so that no count
+// passes 16 bits.
 INLINE void quantize_steps(const f8_short_blocks *blocks, char *const *operands,
                            const float *factors, read_function *read, size_t width, size_t length,
                            int bits, bool has_three_steps) {

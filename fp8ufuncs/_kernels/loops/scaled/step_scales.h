@@ -1,4 +1,5 @@
-// The scales of a step: one for each item, unless they share one.
+// Keeps track of the scales as a kernel goes from step to step. Either each item has its own, or
+// many items share one.
 #pragma once
 
 #include "../lanes.h"
@@ -6,8 +7,8 @@
 typedef struct {
     const char *start;
     bool shared;
-    size_t sharing, used; // items that have one scale, and that have had this one
-    size_t second_half;   // the offset of its scale, which differs in MX blocks of half a step
+    size_t sharing, used; // how many items share a scale, and how many have had this one
+    size_t second_half; // the offset of the second half's scale: 4 if a block is half a step, or 0
 } step_scales;
 
 INLINE step_scales first_scales(const char *start, bool shared, size_t sharing) {
@@ -32,10 +33,13 @@ INLINE void next_scales(step_scales *scales) {
         scales->start += 4 + scales->second_half, scales->used = 0;
 }
 
-enum { LIFT = 24 << 23, LIFTED_LEAST_NORMAL = 25 << 23 }; // which leaves no number subnormal
+// Lifting multiplies by 2^24, which makes every subnormal normal. See subnormals.h.
+enum { LIFT = 24 << 23, LIFTED_LEAST_NORMAL = 25 << 23 };
 
-// A magnitude below 2^104 times 2^24. Raising the exponent alone would give a subnormal a
-// leading 1.
+// Returns a magnitude below 2^104 times 2^24, without any operation on a subnormal. Raising the
+// exponent field is right for a normal number, but gives a subnormal a false leading 1. Doubling
+// that and subtracting the lifted least normal number is right for a subnormal, and never too small
+// for a normal number. So the smaller of the two is right.
 INLINE u32v lifted(u32v size) {
     f32v raised = as_float(size + LIFT), excess = as_float(splat32(LIFTED_LEAST_NORMAL));
     return min32(
