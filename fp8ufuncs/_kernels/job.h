@@ -14,6 +14,10 @@ typedef struct {
     f8_conversion conversion;
 } f8_operand;
 
+static inline f8_operand f8_contiguous(void *data, size_t width) {
+    return (f8_operand){data, (ptrdiff_t)width, width, F8_AS_IS};
+}
+
 // In `operands`, the inputs come first and the outputs follow.
 typedef struct {
     f8_kernel_id kernel;

@@ -29,8 +29,6 @@ typedef struct {
     size_t tile_rows, tiles_across;
 } shared_product;
 
-static size_t pieces_of(size_t count, size_t size) { return (count + size - 1) / size; }
-
 static f8_strided from_item(f8_strided matrix, size_t row, size_t column) {
     matrix.data += (ptrdiff_t)row * matrix.row_stride + (ptrdiff_t)column * matrix.column_stride;
     return matrix;
@@ -67,7 +65,7 @@ static void multiply_tile(const shared_product *shared, workspace *space, size_t
     const f8_unit *unit = product->unit;
     size_t rows = smaller(product->rows - top, shared->tile_rows);
     size_t columns = smaller(product->columns - left, F8_TILE_WIDTH);
-    size_t padded = pieces_of(columns, shared->target->lanes) * shared->target->lanes;
+    size_t padded = rounded_up(columns, shared->target->lanes);
     size_t chunk = product->chunk ? product->chunk : product->depth;
     f8_unit_tile tile = {unit, product->a_factor, product->b_factor, rows};
     float (*totals)[F8_TILE_WIDTH] = space->sums + (product->chunk ? shared->tile_rows : 0);
@@ -109,7 +107,7 @@ static unsigned multiply_tiles(void *context, int thread, size_t begin, size_t e
         calloc(1, sizeof(workspace) + lines * sizeof(float[F8_TILE_WIDTH]) + WIDEST_VECTOR);
     if (!memory)
         return true;
-    workspace *space = (workspace *)(memory + (0 - (uintptr_t)memory) % WIDEST_VECTOR);
+    workspace *space = aligned_for_vectors(memory);
     fenv_t modes;
     f8_use_default_modes(&modes);
     for (size_t tile = begin; tile < end; tile++)
@@ -128,7 +126,7 @@ bool f8_multiply_on_unit(const f8_unit_product *product) {
     while (threads > 1 && rows > FEWEST_ROWS &&
            across * pieces_of(product->rows, rows) < (size_t)threads * TILES_PER_THREAD)
         rows /= 2;
-    rows = smaller(rows, pieces_of(product->rows, F8_BAND_ROWS) * F8_BAND_ROWS);
+    rows = smaller(rows, rounded_up(product->rows, F8_BAND_ROWS));
     shared_product shared = {product, f8_current_target(), rows, across};
     return !f8_parallel_for(threads, across * pieces_of(product->rows, rows), 1, multiply_tiles,
                             &shared);

@@ -22,10 +22,6 @@ typedef struct {
     f8_row_terms terms;
 } screener;
 
-static float *aligned(char *memory) {
-    return (float *)(memory + (0 - (uintptr_t)memory) % WIDEST_VECTOR);
-}
-
 // Returns the values of some rows, which are in `room` unless they needed no decoding.
 static float *decode_rows(const screener *self, size_t first, size_t count, float *room) {
     const f8_rows *rows = self->shared->rows;
@@ -176,7 +172,7 @@ static unsigned screen_range(void *context, int thread, size_t begin, size_t end
     char *memory = calloc(WIDEST_VECTOR + floats * sizeof(float) + tile_size, 1);
     if (!memory)
         return true;
-    screener self = {shared, thread, .tile = aligned(memory), .decoded_row = SIZE_MAX};
+    screener self = {shared, thread, .tile = aligned_for_vectors(memory), .decoded_row = SIZE_MAX};
     self.row = self.tile + tile_size, self.bars = self.row + shared->depth;
     self.curvatures = self.bars + shared->padded, self.unpacked = (char *)(self.tile + floats);
     fenv_t modes;
@@ -204,7 +200,7 @@ bool f8_find_nearest(const f8_rows *rows, const f8_queries *queries) {
     char *memory = calloc(room_for_queries(&self) * sizeof(float) + WIDEST_VECTOR, 1);
     if (!memory)
         return false;
-    self.arranged = aligned(memory);
+    self.arranged = aligned_for_vectors(memory);
     fenv_t modes;
     f8_use_default_modes(&modes);
     choose_reading(&self);

@@ -135,8 +135,8 @@ static unsigned multiply_rows(void *context, int thread, size_t begin, size_t en
     for (size_t row = begin; row < end; row += part.rows.count) {
         part.rows.count = smaller(self->rows_at_once, end - row);
         part.decode.count = part.rows.count * blocks;
-        part.decode.operands[0] = (f8_operand){(char *)part.scale_bytes + row * blocks, 1, 1};
-        part.decode.operands[1] = (f8_operand){scales, 4, 4};
+        part.decode.operands[0] = f8_contiguous((char *)part.scale_bytes + row * blocks, 1);
+        part.decode.operands[1] = f8_contiguous(scales, 4);
         f8_run(&part.decode);
         char *operands[] = {(char *)part.stream + row * part.columns / 2, scales,
                             (char *)self->arranged, (char *)(self->results + row)};
@@ -161,7 +161,7 @@ int f8_dot_nibbles(const f8_nibble_matrix *matrix, const float *vector, float *r
     char *memory = calloc(arranged_size + threads * room + FLOATS, sizeof(float));
     if (!memory)
         return F8_OUT_OF_MEMORY;
-    float *arranged = (float *)(memory + (0 - (uintptr_t)memory) % WIDEST_VECTOR);
+    float *arranged = aligned_for_vectors(memory);
     arrange(vector, matrix->columns, larger(target->lanes / 4, 1), arranged);
     nibble_product self = {matrix, target, rows_at_once, room, arranged, arranged + arranged_size,
                            results};

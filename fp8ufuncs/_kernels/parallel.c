@@ -80,7 +80,7 @@ static void join(worker *self) { pthread_join(self->thread, NULL); }
 #endif
 
 unsigned f8_parallel_for(int threads, size_t count, size_t grain, f8_body *body, void *context) {
-    threads = (int)smaller(threads, (count + grain - 1) / grain);
+    threads = (int)smaller(threads, pieces_of(count, grain));
     if (threads < 2)
         return body(context, 0, 0, count);
     shared_work shared = {body, context, count, grain, (size_t)threads};

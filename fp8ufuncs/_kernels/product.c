@@ -61,7 +61,7 @@ unsigned f8_add_product(const f8_matrix *matrix, const float *vector, float *res
     // If the columns are contiguous, each thread takes many rows: short pieces are slow to read.
     size_t fewest =
         matrix->column_stride == 1 ? 1 : larger(smaller(matrix->rows / threads, ROWS_AT_ONCE), 1);
-    size_t grain = (fewest + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;
+    size_t grain = rounded_up(fewest, WIDEST_VECTOR);
     shared_product shared = {*matrix, f8_current_target(), vector, results};
     return f8_parallel_for(threads, matrix->rows, grain, add_share, &shared);
 }

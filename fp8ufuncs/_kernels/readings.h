@@ -32,8 +32,6 @@ typedef struct {
     float rounding;  // the most that an estimate loses, as a share of the row's length
 } search;
 
-static size_t rounded_up(size_t count, size_t step) { return (count + step - 1) / step * step; }
-
 // A query whose length is not usual is compared exactly with every row.
 static bool is_usual_norm(double norm) { return norm > 0x1p-60 && norm < 0x1p60; }
 

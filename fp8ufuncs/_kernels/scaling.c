@@ -68,7 +68,7 @@ void f8_measure(const f8_blocked_array *array, const f8_quantizer *quantizer, ch
 
 static void choose(const f8_quantizer *quantizer, char *peaks, size_t width, float *scales,
                    size_t count) {
-    f8_operand from = {peaks, width, width}, to = {(char *)scales, 4, 4};
+    f8_operand from = f8_contiguous(peaks, width), to = f8_contiguous(scales, 4);
     f8_run(&(f8_job){quantizer->choose, &quantizer->rule, count, 1, 1, {from, to}});
 }
 
@@ -215,10 +215,10 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
         .stream = {task->stream.key, task->stream.first_index + first},
         .first_code = array->codes,
         .division = {quantizer->encode.parameters, F8_STRETCH, .remembered_count = tables},
-        .remembered = room ? (f8_quotients *)(room + (0 - (uintptr_t)room) % WIDEST_VECTOR) : NULL,
+        .remembered = room ? aligned_for_vectors(room) : NULL,
     };
     context.divide.operands[2] = context.encode.operands[0] =
-        (f8_operand){quotients, quotient_width, quotient_width};
+        f8_contiguous(quotients, quotient_width);
     f8_walk walk;
     f8_start_walk(&walk, array, encode_stretch, &context, fuses);
     walk.has_factors = context.division.multiplies = quantizer->rule.multiplies;
@@ -301,7 +301,7 @@ static unsigned dot_stretch(const f8_stretch *items, void *context) {
     multiplier *self = context;
     f8_scaled_lines *lines = &self->waiting;
     if (items->sharing == 1) {
-        f8_operand vector = {self->vector + 4 * items->column, 4, 4};
+        f8_operand vector = f8_contiguous(self->vector + 4 * items->column, 4);
         f8_job job = {F8_DOT_SCALED,
                       &lines->scaled,
                       items->count,
@@ -349,7 +349,7 @@ static unsigned add_stretch(const f8_stretch *items, void *context) {
     adder *self = context;
     self->parameters.scaled.sharing = items->sharing;
     self->parameters.weight = self->weights[items->line];
-    f8_operand sums = {(char *)(self->results + items->column), 4, 4};
+    f8_operand sums = f8_contiguous(self->results + items->column, 4);
     f8_job job = {F8_ADD_SCALED,
                   &self->parameters,
                   items->count,

@@ -56,10 +56,6 @@ static size_t gather(const block_of_values *block, cursor *at, char *items) {
     return count;
 }
 
-static size_t padded(size_t count, size_t multiple) {
-    return (count + multiple - 1) / multiple * multiple;
-}
-
 // Returns the index of the winning error. To win, an error must be below the mark by more than
 // `slack`. Returns IN_DOUBT if one is within the fraction `doubt` of a mark.
 static int least_error(const double *errors, int count, double slack, double doubt) {
@@ -96,7 +92,7 @@ static void add_estimates(const block_of_values *block, double *estimates) {
     float unit = ldexpf(1, -ilogbf(plain));
     cursor at = {0};
     for (size_t count; (count = gather(block, &at, (char *)sizes));) {
-        count = padded(count, four_vectors(block, 4));
+        count = rounded_up(count, four_vectors(block, 4));
         for (size_t i = 0; i < count; i++) {
             int32_t bits = bits_of(sizes[i]) & INT32_MAX;
             sizes[i] = from_bits(bits & -(bits < 0x7F800000)) * unit; // Inf and NaN become 0
@@ -142,7 +138,7 @@ static void add_to_tally(const block_of_values *block, float peak, int64_t *tall
     for (size_t count;
          (count = gather(block, &at, is_float32 ? (char *)narrow : (char *)values));) {
         tally[0] += (int64_t)count;
-        count = padded(count, four_vectors(block, 8));
+        count = rounded_up(count, four_vectors(block, 8));
         for (size_t i = 0; i < count; i++) {
             double value = is_float32 ? narrow[i] : values[i];
             values[i] = isfinite(value) ? value : 0;
@@ -186,11 +182,11 @@ static void list_candidates(const f8_search *search, const float *scales, size_t
                             float *candidates) {
     _Alignas(WIDEST_VECTOR) float plain[F8_SEARCH_BATCH];
     memcpy(plain, scales, count * sizeof *plain);
-    for (size_t i = count; i < padded(count, WIDEST_VECTOR / 4); i++)
+    for (size_t i = count; i < rounded_up(count, WIDEST_VECTOR / 4); i++)
         plain[i] = 1;
     f8_current_target()->kernels[F8_LIST_CANDIDATES](
         search, (char *const[]){(char *)plain, (char *)candidates},
-        padded(count, WIDEST_VECTOR / 4));
+        rounded_up(count, WIDEST_VECTOR / 4));
 }
 
 // Searches as many of the next `count` blocks as fill vectors, if they are short, and writes their

@@ -118,9 +118,9 @@ size_t f8_lines_at_once(const f8_blocked_array *array, const f8_band *within, si
 static void visit_stretch(f8_walk *self, f8_stretch *items, char *scales) {
     const f8_blocked_array *array = self->array;
     size_t index = items->line * array->shape[array->axes - 1] + items->column;
-    items->codes = (f8_operand){array->codes + index, 1, 1};
-    items->scales = (f8_operand){scales, 4, 4};
-    items->values = (f8_operand){array->values + index * array->width, array->width, array->width};
+    items->codes = f8_contiguous(array->codes + index, 1);
+    items->scales = f8_contiguous(scales, 4);
+    items->values = f8_contiguous(array->values + index * array->width, array->width);
     items->range = self->range;
     self->status |= self->visit(items, self->context);
 }

@@ -8,16 +8,15 @@
 // the two multiplications of MurmurHash3's finaliser. Each operation can be undone, so over all
 // keys an item's bits are exactly uniform. Changing any detail would change what users' seeds give.
 static unsigned draw_bits(const void *parameters, char *const *operands, size_t count) {
-    static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const uint32_t golden = 0x9E3779B9, items = sizeof(u32v) / 4;
+    const uint32_t golden = 0x9E3779B9;
     const f8_stream stream = *(const f8_stream *)parameters;
     char *bits = operands[0];
-    u32v indexes = load32((const char *)lane_numbers, 0) + (uint32_t)stream.first_index;
+    u32v indexes = lane_numbers() + (uint32_t)stream.first_index;
     u32v weyl = indexes * golden + (uint32_t)stream.key;
     for (size_t i = 0; i < count; i += LANES) {
         uint32_t high_index = (uint32_t)((stream.first_index + i) >> 32);
         u32v salt = splat32((uint32_t)(stream.key >> 32) + high_index * golden);
-        for (int part = 0; part < PARTS(4); part++, weyl += items * golden) {
+        for (int part = 0; part < PARTS(4); part++, weyl += WORDS * golden) {
             u32v mixed = (weyl ^ weyl >> 16) * 0x85EBCA6B;
             store32(bits + 4 * i, part, (mixed ^ mixed >> 13 ^ salt) * 0xC2B2AE35);
         }

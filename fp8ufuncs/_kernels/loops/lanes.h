@@ -26,6 +26,8 @@ DEFINE_ACCESS(64)
 #define PARTS(width) (LANES > 1 ? (width) : 1)
 #define EACH_QUARTER UNROLLED for (int q = 0; q < PARTS(4); q++)
 
+enum { WORDS = sizeof(u32v) / 4 }; // the lanes of 32 bits in a vector
+
 // Does one operation on each of four values before any goes on to the next, so that the CPU can
 // overlap them. The expression may use the index `k`.
 #define IN_TURNS(values, expression)                                                               \
@@ -61,6 +63,17 @@ enum { FLOAT32_ONE = 0x3F800000, FLOAT32_INFINITY = 0x7F800000, FLOAT32_FRACTION
 enum { FLOAT32_NAN = 0x7FC00000 };
 
 INLINE u32v exponent_field(u32v bits) { return bits << 1 >> 24; }
+
+// Subtracting zero leaves every value as it is, where adding zero would turn -0 into +0.
+INLINE f32v splat_float(float value) { return value - (f32v){0}; }
+
+INLINE f32v add_quarters(const f32v *sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
+
+// Returns 0, 1, 2 and so on, in lanes of 32 bits.
+INLINE u32v lane_numbers(void) {
+    static const uint32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load32((const char *)numbers, 0);
+}
 
 INLINE f32v as_float(u32v bits) {
     f32v v;

@@ -7,7 +7,7 @@
 enum { LINES_AT_ONCE = 4 };
 
 INLINE float sum_of_quarters(const f32v *sums) {
-    f32v v = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    f32v v = add_quarters(sums);
     float lanes[sizeof v / 4];
     memcpy(lanes, &v, sizeof v);
     UNROLLED for (size_t half = sizeof v / 8; half; half /= 2) for (size_t i = 0; i < half; i++)
@@ -55,7 +55,7 @@ INLINE void add_some_lines(const f8_decoding *decoding, const char *codes, ptrdi
         for (int line = 0; line < lines; line++) {
             prefetch(codes + line * stride + i, (size_t)stride * LINES_AT_ONCE);
             top_bytes values = decode_step(decoding, codes + line * stride + i);
-            f32v weight = weights[line] - (f32v){0};
+            f32v weight = splat_float(weights[line]);
             EACH_QUARTER
             sums[q] = multiply_add(quarter_of(values, q), weight, sums[q]);
         }

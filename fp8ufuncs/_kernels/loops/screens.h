@@ -6,11 +6,6 @@
 
 #include "../nearest.h"
 #include "lines.h"
-#include "scaled/grid.h"
-
-INLINE f32v splat_float(float value) { return value - (f32v){0}; }
-
-INLINE f32v add_quarters(const f32v *sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
 // Intel's servers are quicker when they are asked for cache lines of several pages in turn. So on
 // those, each line of a group of pages fetches a line of the next group, in that order. AMD's are
@@ -216,12 +211,12 @@ INLINE void read_nibble_rows(f8_tile tile, char *const *operands, size_t count, 
         rough_sums sums = {{(f32v){0}}};
         for (size_t i = 0; i < whole; i += LANES, query += 2 * LANES + sizeof(u32v)) {
             prefetch_codes(&tile, codes + i);
-            f32v own = block ? scales_of_step(scales, i, block / 2) : 1 - (f32v){0};
+            f32v own = block ? scales_of_step(scales, i, block / 2) : splat_float(1);
             read_nibbles(&tile, load8(codes + i, 0), own, query, &sums);
         }
         if (whole < bytes) {
             prefetch_codes(&tile, codes + whole);
-            f32v own = block ? scales_of_step(scales, bytes - LANES, block / 2) : 1 - (f32v){0};
+            f32v own = block ? scales_of_step(scales, bytes - LANES, block / 2) : splat_float(1);
             read_nibbles(&tile, load8(codes + bytes - LANES, 0),
                          without_repeats(own, whole + LANES - bytes), query, &sums);
         }

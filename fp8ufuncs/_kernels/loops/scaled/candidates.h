@@ -112,7 +112,7 @@ INLINE double sum_of_doubles(f64v v) {
 static unsigned estimate_error(const void *parameters, char *const *operands, size_t count) {
     enum { VECTORS_IN_FLOAT32 = 64 };
     const f8_trial trial = *(const f8_trial *)parameters;
-    const f32v *sizes = (const f32v *)operands[0], scale = (float)trial.scale - (f32v){0};
+    const f32v *sizes = (const f32v *)operands[0], scale = splat_float((float)trial.scale);
     f64v total = {0};
     for (size_t i = 0, vectors = count / WORDS; i < vectors; i += VECTORS_IN_FLOAT32) {
         f32v sum =

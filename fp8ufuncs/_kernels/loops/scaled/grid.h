@@ -5,8 +5,6 @@
 
 #include "../lanes.h"
 
-enum { WORDS = sizeof(u32v) / 4 }; // in a vector
-
 // Returns the power of two that starts the magnitude's binade, or the least normal value if that is
 // larger.
 INLINE u32v binade_of(f8_grid grid, u32v size) {
@@ -32,7 +30,7 @@ INLINE u32v nearest_code(f8_grid grid, u32v size) {
 // waits.
 INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v scale) {
     f32v sums[4] = {(f32v){0}}, quotients[4], values[4];
-    const f32v steps = (float)(1 << (23 - grid.mantissa_bits)) - (f32v){0};
+    const f32v steps = splat_float((float)(1 << (23 - grid.mantissa_bits)));
     IN_TURNS(quotients, sizes[k] / scale)
     for (size_t i = 0; i < count; i += 4) {
         IN_TURNS(values, as_float(within_limit(grid, as_bits(quotients[k]))))
@@ -46,7 +44,7 @@ INLINE f32v squared_errors(f8_grid grid, const f32v *sizes, size_t count, f32v s
         IN_TURNS(values, sizes[i + k] - values[k] * scale)
         IN_TURNS(sums, multiply_add(values[k], values[k], sums[k]))
     }
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return add_quarters(sums);
 }
 
 // This is `squared_errors` with no division, so a quotient near a tie may be rounded the wrong way.
@@ -63,5 +61,5 @@ INLINE f32v rough_squared_errors(f8_grid grid, const f32v *sizes, size_t count, 
         IN_TURNS(values, sizes[i + k] - values[k] * scale)
         IN_TURNS(sums, multiply_add(values[k], values[k], sums[k]))
     }
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return add_quarters(sums);
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "../lines.h"
-#include "grid.h"
 
 // Repeats each block's scale for each of its words.
 INLINE f32v scales_of_words(const float *scales, size_t length) {

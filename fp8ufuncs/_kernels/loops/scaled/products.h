@@ -150,7 +150,7 @@ INLINE void add_scaled_steps(const f8_weighted weighted, char *const *operands, 
     const char *codes = operands[0], *sums = operands[2];
     step_scales scales = first_scales(operands[1], shared, weighted.scaled.sharing);
     char *results = operands[3];
-    f32v weight = weighted.weight - (f32v){0};
+    f32v weight = splat_float(weighted.weight);
     for (size_t i = 0; i < count; i += LANES, next_scales(&scales)) {
         prefetch(codes + i, FETCH_AHEAD);
         top_bytes values = decode_step(&weighted.scaled.decoding, codes + i);

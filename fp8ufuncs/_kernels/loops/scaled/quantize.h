@@ -71,11 +71,10 @@ INLINE size_t by_exponents(work_left work, narrowing_function *narrow_half) {
 // Makes the tables for one scale, by dividing each of bfloat16's 128 significands by the scale's. A
 // quotient of 1 or more is a binade higher than the others.
 INLINE void tabulate_quotients(const rounder *by, uint32_t scale, f8_quotients *result) {
-    static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     f32v divisor = as_float(splat32((scale & FLOAT32_FRACTION) | FLOAT32_ONE));
     uint8_t binade = 1 << by->encoding.mantissa_bits;
     for (uint32_t first = 0; first < 128; first += LANES) {
-        u32v quotients[4], fractions = load32((const char *)lane_numbers, 0) + first;
+        u32v quotients[4], fractions = lane_numbers() + first;
         EACH_QUARTER quotients[q] =
             as_bits(as_float((fractions + q * LANES / 4) << 16 | FLOAT32_ONE) / divisor);
         u8v low = split16(narrowed_half(quotients, 0), narrowed_half(quotients, 1), 0, true);

@@ -167,7 +167,7 @@ static unsigned spread(const void *parameters, char *const *operands, size_t cou
          at = end, end += spreading.length, scales += 4) {
         uint32_t scale;
         memcpy(&scale, scales, sizeof scale);
-        for (size_t stop = end < count ? end : count; at < stop; at += sizeof(u32v) / 4)
+        for (size_t stop = end < count ? end : count; at < stop; at += WORDS)
             store32(copies + 4 * at, 0, splat32(scale));
     }
     return 0;

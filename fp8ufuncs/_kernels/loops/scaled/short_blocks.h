@@ -9,7 +9,7 @@
 #include "scales.h"
 
 INLINE f32v scale_at(const float *scales, size_t index, int quarter, size_t length) {
-    return scales[index / length + (LANES > 1 ? quarter * WORDS / length : 0)] - (f32v){0};
+    return splat_float(scales[index / length + (LANES > 1 ? quarter * WORDS / length : 0)]);
 }
 
 // Takes the maxima of values of `width` bytes, so a word may hold two.
@@ -122,7 +122,7 @@ INLINE void quantize_steps(const f8_short_blocks *blocks, char *const *operands,
             if (divides || !has_three_steps) {
                 size = divides ? size / factor : size * factor;
                 size = as_float(within_limit(grid, as_bits(size)));
-                factor = 1 - (f32v){0};
+                factor = splat_float(1);
             }
             codes[q] = has_three_steps ? least_of_three_counts(size, factor, addends)
                                        : nearest_code(grid, as_bits(size));
