@@ -10,7 +10,7 @@
 // Defines a sum whose additions come in a fixed order, so that every CPU gives the same result. The
 // order lets compilers use vectors.
 #define DEFINE_SUM(name, term)                                                                     \
-    static double name(const float *row, const double *query, size_t count) {                      \
+    static double name(const float *row, MAYBE_UNUSED const double *query, size_t count) {         \
         double sums[8] = {0};                                                                      \
         size_t whole = count - count % 8;                                                          \
         for (size_t start = 0; start < whole; start += 8)                                          \

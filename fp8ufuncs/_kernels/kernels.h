@@ -141,6 +141,13 @@ typedef struct f8_target {
     f8_kernel *kernels[F8_KERNEL_COUNT];
 } f8_target;
 
+// Marks a parameter that a shared signature needs, but that this function or this target does not.
+#ifdef __GNUC__
+#define MAYBE_UNUSED __attribute__((unused))
+#else
+#define MAYBE_UNUSED
+#endif
+
 #if defined(__GNUC__) && defined(__x86_64__)
 #define F8_X86
 #elif defined(__GNUC__) && defined(__AARCH64EL__)

@@ -100,7 +100,7 @@ static void multiply_tile(const shared_product *shared, workspace *space, size_t
 }
 
 // Returns whether memory ran out.
-static unsigned multiply_tiles(void *context, int thread, size_t begin, size_t end) {
+static unsigned multiply_tiles(void *context, MAYBE_UNUSED int thread, size_t begin, size_t end) {
     const shared_product *shared = context;
     size_t lines = shared->tile_rows * (shared->product->chunk ? 2 : 1);
     char *memory =
@@ -121,7 +121,7 @@ static unsigned multiply_tiles(void *context, int thread, size_t begin, size_t e
 bool f8_multiply_on_unit(const f8_unit_product *product) {
     // Each product of two codes takes about as long as moving two bytes.
     double work = 2.0 * product->rows * product->columns * product->depth;
-    int threads = f8_threads_for(work < SIZE_MAX / 2 ? (size_t)work : SIZE_MAX);
+    int threads = f8_threads_for(work < (double)(SIZE_MAX / 2) ? (size_t)work : SIZE_MAX);
     size_t across = pieces_of(product->columns, F8_TILE_WIDTH), rows = MOST_ROWS;
     while (threads > 1 && rows > FEWEST_ROWS &&
            across * pieces_of(product->rows, rows) < (size_t)threads * TILES_PER_THREAD)

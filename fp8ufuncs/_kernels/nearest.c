@@ -34,7 +34,7 @@ static float *decode_rows(const screener *self, size_t first, size_t count, floa
     float *scales = rows->scales + first * ((columns - 1) / rows->block + 1);
     bool has_whole_blocks = columns % rows->block == 0;
     if (bits < 8) {
-        f8_short_blocks blocks = {rows->block, bits, rows->decoding};
+        f8_short_blocks blocks = {.length = rows->block, .bits = bits, .decoding = rows->decoding};
         f8_packed_run run = {size, sizeof *room, (char *)room, codes};
         if (has_whole_blocks && f8_is_short(rows->block) &&
             f8_dequantize_short(&run, scales, F8_MULTIPLY_SHORT_FLOAT32, &blocks) != F8_UNUSUAL)
@@ -43,8 +43,13 @@ static float *decode_rows(const screener *self, size_t first, size_t count, floa
             &(f8_packed_rows){bits, count, columns, self->unpacked, codes, columns, row_bytes});
         codes = self->unpacked;
     }
-    f8_blocked_array array = {2, {count, columns}, {1, rows->block}, (char *)room, codes, scales,
-                              4};
+    f8_blocked_array array = {.axes = 2,
+                              .shape = {count, columns},
+                              .block = {1, rows->block},
+                              .values = (char *)room,
+                              .codes = codes,
+                              .scales = scales,
+                              .width = 4};
     if (has_whole_blocks)
         array.axes = 1, array.shape[0] = size, array.block[0] = rows->block;
     f8_dequantize(&array, F8_MULTIPLY_FLOAT32, rows->decoding);

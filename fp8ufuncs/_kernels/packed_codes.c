@@ -31,7 +31,12 @@ void f8_pack_rows(const f8_packed_rows *rows) { for_each_row(*rows, F8_PACK_CODE
 void f8_unpack_rows(const f8_packed_rows *rows) { for_each_row(*rows, F8_UNPACK_CODES); }
 
 static void search_tile(const f8_short_quantizer *self, char *values, float *peaks, float *scales) {
-    f8_blocked_array tile = {1, {F8_SHORT_TILE}, {self->blocks.length}, values, NULL, scales, 4};
+    f8_blocked_array tile = {.axes = 1,
+                             .shape = {F8_SHORT_TILE},
+                             .block = {self->blocks.length},
+                             .values = values,
+                             .scales = scales,
+                             .width = 4};
     f8_search_scales(&tile, self->search, peaks);
 }
 

@@ -83,15 +83,15 @@ unsigned f8_parallel_for(int threads, size_t count, size_t grain, f8_body *body,
     threads = (int)smaller(threads, pieces_of(count, grain));
     if (threads < 2)
         return body(context, 0, 0, count);
-    shared_work shared = {body, context, count, grain, (size_t)threads};
+    shared_work shared = {body, context, count, grain, .threads = (size_t)threads};
     worker workers[F8_MAX_THREADS];
     int started = 0;
     for (; started < threads - 1; started++) {
-        workers[started] = (worker){&shared, started};
+        workers[started] = (worker){.shared = &shared, .number = started};
         if (!start(&workers[started]))
             break;
     }
-    worker caller = {&shared, started};
+    worker caller = {.shared = &shared, .number = started};
     work(&caller);
     for (int i = 0; i < started; i++) {
         join(&workers[i]);

@@ -46,7 +46,7 @@ typedef struct {
     float *results;
 } shared_product;
 
-static unsigned add_share(void *context, int thread, size_t begin, size_t end) {
+static unsigned add_share(void *context, MAYBE_UNUSED int thread, size_t begin, size_t end) {
     const shared_product *shared = context;
     f8_matrix matrix = shared->matrix;
     matrix.codes += (ptrdiff_t)begin * matrix.row_stride;

@@ -188,7 +188,7 @@ static bool lets_few_through(const search *self) {
     tiles[1].care = F8_SQUARES;
     int suited = 0;
     for (size_t sample = 0; sample < SAMPLES; sample++) {
-        f8_row_sums sums[2] = {{{0}}};
+        f8_row_sums sums[2] = {0};
         size_t row = rows->count * sample / SAMPLES;
         for (int i = 0; i < 2; i++) {
             char *operands[] = {codes_of(self, row), (char *)self->arranged, (char *)(sums + i),

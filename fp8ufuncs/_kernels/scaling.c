@@ -23,7 +23,8 @@ static void measure_lines(const f8_quantizer *quantizer, size_t length, size_t l
                           char *peaks) {
     f8_kernel *measure = f8_current_target()->kernels[quantizer->measure];
     size_t whole = columns / length;
-    f8_blocks blocks = {length, length * width, lines, line_step, 0 - quantizer->infinity};
+    f8_blocks blocks = {length, length * width, lines, line_step,
+                        .offset = 0 - quantizer->infinity};
     if (whole)
         measure(&blocks, (char *const[]){values, peaks}, whole);
     blocks.length = columns - whole * blocks.length;
@@ -208,7 +209,8 @@ static unsigned quantize_part(const f8_blocked_array *array, size_t first, void 
     // If this fails, the kernel divides instead. The extra table leaves room for aligning.
     char *room = tables ? calloc(tables + 1, sizeof(f8_quotients)) : NULL;
     encoder context = {
-        .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, 0, 2, 1},
+        .divide = {fuses ? quantizer->quantize : quantizer->divide, &context.division, .inputs = 2,
+                   .outputs = 1},
         .encode = quantizer->encode,
         .is_fused = fuses,
         .chose_powers = task->chooses && quantizer->rule.dropped_bits == 23,
@@ -274,13 +276,15 @@ static bool may_lift(const f8_blocked_array *array) {
 
 unsigned f8_dequantize(const f8_blocked_array *array, f8_kernel_id kernel,
                        const f8_decoding *decoding) {
-    reader context = {{kernel, NULL, 0, 2, 1}, {{*decoding}}, may_lift(array)};
+    reader context = {.job = {kernel, .inputs = 2, .outputs = 1},
+                      .parameters.scaled.decoding = *decoding,
+                      .may_lift = may_lift(array)};
     return f8_visit_all(array, read_stretch, &context, true);
 }
 
 void f8_audit_codes(const f8_blocked_array *array, f8_kernel_id kernel, const f8_audit *audit,
                     f8_errors *errors) {
-    reader context = {{kernel, NULL, 0, 3, 0}, *audit, may_lift(array), (char *)errors};
+    reader context = {{kernel, .inputs = 3}, *audit, may_lift(array), (char *)errors};
     f8_visit_all(array, read_stretch, &context, true);
 }
 
@@ -335,8 +339,9 @@ unsigned f8_dot_scaled(const f8_blocked_array *array, const f8_decoding *decodin
     codes_alone.width = 0;
     // A single line has one result, so it stays whole.
     codes_alone.may_start_threads &= array->axes > 1;
-    return f8_share_out(&codes_alone, true, dot_part,
-                        &(multiplier){array->values, results, {{*decoding}}});
+    return f8_share_out(
+        &codes_alone, true, dot_part,
+        &(multiplier){array->values, results, .waiting.scaled.decoding = *decoding});
 }
 
 typedef struct {
@@ -362,6 +367,8 @@ static unsigned add_stretch(const f8_stretch *items, void *context) {
 unsigned f8_add_scaled(const f8_blocked_array *array, const f8_decoding *decoding, float *results) {
     f8_blocked_array codes_alone = *array;
     codes_alone.width = 0;
-    adder context = {{{*decoding}}, (const float *)array->values, results};
+    adder context = {.parameters.scaled.decoding = *decoding,
+                     .weights = (const float *)array->values,
+                     .results = results};
     return f8_visit_all(&codes_alone, add_stretch, &context, true);
 }

@@ -232,7 +232,7 @@ static void visit_blocks(const f8_blocked_array *array, const f8_search *search,
     size_t columns = array->shape[array->axes - 1], length = array->block[array->axes - 1];
     size_t blocks = (columns - 1) / length + 1;
     bool replaces = !sums.estimates && !sums.tallies;
-    block_of_values block = {array, search, f8_current_target()};
+    block_of_values block = {.array = array, .search = search, .target = f8_current_target()};
     fenv_t saved;
     f8_use_default_modes(&saved);
     for (size_t band = 0, bands = f8_band_count(array); band < bands; band++) {

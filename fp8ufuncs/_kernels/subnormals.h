@@ -18,7 +18,7 @@
 enum { F8_FLUSH_RESULTS = 0x8000, F8_FLUSH_OPERANDS = 0x40 };
 
 // Turns on these flushing modes and turns off the others. It does nothing except on x86.
-static inline void f8_flush(unsigned modes) {
+static inline void f8_flush(MAYBE_UNUSED unsigned modes) {
 #ifdef F8_X86
     _mm_setcsr((_mm_getcsr() & ~(F8_FLUSH_RESULTS | F8_FLUSH_OPERANDS)) | modes);
 #endif

@@ -21,7 +21,7 @@ typedef struct {
     void *context;
 } shared_array;
 
-static unsigned work_on_part(void *context, int thread, size_t begin, size_t end) {
+static unsigned work_on_part(void *context, MAYBE_UNUSED int thread, size_t begin, size_t end) {
     const shared_array *shared = context;
     f8_blocked_array part = *shared->array;
     size_t first = begin * shared->items;
@@ -133,8 +133,9 @@ static void visit_joined_lines(f8_walk *self, const f8_band *within, size_t join
     for (size_t line = 0; line < joined; line++)
         memmove(self->copies + 4 * line * columns, first, 4 * columns);
     for (size_t line = 0; line < within->lines; line += joined) {
-        f8_stretch items = {within->first[0] + line, 0,
-                            smaller(joined, within->lines - line) * columns, 1};
+        f8_stretch items = {.line = within->first[0] + line,
+                            .count = smaller(joined, within->lines - line) * columns,
+                            .sharing = 1};
         visit_stretch(self, &items, self->copies);
     }
 }

@@ -18,9 +18,15 @@ INLINE u8v magnitudes8(const f8_blocks *blocks, u8v codes) {
     return select8(less8(splat8(blocks->pivot), codes), codes - 128, codes) &
            (uint8_t)~blocks->ignored;
 }
-INLINE u16v magnitudes16(const f8_blocks *blocks, u16v bits) { return bits & INT16_MAX; }
-INLINE u32v magnitudes32(const f8_blocks *blocks, u32v bits) { return bits & INT32_MAX; }
-INLINE u64v magnitudes64(const f8_blocks *blocks, u64v bits) { return bits & INT64_MAX; }
+INLINE u16v magnitudes16(MAYBE_UNUSED const f8_blocks *blocks, u16v bits) {
+    return bits & INT16_MAX;
+}
+INLINE u32v magnitudes32(MAYBE_UNUSED const f8_blocks *blocks, u32v bits) {
+    return bits & INT32_MAX;
+}
+INLINE u64v magnitudes64(MAYBE_UNUSED const f8_blocks *blocks, u64v bits) {
+    return bits & INT64_MAX;
+}
 
 // Takes the maxima of each two neighbouring words, of `a` and then of `b`, as lanes of n bits.
 #define FOLD(n, a, b)                                                                              \

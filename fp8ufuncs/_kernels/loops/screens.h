@@ -108,7 +108,7 @@ INLINE void read_rows_roughly(f8_tile tile, char *const *operands, size_t count,
         const char *codes[2] = {start, first + 1 < tile.rows ? start + count : start};
         const float *scales = (const float *)operands[3] + (block ? first * (count / block) : 0);
         char *floats = operands[1] + (stores ? 4 * first * padded : 0);
-        rough_sums all_sums[2] = {{{(f32v){0}}}};
+        rough_sums all_sums[2] = {{.dots = {(f32v){0}}}};
         for (size_t i = 0; i < whole; i += LANES)
             UNROLLED for (size_t r = 0; r < together; r++) {
                 prefetch_codes(&tile, codes[r] + i);
@@ -208,7 +208,7 @@ INLINE void read_nibble_rows(f8_tile tile, char *const *operands, size_t count, 
     for (size_t row = 0; row < tile.rows; row++, codes += bytes) {
         const float *scales = (const float *)operands[3] + (block ? row * (count / block) : 0);
         const char *query = operands[1];
-        rough_sums sums = {{(f32v){0}}};
+        rough_sums sums = {.dots = {(f32v){0}}};
         for (size_t i = 0; i < whole; i += LANES, query += 2 * LANES + sizeof(u32v)) {
             prefetch_codes(&tile, codes + i);
             f32v own = block ? scales_of_step(scales, i, block / 2) : splat_float(1);

@@ -136,7 +136,8 @@ INLINE void store_shortened(char *step, const f8_result *result, const cut_value
 
 // Converts a step to float16 with the CPU's own instruction, and returns whether it could. It
 // cannot if a value is special or too large, because the instruction treats those in its own way.
-INLINE bool shorten_by_instruction(int rounding, const cut_value *values, char *step) {
+INLINE bool shorten_by_instruction(MAYBE_UNUSED int rounding, MAYBE_UNUSED const cut_value *values,
+                                   MAYBE_UNUSED char *step) {
 #ifdef NARROW_TO_FLOAT16
     u32v highest = splat32(0);
     EACH_QUARTER highest = max32(highest, size_of(values[q]));

@@ -11,7 +11,8 @@ enum {
     STEPS_IN_32_BITS = STEPS_IN_16_BITS << 10,
 };
 
-static unsigned count_codes(const void *parameters, char *const *operands, size_t count) {
+static unsigned count_codes(MAYBE_UNUSED const void *parameters, char *const *operands,
+                            size_t count) {
     const uint8_t *codes = (uint8_t *)operands[0];
     uint64_t *totals = (uint64_t *)operands[1];
     while (count >= 4 * 256) {

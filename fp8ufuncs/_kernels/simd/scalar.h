@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../kernels.h"
+
 #define LANES 1
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
@@ -98,13 +100,13 @@ INLINE u8v look_up256(const uint8_t *table, u8v index) { return table[index]; }
 
 // Join the first or the second half of the lanes of `low` and `high` into lanes twice as wide.
 // `join8` takes its bytes in packed order, which is explained below.
-INLINE u16v join8(u8v low, u8v high, int half) { return low | high << 8; }
-INLINE u32v join16(u16v low, u16v high, int half) { return low | (u32v)high << 16; }
-INLINE u64v join32(u32v low, u32v high, int half) { return low | (u64v)high << 32; }
+INLINE u16v join8(u8v low, u8v high, MAYBE_UNUSED int half) { return low | high << 8; }
+INLINE u32v join16(u16v low, u16v high, MAYBE_UNUSED int half) { return low | (u32v)high << 16; }
+INLINE u64v join32(u32v low, u32v high, MAYBE_UNUSED int half) { return low | (u64v)high << 32; }
 
 // These give the low or the high half of each lane of `a`, followed by those of `b`.
-INLINE u16v split32(u32v a, u32v b, int high) { return (u16v)(a >> 16 * high); }
-INLINE u32v split64(u64v a, u64v b, int high) { return (u32v)(a >> 32 * high); }
+INLINE u16v split32(u32v a, MAYBE_UNUSED u32v b, int high) { return (u16v)(a >> 16 * high); }
+INLINE u32v split64(u64v a, MAYBE_UNUSED u64v b, int high) { return (u32v)(a >> 32 * high); }
 
 // This is `split64` in whichever order is cheapest. The low and the high halves come in the same
 // order, so they can be combined before `in_split_order` puts the result right.
@@ -114,13 +116,13 @@ INLINE u32v in_split_order(u32v v) { return v; }
 // To weave is to do as `split32`, but with the lanes of `a` and `b` in turns, which is cheaper.
 // `unweave16` gives those of `a` or of `b` back, as the high halves of words.
 INLINE u16v weave32(u32v a, u32v b, int high) { return split32(a, b, high); }
-INLINE u32v unweave16(u16v v, int second) { return (u32v)v << 16; }
+INLINE u32v unweave16(u16v v, MAYBE_UNUSED int second) { return (u32v)v << 16; }
 
 // These clamp the lanes of `a` and `b` to bytes: lanes below 2^15 to 0..255, or signed ones to
 // -128..127. The bytes come in packed order, which is whichever order the target's instruction
 // gives. It has nothing to do with packed codes.
-INLINE u8v clamp_unsigned(u16v a, u16v b) { return (u8v)min16(a, 255); }
-INLINE u8v clamp_signed(u16v a, u16v b) {
+INLINE u8v clamp_unsigned(u16v a, MAYBE_UNUSED u16v b) { return (u8v)min16(a, 255); }
+INLINE u8v clamp_signed(u16v a, MAYBE_UNUSED u16v b) {
     return (u8v)(a < 0x8000 ? min16(a, 127) : 0x80 + subtract_or_zero16(a, 0xFF80));
 }
 INLINE u8v to_memory_order(u8v v) { return v; }
@@ -144,14 +146,14 @@ INLINE void store_shared(volatile uint16_t *entry, uint16_t v) { *entry = v; }
 
 // These hint that the bytes this far past `address` will be used soon, or later. The bytes need not
 // exist.
-INLINE void prefetch(const char *address, size_t ahead) {}
-INLINE void prefetch_for_later(const char *address, size_t ahead) {}
+INLINE void prefetch(MAYBE_UNUSED const char *address, MAYBE_UNUSED size_t ahead) {}
+INLINE void prefetch_for_later(MAYBE_UNUSED const char *address, MAYBE_UNUSED size_t ahead) {}
 
 // These give the first or the second half of the lanes, as float64.
-INLINE f64v widen_float32(f32v v, int half) { return v; }
-INLINE f64v widen_int32(u32v v, int half) { return (int32_t)v; }
+INLINE f64v widen_float32(f32v v, MAYBE_UNUSED int half) { return v; }
+INLINE f64v widen_int32(u32v v, MAYBE_UNUSED int half) { return (int32_t)v; }
 // Rounds each lane of both halves to the nearest even float32, and joins them.
-INLINE f32v narrow_halves(f64v first, f64v second) { return (float)first; }
+INLINE f32v narrow_halves(f64v first, MAYBE_UNUSED f64v second) { return (float)first; }
 
 // Keeps compilers from putting off the work that gives `v`. They would finish one long chain of
 // steps before they start the next, and a CPU cannot look far enough ahead to overlap the two.
@@ -168,7 +170,7 @@ INLINE f32v look_up_nibbles(const float *table, u32v index) { return table[index
 INLINE f64v raise_peak(f64v peak, f64v v) { return peak < fabs(v) ? fabs(v) : peak; }
 
 // Converts the first or the second half of the lanes from float16 to float32. NaNs must be quiet.
-INLINE u32v widen_float16(u16v v, int half) {
+INLINE u32v widen_float16(u16v v, MAYBE_UNUSED int half) {
     u32v magnitude = v & 0x7FFF, bits = (magnitude << 13) + (112u << 23);
     if (magnitude >= 0x7C00) {
         bits |= 0x7F800000;

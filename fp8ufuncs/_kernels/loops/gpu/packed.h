@@ -73,7 +73,8 @@ static unsigned unpack_six_bits(const void *parameters, char *const *operands, s
 
 // A code becomes a bfloat16's exponent field, except that 0x00 gives the subnormal 0x0040, and 0xFF
 // the NaN 0x7FFF. Only 0xFF gives bits above 0x7F01, and the difference fills its fraction.
-static unsigned unpack_exponents(const void *parameters, char *const *operands, size_t count) {
+static unsigned unpack_exponents(MAYBE_UNUSED const void *parameters, char *const *operands,
+                                 size_t count) {
     const char *bytes = operands[0];
     char *results = operands[1];
     for (size_t i = 0; i < 2 * count; i += LANES) {

@@ -102,7 +102,8 @@ INLINE field_scales scales_of_rows(const char *scales, size_t index) {
 }
 
 // Returns a step of values that come from `a` and `b` in turns.
-INLINE const char *in_turns(words_step *values, const char *a, const char *b, size_t index) {
+INLINE const char *in_turns(MAYBE_UNUSED words_step *values, const char *a, const char *b,
+                            size_t index) {
 #if LANES == 1
     return (index % 2 ? b : a) + index / 2 * 4;
 #else

@@ -74,7 +74,7 @@ INLINE void add_error_lanes(f8_errors *totals, error_lanes sums) {
 INLINE step_scales compare_all(const f8_audit *audit, const char *codes, step_scales scales,
                                const char *originals, size_t count, read_function *read,
                                size_t width, bool wary, f8_errors *totals) {
-    error_lanes sums = {(f64v){0}};
+    error_lanes sums = {.total = (f64v){0}};
     u32v saturated = splat32(0), flushed = splat32(0), largest[2] = {0};
     for (size_t i = 0; i < count; i += LANES, originals += width * LANES, next_scales(&scales)) {
         prefetch_step(originals, width);
@@ -118,8 +118,8 @@ INLINE unsigned audit_all(const f8_audit audit, char *const *operands, size_t co
     const char *codes = operands[0], *originals = operands[2];
     f8_errors *totals = (f8_errors *)operands[3];
     if (audit.scaled.sharing == 1) {
-        compare_all(&audit, codes, (step_scales){operands[1]}, originals, count, read, width, true,
-                    totals);
+        compare_all(&audit, codes, (step_scales){.start = operands[1]}, originals, count, read,
+                    width, true, totals);
         return 0;
     }
     step_scales scales = first_scales(operands[1], true, audit.scaled.sharing), next;

@@ -111,7 +111,7 @@ INLINE size_t by_tables(work_left work, size_t index) {
 }
 #endif
 
-INLINE size_t quantize_usual(work_left work, size_t done, read_function *read,
+INLINE size_t quantize_usual(work_left work, MAYBE_UNUSED size_t done, read_function *read,
                              narrowing_function *narrow_half, bool multiplies) {
     const f8_division *division = work.division;
     if (!multiplies && work.scales->shared && division->shifts)

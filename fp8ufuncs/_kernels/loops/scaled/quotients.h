@@ -53,7 +53,7 @@ INLINE unsigned divide_all(const f8_division *division, char *const *operands, s
     for (size_t i = 0; i < count; i += LANES) {
         prefetch_two_steps(values + width * i, width, ahead);
         u32v quotients[4];
-        divide_step(read, false, values + width * i, (step_scales){scales + 4 * i}, lifts,
+        divide_step(read, false, values + width * i, (step_scales){.start = scales + 4 * i}, lifts,
                     multiplies, quotients);
         keep_kinds(read, values + width * i, quotients);
         EACH_QUARTER store32(results + 4 * i, q, quotients[q]);

@@ -173,7 +173,7 @@ INLINE unsigned multiply_steps(const f8_short_blocks *blocks, char *const *opera
 
 #define DEFINE_SHORT_KERNELS(type, width, round)                                                   \
     static unsigned quantize_short_##type(const void *blocks, char *const *operands,               \
-                                          size_t count) {                                          \
+                                          MAYBE_UNUSED size_t count) {                             \
         return quantize_short(blocks, operands, read_##type, width);                               \
     }                                                                                              \
     static unsigned multiply_short_##type(const void *blocks, char *const *operands,               \
