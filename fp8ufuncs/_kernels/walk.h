@@ -9,6 +9,7 @@
 #include <fenv.h>
 
 #include "job.h"
+#include "runtime.h"
 #include "sizes.h"
 #include "subnormals.h"
 
@@ -93,5 +94,13 @@ void f8_visit_bands(f8_walk *self);
 // Starts a walk, visits the whole array, and returns the status.
 unsigned f8_visit_all(const f8_blocked_array *array, unsigned (*visit)(const f8_stretch *, void *),
                       void *context, bool takes_shared_scales);
+
+// Calls the job's kernel directly. Items that share scales are whole contiguous vectors, so they
+// need none of the buffering that `f8_run` provides.
+static inline unsigned f8_run_sharing(const f8_job *job, char *result) {
+    char *operands[] = {job->operands[0].data, job->operands[1].data, job->operands[2].data,
+                        result};
+    return f8_current_target()->kernels[job->kernel](job->parameters, operands, job->count);
+}
 
 #endif

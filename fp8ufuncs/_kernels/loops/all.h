@@ -12,6 +12,7 @@
 #include "look_up.h"
 #include "peaks.h"
 #include "ranks.h"
+#include "rough_readings.h"
 #include "scaled/candidates.h"
 #include "scaled/errors.h"
 #include "scaled/nibbles.h"
