@@ -11,7 +11,7 @@
 
 enum {
     BUFFER_BYTES = 4096,    // for each operand, so that all of them stay in the L1 cache
-    WIDEST_ITEM = 128,      // in bytes; a vector of such items overruns BUFFER_BYTES
+    WIDEST_ITEM = 128,      // in bytes; a vector of such items is more than BUFFER_BYTES
     FEWEST_FOR_VECTORS = 4, // with fewer items, padding a vector costs more than it saves
     FEWEST_FOR_ALIGNING = 4096,
     CACHE_LINE = 64,

@@ -5,9 +5,9 @@
 // are used in this order:
 // 1. `levels` gives each operand's level.
 // 2. `significands` puts the larger operand's significand at the top of a byte, or one bit lower if
-// the sum may carry. `top` is the last level in the binade of that byte's top bit.
+//    the sum may carry. `top` is the last level in the binade of that byte's top bit.
 // 3. `aligned` gives the smaller operand's significand, from its distance below `top`. It is
-// rounded to odd, so the sum of the two bytes rounds as the exact sum does.
+//    rounded to odd, so the sum of the two bytes rounds as the exact sum does.
 // 4. `drops` rounds that sum, and says how many levels below `top` it lies.
 // 5. `magnitudes` turns the level back into a code.
 #pragma once

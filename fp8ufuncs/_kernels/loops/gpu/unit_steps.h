@@ -127,7 +127,7 @@ INLINE bool meets_specials(u8v top, const u32v *accumulators) {
     u32v largest = splat32(0);
     EACH_QUARTER largest = max32(largest, accumulators[q] & INT32_MAX);
     bool in_products = any8(less8(splat8(F8_EXPONENT_OF_SPECIAL - 1), top));
-    return in_products | any_above32(largest, FLOAT32_INFINITY - 1); // | needs no branch
+    return in_products | any_above32(largest, FLOAT32_INFINITY - 1); // || would add a branch
 }
 
 INLINE void run_pass(u32v *accumulators, const f8_unit *unit, band of) {

@@ -48,8 +48,8 @@ INLINE f32v peaks_over_max_value(const f8_scale_rule *rule, f32v peaks, f32v max
 
 INLINE u32v nearest_scales(const f8_scale_rule *rule, u32v peaks) {
     f32v max_value = as_float(splat32(rule->max_value));
-    // Raise the peak so that the scale is about 2^-126 or more. No type of scale that comes here
-    // has a lower limit, and subnormals are slow.
+    // Raise the peak so that the scale is about 2^-126 or more. Subnormals are slow, and a
+    // smaller scale would be raised to the least one anyway.
     peaks = max32(peaks, subtract_or_zero32(splat32(rule->max_value), splat32(126 << 23)));
     u32v scales =
         rounded_scales(rule, as_bits(peaks_over_max_value(rule, as_float(peaks), max_value)));
