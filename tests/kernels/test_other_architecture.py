@@ -61,3 +61,9 @@ def test_an_x86_without_avx_picks_scalar(monkeypatch):
     code = "from operations import *; print(f8.runtime.target(), changed_groups(FORMATS[:1]))"
     words = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code]
     assert subprocess.check_output(words, cwd=TESTS, text=True) == "scalar []\n"
+
+
+@pytest.mark.parametrize("compiler", ["gcc", f"{OTHER}-linux-gnu-gcc"])
+def test_the_kernels_give_no_warning(compiler):
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
+    subprocess.run([compiler, *flags, *KERNELS.glob("*.c")], check=True)
