@@ -50,7 +50,10 @@ class _FlatWidened:
             return values
         with np.errstate(all="ignore"):
             if not np.all(np.isfinite(inverses := 1 / values) & (inverses > 0)):
-                raise ValueError(f"a scale of {values.min():g} has no positive, finite inverse")
+                raise ValueError(
+                    f"a scale of {values.min():g} has no positive, finite inverse, which the new "
+                    "layout needs: keep the model's layout, or quantize the original model again"
+                )
         return inverses
 
 

@@ -1,12 +1,36 @@
-"""What is wrong with a file."""
+"""The errors that say what is wrong with a file, and what to do about it."""
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+FETCH_AGAIN = "Download or copy it again, or have its program write it again"
+IF_TRUSTED = "If you trust it, load it yourself and save its arrays as .safetensors or .npy"
+TORCH_ZIP = rb"(?s)PK\x03\x04.{26}[^/]*/data\.pkl"  # torch.save puts a pickle first in a zip file
+
+# How a file starts, the suffixes that such a file should have, and the advice if it has another.
+# The first pattern that matches is used.
+_LOOKALIKES = (
+    (rb"\x93NUMPY", (".npy",), "a .npy file: give it that suffix"),
+    (rb"PAR1", (".parquet",), "a .parquet file: give it that suffix"),
+    (rb"\x89HDF", (".h5", ".hdf5"), "a .h5 file: give it that suffix"),
+    (rb"(?s).{4}\0{4}\{\"", (".safetensors",), "a .safetensors file: give it that suffix"),
+    (TORCH_ZIP, (), f"a torch pickle, and those are never opened. {IF_TRUSTED}"),
+    (rb"\x80[\2-\5][^\0]", (), f"a pickle, and those are never opened. {IF_TRUSTED}"),
+    (rb"PK\x03\x04", (".npz",), "a zip file: unpack it, or rename it to .npz if NumPy wrote it"),
+    (rb"\x1f\x8b\x08", (), "a gzip file: unpack it first"),
+    (rb"(?i)\s*<(!doctype|html|\?xml)", (), "a web page: download the file, not the page about it"),
+    (
+        rb"[ -~\s]+\Z",
+        (),
+        "text: save a table such as a CSV as .npy or .parquet, or repeat a download that failed",
+    ),
+)
 
 
 class FileFormatError(ValueError):
@@ -19,14 +43,63 @@ def bad_file(path: Path, cause: str) -> FileFormatError:
     return FileFormatError(f"{path}: {cause}")
 
 
-def open_data(path: Path) -> BinaryIO:
-    """Refuses what stands in for a file of any format."""
+def damaged_file(path: Path, cause: str, advice: str = FETCH_AGAIN) -> FileFormatError:
+    """Gives the `advice`, unless the file's first bytes show that it is of another kind."""
+    return bad_file(path, f"{cause}. {_advice_if_misnamed(path) or advice}")
+
+
+def _advice_if_misnamed(path: Path) -> str | None:
+    start = b""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(512)
+    suffix = path.suffix.lower()
+    for pattern, suffixes, advice in _LOOKALIKES:
+        if re.match(pattern, start):
+            return None if suffix in suffixes else f"It looks like {advice}"
+    return None
+
+
+def bad_name(refusal: str, name: str) -> ValueError:
+    """The error for a name that the destination's kind of file does not allow."""
+    advice = "rename it in the source, or use .safetensors for the destination"
+    if not name:
+        advice = "a column or tensor of the source has an empty name, so give it one there"
+    return ValueError(f"{refusal} called {name!r}: {advice}")
+
+
+def name_is_taken(name: str, scale_name: str) -> ValueError:
+    return ValueError(
+        f"the scales of {name!r} need the name {scale_name!r}, which is taken: "
+        "rename one of the two"
+    )
+
+
+@contextmanager
+def advising(advice: str) -> Iterator[None]:
+    """Adds advice to the errors of checks that `_checkpoints` uses too.
+
+    Those checks give none themselves, because a summary's notes may quote their errors.
+    """
+    try:
+        yield
+    except FileFormatError as error:
+        raise FileFormatError(f"{error}. {advice}") from None
+
+
+def open_data(path: Path, *, advises: bool = True) -> BinaryIO:
+    """Opens a file for reading, unless it is empty, a Git LFS pointer or not a regular file."""
+
+    def refusal(cause: str, advice: str) -> FileFormatError:
+        return bad_file(path, f"{cause}. {advice}" if advises else cause)
+
     if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
-        raise bad_file(path, "is not a regular file")
+        raise refusal("is not a regular file", "Save the data to a file, and name that instead")
     with path.open("rb") as file:
         start = file.read(64)
     if not start:
-        raise bad_file(path, "is empty")
+        raise refusal("is empty", FETCH_AGAIN)
     if start.startswith(b"version https://git-lfs"):
         raise bad_file(path, "is a Git LFS pointer: fetch its data with `git lfs pull`")
     return path.open("rb")
@@ -34,7 +107,10 @@ def open_data(path: Path) -> BinaryIO:
 
 @contextmanager
 def damage(path: Path, cause: str) -> Iterator[None]:
-    """Each library and each decompressor has errors of its own. The system's are left alone."""
+    """Turns whatever a library or a decompressor raises into a FileFormatError.
+
+    Errors of the operating system, such as a lack of permission, pass unchanged.
+    """
     try:
         yield
     except (FileFormatError, MemoryError):
@@ -42,7 +118,10 @@ def damage(path: Path, cause: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        raise bad_file(path, f"{cause}: {str(error).strip() or type(error).__name__}") from None
+        detail = str(error).strip().removesuffix(".") or type(error).__name__
+        # A sound file fails too if it needs something that is not installed, such as a codec.
+        advice = "Download or copy it again, or convert it to .npy with a program that can read it"
+        raise damaged_file(path, f"{cause}: {detail}", advice) from None
 
 
 def size_of(file: BinaryIO) -> int:
@@ -51,9 +130,11 @@ def size_of(file: BinaryIO) -> int:
 
 def check_length(path: Path, needed: int, found: int, what: str = "") -> None:
     if found < needed:
-        raise bad_file(path, f"{what}is truncated: it has {found:,} bytes of {needed:,}")
+        raise damaged_file(path, f"{what}is truncated: it has {found:,} bytes of {needed:,}")
     if found > needed:
-        raise bad_file(path, f"{what}has {found - needed:,} bytes more than its header describes")
+        raise damaged_file(
+            path, f"{what}has {found - needed:,} bytes more than its header describes"
+        )
 
 
 def are_counts(found: Any, least: int = 0) -> bool:

@@ -19,8 +19,7 @@ from .datasets.others import TEXTS_AT_ONCE, Others, Texts
 from .datasets.records import paired_by
 from .errors import bad_file, damage, open_data
 from .hdf5_parts import Parts, VirtualArray, linked_file
-from .json_text import json_object
-from .metadata import KEY, WHAT, check_version
+from .metadata import KEY, parsed_metadata
 from .stamps import Stamp, changed, stamp_of
 from .stored import Tensor, TensorFile, Unreadable, checked_shape, or_unreadable
 
@@ -71,7 +70,8 @@ class _Dataset(Chunked):
 
 def refuse_missing(path: Path, name: str, parts: Parts) -> None:
     if parts.faults:
-        raise bad_file(path, f"{name!r} keeps data in {parts.faults[0]}")
+        advice = "Restore that data, as the dataset cannot be read without it"
+        raise bad_file(path, f"{name!r} keeps data in {parts.faults[0]}. {advice}")
 
 
 def read(path: Path) -> TensorFile:
@@ -97,9 +97,8 @@ def read(path: Path) -> TensorFile:
 
 
 def record_in(path: Path, text: Any) -> dict[str, Any]:
-    """From the value of our attribute."""
-    check_version(path, record := json_object(path, str(text), WHAT))
-    return record
+    """The record in `text`, which is the value of a dataset's attribute `fp8ufuncs`."""
+    return parsed_metadata(path, str(text))
 
 
 def _paired(file: TensorFile, name: str, text: Any) -> Tensor:

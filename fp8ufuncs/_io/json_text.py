@@ -49,7 +49,8 @@ def json_object(path: Path, text: bytes | str, what: str, **options: Any) -> dic
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    with open_data(path) as file:
+    """Its errors give no advice, because a summary's notes may quote them."""
+    with open_data(path, advises=False) as file:
         if (size := size_of(file)) > LARGEST:
             raise bad_file(
                 path, f"is too large: it has {size:,} bytes, and the limit is {LARGEST:,}"

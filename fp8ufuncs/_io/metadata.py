@@ -21,7 +21,7 @@ from .._scaled.blocks import Shape
 from .._scaled.packed import packed_shape
 from .derived import as_packed, with_axes_swapped
 from .entries import Entry
-from .errors import are_counts, bad_file
+from .errors import FileFormatError, advising, are_counts, bad_file
 from .json_text import json_object
 from .stored import (
     TENSOR_SCALE_SUFFIX,
@@ -38,9 +38,31 @@ KEY = "fp8ufuncs"
 # A file gets the lowest version that describes it, so that older releases can open it.
 FIRST_VERSION, NEWEST_VERSION = 1, 2
 WHAT = f"the {KEY} metadata"
+USE_THE_ORIGINAL = "It was damaged or edited: use the file as fp8ufuncs wrote it, or quantize again"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 _TENSOR_SCALES = ("multiplies", "divides")
 _OF_SCALES = {"block", "tensor_scale", "scale_suffix", "names"}
+
+
+def bad_record(path: Path, cause: str) -> FileFormatError:
+    """The error for metadata of ours that is unsound, or that does not fit the file's tensors."""
+    return bad_file(path, f"{cause}. {USE_THE_ORIGINAL}")
+
+
+def wrong_format(path: Path, name: str) -> FileFormatError:
+    return bad_record(path, f"{WHAT} gives {name!r} a format that does not fit it")
+
+
+def missing_scales(path: Path, name: str, scale_name: str) -> FileFormatError:
+    return bad_record(path, f"the scales of {name!r}, {scale_name!r}, are missing")
+
+
+def parsed_metadata(path: Path, text: bytes | str) -> dict[str, Any]:
+    """Parses the JSON that a file has under our key, and checks its version."""
+    with advising(USE_THE_ORIGINAL):
+        found = json_object(path, text, WHAT)
+    check_version(path, found)
+    return found
 
 
 def check_version(path: Path, record: Any) -> None:
@@ -48,7 +70,7 @@ def check_version(path: Path, record: Any) -> None:
     if type(version) is int and version > NEWEST_VERSION:
         raise bad_file(path, f"has format version {version}: upgrade fp8ufuncs to read it")
     if version not in range(FIRST_VERSION, NEWEST_VERSION + 1):
-        raise bad_file(path, f"{WHAT} needs a version")
+        raise bad_record(path, f"{WHAT} needs a version")
 
 
 def version_for(dtype: Descriptor, scaling: Scaling | None) -> int:
@@ -64,27 +86,39 @@ def describe_packed(dtype: Descriptor, shape: Shape) -> dict[str, Any]:
     return {"format": required_format(dtype).suffix, "shape": list(shape)}
 
 
-def dtype_and_shape(path: Path, name: str, record: dict[str, Any]) -> tuple[Descriptor, Shape]:
+def _dtype_and_shape(path: Path, name: str, record: dict[str, Any]) -> tuple[Descriptor, Shape]:
     """Of packed codes."""
     fmt = FORMATS.get(str(record.get("format")))
     if not (fmt and fmt.is_narrow):
-        raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+        raise wrong_format(path, name)
     # Were it enough to leave out the block, a damaged record would pass codes off as values.
     says_unscaled = record.get("scaled") is False and not record.keys() & _OF_SCALES
     is_sound = ("block" in record and "scaled" not in record) or says_unscaled
     is_sound &= "swapped" not in record or (record["swapped"] is True and "names" in record)
     if not (is_sound and isinstance(record.get("dtype", ""), str)):
-        raise bad_file(path, f"{WHAT} has a wrong or incomplete entry for {name!r}")
+        raise bad_record(path, f"{WHAT} has a wrong or incomplete entry for {name!r}")
     return DTYPES[fmt], checked_shape(path, name, record.get("shape"), DTYPES[fmt])
 
 
-def is_inverse(path: Path, name: str, record: dict[str, Any]) -> bool:
-    """Of a tensor scale."""
+def packed_codes_of(
+    path: Path, name: str, record: dict[str, Any], stream_name: str, stream: Stored
+) -> Stored:
+    """The codes of `name`, in the format and shape that its record gives to the bytes `stream`."""
+    dtype, shape = _dtype_and_shape(path, name, record)
+    with advising(USE_THE_ORIGINAL):
+        return as_packed(stream_name, stream, dtype, shape)
+
+
+def second_level_of(
+    path: Path, name: str, record: dict[str, Any], scale_name: str, stored: Stored
+) -> SecondLevel:
+    """The tensor scale of `name`. Its record says whether `stored` holds it or its inverse."""
     if record["tensor_scale"] not in _TENSOR_SCALES:
-        raise bad_file(
+        raise bad_record(
             path, f"{WHAT} must say that the tensor scale of {name!r} multiplies or divides"
         )
-    return bool(_TENSOR_SCALES.index(record["tensor_scale"]))
+    with advising(USE_THE_ORIGINAL):
+        return SecondLevel.checked(scale_name, stored, record["tensor_scale"] == "divides")
 
 
 def describe(scaling: Scaling) -> dict[str, Any]:
@@ -99,7 +133,7 @@ def block_and_original(
     path: Path, name: str, record: dict[str, Any], shape: Shape
 ) -> tuple[Shape, Descriptor | None]:
     if not are_counts(record.get("block"), least=1) or len(record["block"]) != len(shape):
-        raise bad_file(path, f"{WHAT} gives {name!r} a block that does not fit it")
+        raise bad_record(path, f"{WHAT} gives {name!r} a block that does not fit it")
     return tuple(record["block"]), _ORIGINALS.get(str(record.get("dtype")))
 
 
@@ -127,10 +161,9 @@ def records_of(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
     """Pairs the tensors of a safetensors file as its metadata says."""
-    found = json_object(path, text, WHAT)
-    check_version(path, found)
+    found = parsed_metadata(path, text)
     if not isinstance(found.get("tensors"), dict):
-        raise bad_file(path, f"{WHAT} needs a version and tensors")
+        raise bad_record(path, f"{WHAT} needs a version and tensors")
     as_stored = {name: tensor.data for name, tensor in tensors.items()}
     for name, record in found["tensors"].items():
         if isinstance(record, dict) and "names" in record:
@@ -140,7 +173,7 @@ def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
             names = [name, name + suffix, name + TENSOR_SCALE_SUFFIX]
             tensors[name] = described(path, tensors, name, record, names, tensors[name].data)
         else:
-            raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
+            raise bad_record(path, f"{WHAT} has a wrong or stray entry for {name!r}")
 
 
 def described(
@@ -155,25 +188,28 @@ def described(
 
     def take(index: int) -> Tensor:
         if names[index] == names[0] or names[index] not in tensors:
-            raise bad_file(path, f"the scales of {name!r}, {names[index]!r}, are missing")
+            raise missing_scales(path, name, names[index])
         if tensors[names[index]].scaling:
-            raise bad_file(path, f"the scales of {name!r} have scales of their own")
+            raise bad_record(path, f"the scales of {name!r} have scales of their own")
         return tensors.pop(names[index])
 
     if "shape" in record:
-        data = as_packed(names[0], data, *dtype_and_shape(path, name, record))
+        data = packed_codes_of(path, name, record, names[0], data)
     elif "format" in record:
         fmt = FORMATS.get(str(record["format"]))
         if not fmt or fmt.is_narrow or data.dtype != np.uint8:
-            raise bad_file(path, f"{WHAT} gives {name!r} a format that does not fit it")
+            raise wrong_format(path, name)
         data = replace(data, file_dtype=DTYPES[fmt])
     if "block" not in record and "tensor_scale" not in record:
         return Tensor(data, is_ours="format" in record)
     block, original = block_and_original(path, name, record, data.shape)
     scales, second_level = take(1), None
     if "tensor_scale" in record:
-        second_level = SecondLevel.checked(names[2], take(2).data, is_inverse(path, name, record))
-    tensor = paired(name, data, names[1], scales.data, block, original, second_level, is_ours=True)
+        second_level = second_level_of(path, name, record, names[2], take(2).data)
+    with advising(USE_THE_ORIGINAL):
+        tensor = paired(
+            name, data, names[1], scales.data, block, original, second_level, is_ours=True
+        )
     assert tensor.scaling
     is_bytes = scales.is_ours  # an earlier record gave its U8 a format
     return replace(tensor, scaling=replace(tensor.scaling, is_bytes=is_bytes))
@@ -187,15 +223,15 @@ def _apply_layouts_record(
     as_stored: dict[str, Stored],
 ) -> None:
     """For a model's packed weight, whose tensors have the names and shapes of its layout."""
-    names, (dtype, shape) = record["names"], dtype_and_shape(path, name, record)
+    names, (dtype, shape) = record["names"], _dtype_and_shape(path, name, record)
     is_valid = isinstance(names, list) and len(names) == 2 + ("tensor_scale" in record)
     is_valid = is_valid and all(isinstance(each, str) for each in names) and names[0] in tensors
     if not (is_valid and len(shape) > 1 and "block" in record):
-        raise bad_file(path, f"{WHAT} has a wrong or stray entry for {name!r}")
+        raise bad_record(path, f"{WHAT} has a wrong or stray entry for {name!r}")
     stream = tensors.pop(names[0]).data
     packing, expected = Packing(stream.dtype, stream.shape), packed_shape(dtype, shape)
     if name in tensors:
-        raise bad_file(path, f"has both {name!r} and its codes, {names[0]!r}")
+        raise bad_record(path, f"has both {name!r} and its codes, {names[0]!r}")
     if (*stream.shape[:-2], math.prod(stream.shape[-2:])) == expected:  # it has an axis of blocks
         stream = replace(stream, shape=expected)
     tensor = described(path, tensors, name, record, names, stream)

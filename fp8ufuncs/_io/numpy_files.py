@@ -13,7 +13,17 @@ from numpy.lib import format as npy
 
 from .._base.known_dtypes import BFLOAT16, Descriptor, format_of
 from .entries import Entry
-from .errors import bad_file, check_length, damage, open_data, size_of
+from .errors import (
+    FETCH_AGAIN,
+    IF_TRUSTED,
+    bad_file,
+    bad_name,
+    check_length,
+    damage,
+    damaged_file,
+    open_data,
+    size_of,
+)
 from .pickles import starts_a_pickle
 from .raw import Raw, ZipEntry
 from .stamps import Stamp, stamp_of
@@ -48,7 +58,7 @@ def read_npz(path: Path) -> TensorFile:
         for info in archive.infolist():
             name = info.filename.removesuffix(".npy")
             if name in tensors:
-                raise bad_file(path, f"holds {name!r} twice")
+                raise bad_file(path, f"holds {name!r} twice: save it again with np.savez")
             tensors[name] = or_unreadable(path, partial(read, name, info))
     return TensorFile(path, tensors)
 
@@ -65,9 +75,12 @@ def _tensor(
     what = "" if member is None else f"{member!r} "
     start = file.read(_LARGEST_HEADER + 12)
     if starts_a_pickle(start):
-        raise bad_file(path, f"{what}is a pickle, and those are never opened")
+        raise bad_file(path, f"{what}is a pickle, and those are never opened. {IF_TRUSTED}")
     if not start.startswith(npy.MAGIC_PREFIX[:size]):
-        raise bad_file(path, f"{what}is not in the .npy format")
+        advice = "Save the arrays with np.savez, or pick them with --column"
+        raise damaged_file(
+            path, f"{what}is not in the .npy format", advice if info else FETCH_AGAIN
+        )
     if untyped is not None:  # ml_dtypes saves e5m2 as a float of one byte, which NumPy refuses
         start = start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)
     header = io.BytesIO(start)
@@ -80,13 +93,17 @@ def _tensor(
         if b"'<f1'" in start[:40]:
             raise bad_file(path, f"{what}has no usable dtype. {_LOST_TYPE}") from None
         cause = str(error).partition("\n")[0][:100]
-        raise bad_file(
+        raise damaged_file(
             path, f"{what}has a header that is truncated, damaged or too large ({cause})"
         ) from None
     if not str(dtype).isascii() and start[6] > 2:  # NumPy's reader for UTF-8 headers is private
-        raise bad_file(path, f"{what}has fields whose names are not Latin-1")
+        raise bad_file(path, f"{what}has fields whose names are not Latin-1: rename them")
     if dtype.hasobject:
-        raise bad_file(path, f"{what}holds pickled objects, and those are never opened")
+        raise bad_file(
+            path,
+            f"{what}holds pickled objects, and those are never opened: "
+            "save it again with a dtype such as float32, in place of object",
+        )
     if dtype.type is np.void and dtype.names is None:
         if untyped is None or untyped.itemsize != dtype.itemsize:
             raise bad_file(path, f"{what}holds raw {dtype.itemsize}-byte items. {_LOST_TYPE}")
@@ -102,7 +119,10 @@ def _check_plain(entries: Mapping[str, Entry]) -> None:
     for name, entry in entries.items():
         if entry.scaling or entry.dtype == BFLOAT16:
             lost = "scales" if entry.scaling else "bfloat16"
-            raise ValueError(f"NumPy's files cannot hold the {lost} of {name!r}: use .safetensors")
+            raise ValueError(
+                f"NumPy's files cannot hold the {lost} of {name!r}: "
+                "use .safetensors for the destination"
+            )
 
 
 def _write_array(file: IO[bytes], entry: Entry) -> None:
@@ -125,6 +145,6 @@ def write_npz(file: IO[bytes], entries: Mapping[str, Entry], metadata: object) -
         for name, entry in entries.items():
             # zipfile would cut a name short at a NUL, and its length has 16 bits.
             if zipfile.ZipInfo(name).filename != name or len(name.encode()) > 65_000:
-                raise ValueError(f".npz cannot have a tensor called {name!r}: use .safetensors")
+                raise bad_name(".npz cannot have a tensor", name)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 _write_array(member, entry)

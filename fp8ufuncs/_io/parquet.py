@@ -22,7 +22,7 @@ from .datasets.others import TEXTS_AT_ONCE, Others, Texts
 from .datasets.records import SCALE_SUFFIX, scale_suffixes
 from .datasets.sampling import READ_FOR_EACH_KEPT, spread_places
 from .datasets.window import FlatStream
-from .errors import FileFormatError, bad_file, damage, open_data
+from .errors import FileFormatError, bad_file, damage, damaged_file, open_data
 from .metadata import KEY
 from .stamps import Stamp, stamp_of
 from .stored import Stored, Tensor, TensorFile, or_unreadable, unreadable
@@ -132,7 +132,7 @@ class _Column(Stored):
                 last = last.reshape(-1, width)[-row % self.step :: self.step].ravel()
             row += len(cells)
         if -(-row // self.step) != self.shape[0]:
-            raise bad_file(self.path, f"has {row:,} rows, but claims {self.shape[0]:,}")
+            raise damaged_file(self.path, f"has {row:,} rows, but claims {self.shape[0]:,}")
         if last is not None:
             yield last
 
@@ -153,7 +153,11 @@ class _Column(Stored):
             fault = "has a null value"
         else:
             return self._in_c_order(np.asarray(values.to_numpy(zero_copy_only=False)), len(cells))
-        raise bad_file(self.path, f"column {self.name!r}: row {first_row + row} {fault}")
+        raise bad_file(
+            self.path,
+            f"column {self.name!r}: row {first_row + row} {fault}. Drop or fill such rows, "
+            "as all rows must have the same length and no nulls",
+        )
 
     def _in_c_order(self, values: NDArray[Any], rows: int) -> NDArray[Any]:
         if not self.axes:
@@ -219,7 +223,8 @@ def read(path: Path) -> TensorFile:
             if (dtype := _item_dtype(kind)) is None:
                 continue
             if name in columns:
-                columns[name] = unreadable(path, bad_file(path, f"has two columns called {name!r}"))
+                twice = bad_file(path, f"has two columns called {name!r}: rename one of them")
+                columns[name] = unreadable(path, twice)
             else:
                 columns[name] = or_unreadable(
                     path, partial(_tensor, stamp, file, name, kind, dtype)
@@ -243,8 +248,14 @@ def _why_it_has_no_tensor(fields: list[Any]) -> str:
                 f"column {each.name!r} looks like codes, but the metadata that gives their format "
                 "is gone, as after pandas or polars saves a table: copy it from the original file"
             )
-    found = (f"{each.name} ({each.type})" if _is_list(each.type) else each.name for each in fields)
-    return f"has no column of lists of floats, only {', '.join(found)}"
+    found = ", ".join(
+        (each.name or "''") + (f" ({each.type})" if _is_list(each.type) else "") for each in fields
+    )
+    advice = "Save the vectors as one column, with a list of floats in each row"
+    if any(_item_dtype(each.type) is not None for each in fields):
+        advice += ", or pick a column of numbers with --column"
+    instead = f"only {found}" if found else "nor any other column"
+    return f"has no column of lists of floats, {instead}. {advice}"
 
 
 def others(file: TensorFile) -> Others:

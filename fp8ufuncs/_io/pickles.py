@@ -4,7 +4,7 @@ import pickletools
 import re
 from pathlib import Path
 
-from .errors import open_data
+from .errors import TORCH_ZIP, open_data
 
 PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 _ENOUGH_OPCODES = 12
@@ -24,7 +24,6 @@ def starts_a_pickle(start: bytes) -> bool:
 
 
 def holds_a_pickle(path: Path) -> bool:
-    """torch puts its pickle first in a zip file."""
     with open_data(path) as file:
         start = file.read(10_000)
-    return starts_a_pickle(start) or bool(re.match(rb"(?s)PK\x03\x04.{26}[^/]*/data\.pkl", start))
+    return starts_a_pickle(start) or bool(re.match(TORCH_ZIP, start))

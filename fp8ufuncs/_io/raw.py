@@ -128,4 +128,7 @@ class FlatFile:
             for start, run in zip(starts, runs, strict=True):
                 file.seek(self._offset + start * width)
                 if file.readinto(run) != len(run):  # type: ignore[attr-defined]
-                    raise bad_file(self._stored.path, "became shorter while it was being read")
+                    raise bad_file(
+                        self._stored.path,
+                        "became shorter while it was being read: try again when it is complete",
+                    )

@@ -21,7 +21,17 @@ from .._scaled.blocks import Shape, scales_shape
 from .._scaled.flat import FLOAT32
 from .._scaled.packed import Packer, packed_shape
 from .entries import Entry
-from .errors import are_counts, bad_file, check_length, open_data, size_of
+from .errors import (
+    FETCH_AGAIN,
+    advising,
+    are_counts,
+    bad_file,
+    check_length,
+    damaged_file,
+    name_is_taken,
+    open_data,
+    size_of,
+)
 from .json_text import LARGEST, json_object
 from .metadata import KEY, apply_records, records_of, version_for
 from .raw import Raw
@@ -56,31 +66,38 @@ def read(path: Path) -> TensorFile:
     with open_data(path) as file:
         size, length = size_of(file), int.from_bytes(file.read(8), "little")
         if length > LARGEST and size >= 8:
-            raise bad_file(
+            raise damaged_file(
                 path,
                 f"is not safetensors, or its header is too large: it claims {length:,} bytes, "
                 f"and the limit is {LARGEST:,}",
             )
         if size < 8 + length:
-            raise bad_file(path, f"is truncated within its header, at {size:,} bytes")
-        header = json_object(path, file.read(length), "the header", object_pairs_hook=_unique_keys)
+            raise damaged_file(path, f"is truncated within its header, at {size:,} bytes")
+        with advising(FETCH_AGAIN):
+            header = json_object(
+                path, file.read(length), "the header", object_pairs_hook=_unique_keys
+            )
 
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
-        raise bad_file(path, f"{_METADATA} must map strings to strings")
+        raise damaged_file(path, f"{_METADATA} must map strings to strings")
     stored = {name: _stored(stamp, name, fields, 8 + length) for name, fields in header.items()}
     end = 8 + length
     for name, each in sorted(stored.items(), key=lambda item: (item[1].offset, item[1].nbytes)):
         if each.offset != end:
             fault = "overlaps another" if each.offset < end else "comes after a gap"
-            raise bad_file(path, f"the data of tensor {name!r} {fault}")
+            raise damaged_file(path, f"the data of tensor {name!r} {fault}")
         end += each.nbytes
     check_length(path, end, size)
 
     tensors = {name: Tensor(each) for name, each in stored.items()}
     for name, fields in header.items():
         if (tag := fields["dtype"]) not in _DTYPES:
-            error = bad_file(path, f"tensor {name!r} has the unsupported dtype {tag!r}")
+            error = bad_file(
+                path,
+                f"tensor {name!r} has the unsupported dtype {tag!r}: save it again in a type such "
+                "as float32, or pick a dataset's other tensors with --column",
+            )
             tensors[name] = unreadable(
                 path, error, checked_shape(path, name, fields["shape"], _BYTE)
             )
@@ -105,12 +122,12 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
             if tag not in _DTYPES:  # only its place counts, so that the other tensors can be read
                 return Raw(path, _BYTE, (max(stop - start, 0),), data_start + start)
         case _:
-            raise bad_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
+            raise damaged_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
     dtype = _DTYPES[tag] if np.little_endian else _DTYPES[tag].newbyteorder("<")
     shape = checked_shape(path, name, shape, dtype)
     stored = Raw(path, dtype, shape, data_start + start, stamps=(stamp,))
     if stop - start != stored.nbytes:
-        raise bad_file(
+        raise damaged_file(
             path,
             f"tensor {name!r} is given {stop - start:,} bytes, "
             f"but its shape and dtype need {stored.nbytes:,}",
@@ -123,17 +140,19 @@ def contents_of(entries: Mapping[str, Entry]) -> Contents:
     found: Contents = {}
     for name, entry in entries.items():
         if name == _METADATA:
-            raise ValueError(f"safetensors reserves the name {name!r}")
+            raise ValueError(f"safetensors reserves the name {name!r}: rename that tensor")
         if name.encode(errors="replace").decode() != name:
             raise ValueError(f"the name {name!r} is not valid Unicode: rename its file")
         if entry.dtype not in _TAGS and not format_of(entry.dtype):
             raise TypeError(
-                f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}"
+                f"safetensors cannot hold tensor {name!r}, whose dtype is {entry.dtype}: "
+                "convert it to a type such as float32, or leave it out. "
+                "The command takes only the tensors that you name with --column"
             )
         parts = _parts_of(name, entry)
         for each in parts.keys() - {name}:
             if each in entries or each in found:
-                raise ValueError(f"the scales of {name!r} need the name {each!r}, which is taken")
+                raise name_is_taken(name, each)
         found |= parts
     return found
 
@@ -176,7 +195,10 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     text = _json(header).encode()
     text += b" " * (-len(text) % 8)
     if len(text) > LARGEST:
-        raise ValueError(f"the header would pass safetensors' limit of {LARGEST:,} bytes")
+        raise ValueError(
+            f"the header would pass safetensors' limit of {LARGEST:,} bytes: "
+            "share the tensors among several files"
+        )
     file.write(len(text).to_bytes(8, "little") + text)
 
     parts = Parts(file, end)

@@ -23,7 +23,7 @@ from .._scaled.packed import BYTE
 from .._scaled.scheme import BYTES_AS_SCALES, checked_tensor_scale, code_format, scale_type
 from .._scaled.tiling import tiling_of
 from .datasets.sampling import spread_runs
-from .errors import FileFormatError, are_counts, bad_file
+from .errors import FileFormatError, are_counts, bad_file, damaged_file
 from .stamps import Stamp, unchanged
 
 _MOST_AXES = 64
@@ -35,7 +35,7 @@ def checked_shape(path: Path, name: str, shape: Any, dtype: Descriptor) -> Shape
         and len(shape) <= _MOST_AXES
         and math.prod(filter(None, shape)) * dtype.itemsize < 2**63
     ):
-        raise bad_file(path, f"tensor {name!r} has a shape that no array can have")
+        raise damaged_file(path, f"tensor {name!r} has a shape that no array can have")
     return tuple(shape)
 
 
@@ -146,7 +146,7 @@ class SecondLevel(NamedTuple):
             value = checked_tensor_scale(array)
             checked_tensor_scale(value := 1 / value if self.is_inverse else value)
         except ValueError as error:
-            raise bad_file(self.stored.path, f"in {self.name!r}, the {error}") from None
+            raise damaged_file(self.stored.path, f"in {self.name!r}, the {error}") from None
         return value
 
 
@@ -361,5 +361,8 @@ class Source:
         for file in self.files:
             for name, tensor in file.tensors.items():
                 if (first := found.setdefault(self.full_name(file, name), tensor)) is not tensor:
-                    raise bad_file(file.path, f"{first.data.path} has a tensor {name!r} too")
+                    raise bad_file(
+                        file.path,
+                        f"{first.data.path} has a tensor {name!r} too: rename one of the files",
+                    )
         return found

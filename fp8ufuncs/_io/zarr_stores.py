@@ -17,24 +17,24 @@ from .._scaled.flat import FLOAT32
 from .._scaled.packed import BYTE, packed_shape
 from . import zarr_types
 from .chunked import Chunked
-from .derived import as_packed
-from .errors import FileFormatError, bad_file, damage
+from .errors import FileFormatError, advising, bad_file, bad_name, damage
 from .metadata import (
     FIRST_VERSION,
     KEY,
+    USE_THE_ORIGINAL,
+    bad_record,
     block_and_original,
     check_version,
     describe,
     describe_packed,
-    dtype_and_shape,
-    is_inverse,
+    packed_codes_of,
+    second_level_of,
     version_for,
 )
 from .stamps import stamp_of
 from .stored import (
     TENSOR_SCALE_SUFFIX,
     Scaling,
-    SecondLevel,
     Stored,
     Tensor,
     TensorFile,
@@ -138,20 +138,21 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
         parts = [CODES, SCALES, *[TENSOR_SCALE] * ("tensor_scale" in record)]
         arrays = [node.get(part) for part in parts]
     if not all(isinstance(each, zarr.Array) for each in arrays):
-        raise bad_file(path, f"quantized tensor {name!r} lacks its {' or its '.join(parts)}")
+        raise bad_record(path, f"quantized tensor {name!r} lacks its {' or its '.join(parts)}")
     codes: Stored
     codes, scales, *others = (_stored(path, name, each, has_every_chunk=True) for each in arrays)
     if "shape" in record:
-        codes = as_packed(name, codes, *dtype_and_shape(path, name, record))
+        codes = packed_codes_of(path, name, record, name, codes)
     second_level = None
     if others:
-        second_level = SecondLevel.checked(
-            name + TENSOR_SCALE_SUFFIX, others[0], is_inverse(path, name, record)
-        )
+        second_level = second_level_of(path, name, record, name + TENSOR_SCALE_SUFFIX, others[0])
     block, original = block_and_original(path, name, record, codes.shape)
     if scales.shape != scales_shape(codes.shape, block):
-        raise bad_file(path, f"the scales of {name!r} do not fit its blocks of {block}")
-    return paired(name, codes, f"{name}_scale", scales, block, original, second_level, is_ours=True)
+        raise bad_record(path, f"the scales of {name!r} do not fit its blocks of {block}")
+    with advising(USE_THE_ORIGINAL):
+        return paired(
+            name, codes, f"{name}_scale", scales, block, original, second_level, is_ours=True
+        )
 
 
 def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> ZarrArray:
@@ -163,7 +164,8 @@ def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> Zarr
             for index in np.ndindex(scales_shape(shape, array.shards or array.chunks)):
                 (folder / array.metadata.encode_chunk_key(index)).stat()
     except FileNotFoundError as error:
-        raise bad_file(path, f"{name!r} has lost the chunk {error.filename}") from None
+        advice = "copy the whole store again, or write it again"
+        raise bad_file(path, f"{name!r} has lost the chunk {error.filename}: {advice}") from None
     chunks = tuple(max(n, 1) for n in array.chunks)
     return ZarrArray(path, array.dtype, shape, array.path, chunks=chunks, stamps=(stamp,))
 
@@ -177,7 +179,7 @@ def check_names(names: list[str]) -> None:
             not each.strip(".") or each == "zarr.json" or each.startswith("__") for each in parts
         )
         if is_reserved or name in groups or "\\" in name or not name.isprintable():
-            raise ValueError(f"Zarr cannot have a tensor called {name!r}: use .safetensors")
+            raise bad_name("Zarr cannot have a tensor", name)
 
 
 def create_store(store: Path) -> None:

@@ -56,11 +56,14 @@ class _SmallFloat(ZDType[Any, Any], HasItemSize):
 
     def cast_scalar(self, data: Any) -> Any:
         if not self._check_scalar(data):
-            raise TypeError(f"{data!r} is not a fill value for {self._zarr_v3_name}")
+            raise TypeError(f"{data!r} is not a fill value for {self._zarr_v3_name}: give a number")
         if isinstance(data, str) and re.fullmatch(f"0x[0-9a-fA-F]{{{2 * self.item_size}}}", data):
             return self._from_bits(int(data, 16))
         if narrow_format(self.native) and not math.isfinite(float(data)):
-            raise ValueError(f"{self._zarr_v3_name} has no {data}, so that cannot be a fill value")
+            raise ValueError(
+                f"{self._zarr_v3_name} has no {data}, so that cannot be a fill value: "
+                "give a finite number"
+            )
         return data if isinstance(data, self.native.type) else self.native.type(float(data))
 
     def _from_bits(self, bits: int) -> Any:

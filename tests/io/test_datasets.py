@@ -97,7 +97,8 @@ def test_ragged_and_null_rows_are_named(monkeypatch, tmp_path, row, value, cause
     monkeypatch.setattr(parquet, "_BATCH", 8)
     rows = [value if index == row else [1.0, 2.0] for index in range(45)]
     pq.write_table(pa.table({"emb": rows}), "x.parquet", row_group_size=10)
-    assert f"x.parquet: column 'emb': {cause}" in refusal("quantize", "x.parquet", OUT)
+    assert f"x.parquet: column 'emb': {cause}" in (error := refusal("quantize", "x.parquet", OUT))
+    assert "Drop or fill such rows" in error
     assert len(list(tmp_path.iterdir())) == 1
 
 
@@ -121,6 +122,7 @@ def test_damaged_files(tmp_path, x, name):
 def test_what_cannot_be_done_is_said():
     pq.write_table(pa.table({"id": [1], "text": ["a"]}), "x.parquet")
     assert "no column of lists of floats, only id, text" in refusal("inspect", "x.parquet")
+    assert "pick a column of numbers with --column" in refusal("inspect", "x.parquet")
     np.save("x.npy", [1.0])
     assert "out.fvecs: the name must end in" in refusal("quantize", "x.npy", "out.fvecs")
 

@@ -1,6 +1,8 @@
+import gzip
 import io
 import json
 import pickle
+import re
 import zipfile
 
 import ml_dtypes
@@ -216,6 +218,7 @@ BAD_FILES = [
     (".pt", pickle.dumps(Trap()), "is a pickle"),
     (".csv", b"1", "a name that ends in"),
 ]
+ADVICE = r"(?i)[.:] (download|save|fetch|upgrade|use|expected a folder|if you trust it)\b"
 
 
 @pytest.mark.parametrize(("suffix", "data", "cause"), BAD_FILES, ids=range(len(BAD_FILES)))
@@ -226,8 +229,49 @@ def test_bad_files_are_named_with_the_cause(tmp_path, suffix, data, cause):
         dict(f8.load(path))
     assert str(caught.value).startswith(f"{path}: ")
     assert cause in str(caught.value)
+    assert re.search(ADVICE, str(caught.value))
     assert refusal("quantize", path, tmp_path / "out.safetensors") == f"fp8ufuncs: {caught.value}\n"
     assert list(tmp_path.iterdir()) == [path]
+
+
+TORCH_FILE = npz(("archive/data.pkl", pickle.dumps({})))
+READ_SUFFIXES = (".safetensors", ".npy", ".npz", ".parquet", ".h5", ".fvecs")
+MISNAMED = [
+    (b"\n<!DOCTYPE html>\n<html>Not found</html>", None, "looks like a web page: download"),
+    (b"a,b\r\n1.5,2.5\r\n", None, "looks like text: save a table such as a CSV as .npy"),
+    (gzip.compress(npy([1.0]), mtime=0), None, "looks like a gzip file: unpack it"),
+    (pickle.dumps(Trap()), None, "never opened. If you trust it"),
+    (TORCH_FILE, None, "never opened. If you trust it"),
+    (npy([1.0]), ".npy", "looks like a .npy file: give it that suffix"),
+    (VERSION_1, ".safetensors", "looks like a .safetensors file: give it that suffix"),
+    (npz(("x.npy", npy([1.0]))), ".npz", "rename it to .npz"),
+    (b"PAR1\xff\xff\xff\xff", ".parquet", "looks like a .parquet file"),
+    (b"\x89HDF\r\n\x1a\n", ".h5", "looks like a .h5 file"),
+    (b"", None, "is empty. Download or copy it again"),
+]
+
+
+@pytest.mark.parametrize("suffix", READ_SUFFIXES)
+def test_a_misnamed_file_is_recognised_and_a_truncated_one_is_not(tmp_path, suffix):
+    path = tmp_path / f"x{suffix.upper()}"
+    for data, own_suffix, advice in MISNAMED:
+        is_named_well = suffix == own_suffix
+        path.write_bytes(data[:-1] if is_named_well else data)
+        expected = "Download or copy it again" if is_named_well else advice
+        assert expected in refusal("inspect", path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "data"),
+    [
+        (".safetensors", raw_safetensors(json.dumps({"x": ONE}).encode().ljust(0x280))),
+        (".fvecs", (0x280).to_bytes(4, "little") + FOUR),
+    ],
+    ids=range(2),
+)
+def test_a_length_that_starts_like_a_pickle_is_not_taken_for_one(tmp_path, suffix, data):
+    (path := tmp_path / f"x{suffix}").write_bytes(data)
+    assert data.startswith(b"\x80\2") and "Download or copy it again" in refusal("inspect", path)
 
 
 def compressed_npz():

@@ -149,8 +149,14 @@ def test_what_cannot_be_written_is_refused(x):
     assert "cannot have a dataset called 'a'" in refusal("quantize", "x.npz", "q.h5")
     f8.save("q.safetensors", {"x": f8.quantize(x, "e4m3fn")})
     for name in ("q.h5", "q.parquet"):
-        assert "no bfloat16" in refusal("dequantize", "q.safetensors", name, "--dtype", "bfloat16")
+        error = refusal("dequantize", "q.safetensors", name, "--dtype", "bfloat16")
+        assert "no bfloat16" in error and "the destination is" in error and "--dtype" in error
     assert sorted(path.name for path in Path().iterdir()) == ["q.safetensors", "x.h5", "x.npz"]
+
+
+def test_a_column_with_an_empty_name_cannot_go_to_hdf5(x):
+    pq.write_table(pa.table({"": range(len(x)), "emb": list(x)}), "unnamed.parquet")
+    assert "has an empty name, so give it one" in refusal("quantize", "unnamed.parquet", "q.h5")
 
 
 def test_codes_whose_scales_are_gone_are_refused(x):

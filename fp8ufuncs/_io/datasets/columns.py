@@ -22,9 +22,8 @@ from ..._scaled.decoding import both_levels
 from ..._scaled.flat import FLOAT32, FlatData
 from ..._scaled.packed import packed_shape
 from ..._scaled.tiling import USUAL_PIECE
-from ..errors import are_counts, bad_file
-from ..json_text import json_object
-from ..metadata import KEY, WHAT, block_and_original, check_version
+from ..errors import are_counts
+from ..metadata import KEY, WHAT, bad_record, block_and_original, missing_scales, parsed_metadata
 from ..stored import TENSOR_SCALE_SUFFIX, Stored, Tensor, or_unreadable
 from .records import SCALE_SUFFIX, paired_by
 
@@ -32,10 +31,9 @@ from .records import SCALE_SUFFIX, paired_by
 def records_in(path: Path, metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[str, Any]]:
     if not (text := (metadata or {}).get(KEY.encode())):
         return {}
-    check_version(path, found := json_object(path, text, WHAT))
-    records = found.get("tensors")
+    records = parsed_metadata(path, text).get("tensors")
     if not (isinstance(records, dict) and all(isinstance(each, dict) for each in records.values())):
-        raise bad_file(path, f"{WHAT} needs a version and tensors")
+        raise bad_record(path, f"{WHAT} needs a version and tensors")
     return records
 
 
@@ -52,16 +50,16 @@ def pair_columns(
 def _paired(path: Path, columns: dict[str, Tensor], name: str, record: dict[str, Any]) -> Tensor:
     def reshape(column: str, row: Shape) -> Any:
         if column not in columns:
-            raise bad_file(path, f"the scales of {name!r}, {column!r}, are missing")
+            raise missing_scales(path, name, column)
         columns[column].check_readable()
         if math.prod((stored := columns[column].data).shape[1:]) != math.prod(row):
-            raise bad_file(path, f"{WHAT} does not fit the rows of {column!r}")
+            raise bad_record(path, f"{WHAT} does not fit the rows of {column!r}")
         columns[column] = Tensor(stored := replace(stored, shape=(stored.shape[0], *row)))
         return stored
 
     fmt, row = FORMATS.get(str(record.get("format"))), record.get("row_shape")
     if not (fmt and are_counts(row) and (row or not fmt.is_narrow)):
-        raise bad_file(path, f"{WHAT} has a wrong or incomplete entry for {name!r}")
+        raise bad_record(path, f"{WHAT} has a wrong or incomplete entry for {name!r}")
     row = tuple(row or ())
     rows = reshape(name, packed_shape(DTYPES[fmt], row) if fmt.is_narrow else row).shape[0]
     record = record | ({"shape": [rows, *row]} if fmt.is_narrow else {})

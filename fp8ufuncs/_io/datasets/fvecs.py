@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._scaled.flat import FLOAT32, FlatData
-from ..errors import bad_file, open_data, size_of
+from ..errors import damaged_file, open_data, size_of
 from ..raw import Raw
 from ..stamps import stamp_of
 from ..stored import Stored, Tensor, TensorFile, or_unreadable
 
 _WORD = np.dtype("<i4")
+_ONE_LENGTH = "Download or copy it again, or write it again with rows of one length"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class _FlatVectors:
         rows = rows.reshape(-1, 1 + width)
         if len(uneven := np.flatnonzero(rows[:, 0] != width)):
             row, length = first + uneven[0], rows[uneven[0], 0]
-            raise bad_file(self._path, f"row {row} has {length} values, and row 0 has {width}")
+            raise damaged_file(
+                self._path, f"row {row} has {length} values, and row 0 has {width}", _ONE_LENGTH
+            )
         return rows[:, 1:].ravel().view(FLOAT32)[skipped : skipped + items.stop - items.start]
 
 
@@ -48,13 +51,16 @@ def read(path: Path) -> TensorFile:
         with open_data(path) as file:
             size, width = size_of(file), int.from_bytes(file.read(4), "little", signed=True)
         if not 0 < width < size // 4:
-            raise bad_file(path, f"is truncated, or is not .fvecs: row 0 claims {width:,} values")
+            raise damaged_file(
+                path, f"is truncated, or is not .fvecs: row 0 claims {width:,} values"
+            )
         rows, rest = divmod(size, 4 + 4 * width)
         if rest:
-            raise bad_file(
+            raise damaged_file(
                 path,
                 f"is truncated, or its rows differ in length: {rest:,} bytes are left after "
                 f"{rows:,} rows of {width:,} values",
+                _ONE_LENGTH,
             )
         return Tensor(_Vectors(path, FLOAT32, (rows, width), stamps=(stamp,)))
 

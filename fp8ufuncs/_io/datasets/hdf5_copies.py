@@ -157,7 +157,10 @@ class _Copy:
         if not (isinstance(item, h5py.Reference) and item):
             return item
         if not (places := self._places.get(hash(self._old[item]))):
-            raise ValueError(f"it has a reference to {self._old[item].name!r}, which would be gone")
+            raise ValueError(
+                f"it has a reference to {self._old[item].name!r}, which would be gone from the "
+                "copy: remove that reference, or write .safetensors"
+            )
         target = self._new[places[1]]
         if isinstance(item, h5py.RegionReference):
             region = h5r.get_region(item, self._old.id)

@@ -17,6 +17,7 @@ from ..._scaled.flat import FLOAT32
 from ..._scaled.packed import BYTE, Packer, packed_shape
 from ..._scaled.tiling import boxes
 from ..entries import Entry
+from ..errors import bad_name
 from ..metadata import KEY
 from .records import check_free, plain_dtype, plain_scales, record_of, scale_suffixes, version_of
 
@@ -113,7 +114,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
     for name, entry in entries.items():
         is_text = name.encode(errors="replace").decode() == name and "\0" not in name
         if name in groups or {"", "."} & {*name.split("/")} or not is_text:
-            raise ValueError(f"HDF5 cannot have a dataset called {name!r}: use .safetensors")
+            raise bad_name("HDF5 cannot have a dataset", name)
         check_free(name, record_of(entry), groups | entries.keys())
     with new_file(file) as (root, sink):
         root.attrs.update(metadata)

@@ -13,8 +13,16 @@ from ..._base.known_dtypes import BFLOAT16, DTYPES, Descriptor, format_of, narro
 from ..._scaled.flat import FLOAT32
 from ..._scaled.packed import BYTE
 from ..entries import Entry
-from ..errors import bad_file
-from ..metadata import WHAT, describe, describe_packed, described, version_with
+from ..errors import name_is_taken
+from ..metadata import (
+    WHAT,
+    bad_record,
+    describe,
+    describe_packed,
+    described,
+    version_with,
+    wrong_format,
+)
 from ..stored import TENSOR_SCALE_SUFFIX, Tensor
 
 SCALE_SUFFIX = "_scale"
@@ -25,11 +33,13 @@ def plain_dtype(name: str, entry: Entry, kind: str) -> Descriptor:
     dtype = entry.dtype
     if dtype == BFLOAT16:
         raise ValueError(
-            f"{kind} has no bfloat16, which {name!r} would be: "
-            "choose another type, or write .safetensors"
+            f"tensor {name!r} would be bfloat16, but the destination is {kind}, which has no "
+            "bfloat16: write .safetensors, or give another --dtype if you are dequantizing"
         )
     if entry.scaling and entry.scaling.packing.is_swapped:
-        raise ValueError(f"{name!r} is in a model's layout: write .safetensors")
+        raise ValueError(
+            f"{name!r} is in a model's layout, which {kind} cannot hold: write .safetensors"
+        )
     if not (format_of(dtype) or dtype.kind in "biufcSUO"):
         raise ValueError(f"{name!r} is {dtype}, not numbers or text: pick others with --column")
     return BYTE if format_of(dtype) else dtype
@@ -66,10 +76,7 @@ def scale_suffixes(record: Mapping[str, Any]) -> list[str]:
 def check_free(name: str, record: Mapping[str, Any], taken: Container[str]) -> None:
     for suffix in scale_suffixes(record):
         if name + suffix in taken:
-            raise ValueError(
-                f"the scales of {name!r} need the name {name + suffix!r}, which is taken: "
-                "rename one of the two"
-            )
+            raise name_is_taken(name, name + suffix)
 
 
 def paired_by(path: Path, tensors: dict[str, Tensor], name: str, record: dict[str, Any]) -> Tensor:
@@ -79,10 +86,10 @@ def paired_by(path: Path, tensors: dict[str, Tensor], name: str, record: dict[st
         if each in tensors:
             tensors[each].check_readable()
     if "format" not in record:
-        raise bad_file(path, f"{WHAT} gives {name!r} no format")
+        raise bad_record(path, f"{WHAT} gives {name!r} no format")
     if "scale_format" in record and (scales := tensors.get(names[1])):
         fmt = FORMATS.get(str(record["scale_format"]))
         if not fmt or scales.data.dtype != np.uint8:
-            raise bad_file(path, f"{WHAT} gives {names[1]!r} a format that does not fit it")
+            raise wrong_format(path, names[1])
         tensors[names[1]] = Tensor(replace(scales.data, file_dtype=DTYPES[fmt]))
     return described(path, tensors, name, record, names, tensors[name].data)
