@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +91,16 @@ def entry_of(tensor: ArrayLike | QuantizedArray) -> Entry:
         return Entry(dtype, tensor.shape, chunks, scaling)
     flat = FlatArray(as_array(tensor))
     return Entry(flat.dtype, flat.shape, chunks_of(flat))
+
+
+def is_unicode(text: str) -> bool:
+    """Whether UTF-8 can hold it. Text that was decoded from a file's name may have stray bytes."""
+    return text.encode(errors="replace").decode() == text
+
+
+def groups_of(names: Iterable[str]) -> set[str]:
+    """The groups that these names need in Zarr or HDF5, where a slash in a name makes one."""
+    return {str(parent) for name in names for parent in PurePosixPath(name).parents}
 
 
 def little_endian(array: NDArray[Any]) -> memoryview:

@@ -15,13 +15,12 @@ from .._base.extras import needing
 from .._base.known_dtypes import Descriptor, format_of
 from .boxes import Box
 from .chunked import Chunked
-from .datasets.others import TEXTS_AT_ONCE, Others, Texts
 from .datasets.records import paired_by
 from .errors import bad_file, damage, open_data
 from .hdf5_parts import Parts, VirtualArray, linked_file
 from .metadata import KEY, parsed_metadata
 from .stamps import Stamp, changed, stamp_of
-from .stored import Tensor, TensorFile, Unreadable, checked_shape, or_unreadable
+from .stored import Tensor, TensorFile, checked_shape, or_unreadable
 
 with needing("hdf5"):
     import h5py
@@ -78,7 +77,7 @@ def read(path: Path) -> TensorFile:
     stamp, found, texts = stamp_of(path), TensorFile(path, {}), {}
     open_data(path).close()
     with damage(path, DAMAGED), h5py.File(path) as file:
-        for name, node in _members(file, "", {hash(file["/"])}, set()):
+        for name, node in members_of(file):
             if isinstance(node, Path):
                 found.linked.append(node)
             elif isinstance(node, h5py.Dataset):
@@ -105,37 +104,6 @@ def _paired(file: TensorFile, name: str, text: Any) -> Tensor:
     return paired_by(file.path, file.tensors, name, record_in(file.path, text))
 
 
-def others(file: TensorFile) -> Others:
-    found, whole = Others(), read(file.path)
-    with damage(file.path, DAMAGED), h5py.File(file.path) as root:
-        for name, node in _members(root, "", {hash(root["/"])}, set()):
-            if not (isinstance(node, h5py.Dataset) and name in file.left_out):
-                continue
-            is_plain = node.ndim == 1 and not Parts(node, file.path).faults
-            if (tensor := whole.tensors.get(name)) and not isinstance(tensor.data, Unreadable):
-                found.tensors[name] = tensor
-            elif is_plain and (text := h5py.check_string_dtype(node.dtype)):
-                runs = partial(_texts, file.path, name)
-                found.texts[name] = Texts(len(node), text.encoding == "utf-8", runs)
-        for key, value in root.attrs.items():
-            if isinstance(value, str) and value.encode(errors="replace").decode() == value:
-                found.metadata[key] = value
-            else:
-                found.lost_metadata.append(key)
-        root.visititems(partial(_note_attributes, found.lost_metadata))
-    return found
-
-
-def _note_attributes(names: list[str], name: str, node: Any) -> None:
-    names += (f"{key} of {name}" for key in node.attrs if key != KEY)
-
-
-def _texts(path: Path, name: str) -> Iterator[NDArray[Any]]:
-    with damage(path, DAMAGED), h5py.File(path) as file:
-        for start in range(0, len(file[name]), TEXTS_AT_ONCE):
-            yield file[name][start : start + TEXTS_AT_ONCE].astype(object)
-
-
 def _tensor(stamp: Stamp, name: str, dataset: Any, parts: Parts) -> Tensor:
     refuse_missing(stamp.path, name, parts)
     dtype, stamps = np.dtype(dataset.dtype.str), (stamp, *map(stamp_of, parts.files))
@@ -143,13 +111,18 @@ def _tensor(stamp: Stamp, name: str, dataset: Any, parts: Parts) -> Tensor:
     return Tensor(_Dataset(stamp.path, dtype, shape, name, chunks=dataset.chunks, stamps=stamps))
 
 
+def members_of(file: Any) -> Iterator[tuple[str, Any]]:
+    """Yields each name with its dataset, with the file of an external link, or else with None."""
+    return _members(file, "", {hash(file["/"])}, set())
+
+
 def _members(
     group: Any, prefix: str, above: set[int], seen: set[int], *, is_repeat: bool = False
 ) -> Iterator[tuple[str, Any]]:
-    """Each name with its dataset, with the file of an external link, or else with None.
+    """Reads a group that has a second name under that name too.
 
-    A group with a second name is read under that too. Second names within such a repeat are not
-    followed, since a small file could then hold billions of names. Nor are circles.
+    Second names within such a repeat are not followed, since a small file could then hold billions
+    of names. Nor is a link to one of the groups `above`, which would lead in a circle.
     """
     for key in sorted(group, key=os.fsencode):
         name = prefix + os.fsdecode(key)

@@ -24,6 +24,7 @@ from .entries import Entry
 from .errors import FileFormatError, advising, are_counts, bad_file
 from .json_text import json_object
 from .stored import (
+    SCALE_SUFFIX,
     TENSOR_SCALE_SUFFIX,
     Packing,
     Scaling,
@@ -151,7 +152,7 @@ def records_of(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
         record |= describe(scaling)
         if scaling.names:
             record["names"] = scaling.all_names(name)
-        elif scaling.suffix != "_scale":
+        elif scaling.suffix != SCALE_SUFFIX:
             record["scale_suffix"] = scaling.suffix
         if scaling.packing.is_swapped:
             record["swapped"] = True
@@ -169,7 +170,7 @@ def apply_records(path: Path, tensors: dict[str, Tensor], text: str) -> None:
         if isinstance(record, dict) and "names" in record:
             _apply_layouts_record(path, tensors, name, record, as_stored)
         elif name in tensors and isinstance(record, dict):
-            suffix = str(record.get("scale_suffix", "_scale"))
+            suffix = str(record.get("scale_suffix", SCALE_SUFFIX))
             names = [name, name + suffix, name + TENSOR_SCALE_SUFFIX]
             tensors[name] = described(path, tensors, name, record, names, tensors[name].data)
         else:

@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections import deque
 from collections.abc import Container, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,16 +16,14 @@ from numpy.typing import NDArray
 from .._base.extras import needing
 from .._base.known_dtypes import Descriptor
 from .._scaled.blocks import Shape
-from .._scaled.flat import FlatData, in_runs
+from .._scaled.flat import FlatData
 from .datasets.columns import pair_columns, records_in
-from .datasets.others import TEXTS_AT_ONCE, Others, Texts
-from .datasets.records import SCALE_SUFFIX, scale_suffixes
+from .datasets.records import scale_suffixes
 from .datasets.sampling import READ_FOR_EACH_KEPT, spread_places
 from .datasets.window import FlatStream
-from .errors import FileFormatError, bad_file, damage, damaged_file, open_data
-from .metadata import KEY
+from .errors import bad_file, damage, damaged_file, open_data
 from .stamps import Stamp, stamp_of
-from .stored import Stored, Tensor, TensorFile, or_unreadable, unreadable
+from .stored import SCALE_SUFFIX, Stored, Tensor, TensorFile, or_unreadable, unreadable
 
 with needing("parquet"):
     import pyarrow as pa
@@ -34,8 +32,6 @@ with needing("parquet"):
 DAMAGED = "is truncated, or cannot be read as Parquet"
 _BATCH = 1 << 20  # values
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 ARROW_SCHEMA = b"ARROW:schema"  # the key under which pyarrow keeps its own types
 
 
@@ -256,35 +252,3 @@ def _why_it_has_no_tensor(fields: list[Any]) -> str:
         advice += ", or pick a column of numbers with --column"
     instead = f"only {found}" if found else "nor any other column"
     return f"has no column of lists of floats, {instead}. {advice}"
-
-
-def others(file: TensorFile) -> Others:
-    """HDF5 has no place for a null, or for a NUL within text, so each column is read to check."""
-    found = Others()
-    with opened_file(file.path) as opened:
-        fields, rows = list(opened.schema_arrow), opened.metadata.num_rows
-        metadata = opened.metadata.metadata or {}
-    for name, kind in ((each.name, each.type) for each in fields if each.name in file.left_out):
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        with suppress(FileFormatError):
-            if tensor := file.on_request.get(name):
-                with tensor.opened() as flat:
-                    deque(in_runs(flat), 0)
-                found.tensors[name] = tensor
-            elif kind in (*_STRINGS, *_BINARIES) and file.left_out.count(name) == 1:
-                runs = partial(_texts, file.path, name)
-                if all(each is not None and 0 not in each for run in runs() for each in run):
-                    found.texts[name] = Texts(rows, kind in _STRINGS, runs)
-    for key, value in metadata.items():
-        if key not in (KEY.encode(), ARROW_SCHEMA):
-            try:
-                found.metadata[key.decode()] = value.decode()
-            except UnicodeDecodeError:
-                found.lost_metadata.append(key.decode(errors="backslashreplace"))
-    return found
-
-
-def _texts(path: Path, name: str) -> Iterator[NDArray[Any]]:
-    for cells in cells_of(path, name, TEXTS_AT_ONCE):
-        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-        yield cells.cast(pa.large_binary()).to_numpy(zero_copy_only=False)

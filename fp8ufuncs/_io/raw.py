@@ -76,9 +76,7 @@ class Raw(Stored):
             start = self.entry.data_start(file) if self.entry and is_plain else 0
             flat = FlatFile(file, self, start + self.offset)
             if not self.fortran_order:
-                width = math.prod(self.shape[1:])
-                found = [flat.read(slice(run.start * width, run.stop * width)) for run in runs]
-                return np.concatenate(found).reshape(-1, *self.shape[1:])
+                return self._rows_in(flat, runs)
             # Each run now takes a read from every column, so there are few.
             runs = spread_runs(self.shape[0], count, rng, count // _SHORTEST_COLUMN)
             tops = range(0, math.prod(self.shape), self.shape[0])

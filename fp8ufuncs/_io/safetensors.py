@@ -19,8 +19,8 @@ from .._base.known_dtypes import (
 )
 from .._scaled.blocks import Shape, scales_shape
 from .._scaled.flat import FLOAT32
-from .._scaled.packed import Packer, packed_shape
-from .entries import Entry
+from .._scaled.packed import BYTE, Packer, packed_shape
+from .entries import Entry, is_unicode
 from .errors import (
     FETCH_AGAIN,
     advising,
@@ -57,7 +57,6 @@ _DTYPES: dict[str, Descriptor] = {
     **{f"{kind}{8 * n}": np.dtype(f"{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
     **{fmt.safetensors_tag: dtype for fmt, dtype in DTYPES.items() if fmt.safetensors_tag},
 }
-_BYTE = _DTYPES["U8"]
 _TAGS = {dtype: tag for tag, dtype in _DTYPES.items()}
 
 
@@ -99,7 +98,7 @@ def read(path: Path) -> TensorFile:
                 "as float32, or pick a dataset's other tensors with --column",
             )
             tensors[name] = unreadable(
-                path, error, checked_shape(path, name, fields["shape"], _BYTE)
+                path, error, checked_shape(path, name, fields["shape"], BYTE)
             )
     if KEY in metadata:
         apply_records(path, tensors, metadata.pop(KEY))
@@ -120,7 +119,7 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
             [start, stop]
         ):
             if tag not in _DTYPES:  # only its place counts, so that the other tensors can be read
-                return Raw(path, _BYTE, (max(stop - start, 0),), data_start + start)
+                return Raw(path, BYTE, (max(stop - start, 0),), data_start + start)
         case _:
             raise damaged_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
     dtype = _DTYPES[tag] if np.little_endian else _DTYPES[tag].newbyteorder("<")
@@ -141,7 +140,7 @@ def contents_of(entries: Mapping[str, Entry]) -> Contents:
     for name, entry in entries.items():
         if name == _METADATA:
             raise ValueError(f"safetensors reserves the name {name!r}: rename that tensor")
-        if name.encode(errors="replace").decode() != name:
+        if not is_unicode(name):
             raise ValueError(f"the name {name!r} is not valid Unicode: rename its file")
         if entry.dtype not in _TAGS and not format_of(entry.dtype):
             raise TypeError(
@@ -166,7 +165,7 @@ def _parts_of(name: str, entry: Entry) -> Contents:
     if scaling:
         file_shape = scaling.file_shape
         found[scaling.names_in_file(name)[1]] = (
-            _BYTE if scaling.is_bytes else scaling.dtype,
+            BYTE if scaling.is_bytes else scaling.dtype,
             scales_shape(shape, scaling.block) if file_shape is None else file_shape,
         )
         if scaling.tensor_scale:

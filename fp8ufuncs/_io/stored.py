@@ -69,10 +69,12 @@ class Stored(ABC):
 
     def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
         """About so many, along the first axis, from as many places as are cheap to read."""
-        width = math.prod(self.shape[1:])
         with self.opened(None) as flat:
-            runs = spread_runs(self.shape[0], count, rng)
-            found = [flat.read(slice(run.start * width, run.stop * width)) for run in runs]
+            return self._rows_in(flat, spread_runs(self.shape[0], count, rng))
+
+    def _rows_in(self, flat: FlatData, runs: list[slice]) -> NDArray[Any]:
+        width = math.prod(self.shape[1:])
+        found = [flat.read(slice(run.start * width, run.stop * width)) for run in runs]
         return np.concatenate(found).reshape(-1, *self.shape[1:])
 
     def whole(self) -> NDArray[Any]:
@@ -100,7 +102,8 @@ class Unreadable(Stored):
         raise FileFormatError(self.message)
 
 
-TENSOR_SCALE_SUFFIX = "_scale_2"  # after the name of a tensor, in our own files
+# In our own files, these follow a tensor's name to name its scales and its tensor scale.
+SCALE_SUFFIX, TENSOR_SCALE_SUFFIX = "_scale", "_scale_2"
 
 
 class Packing(NamedTuple):
@@ -157,7 +160,7 @@ class Scaling:
     block: Shape
     dtype: Descriptor
     original: Descriptor | None = None  # of the values that were quantized
-    suffix: str = "_scale"
+    suffix: str = SCALE_SUFFIX
     file_shape: Shape | None = None  # where a layout drops axes of size 1
     is_bytes: bool = False  # powers of two are stored as U8
     # Those of the codes and of the scales, where a layout has names of its own.

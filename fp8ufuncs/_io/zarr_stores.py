@@ -17,6 +17,7 @@ from .._scaled.flat import FLOAT32
 from .._scaled.packed import BYTE, packed_shape
 from . import zarr_types
 from .chunked import Chunked
+from .entries import groups_of
 from .errors import FileFormatError, advising, bad_file, bad_name, damage
 from .metadata import (
     FIRST_VERSION,
@@ -33,6 +34,7 @@ from .metadata import (
 )
 from .stamps import stamp_of
 from .stored import (
+    SCALE_SUFFIX,
     TENSOR_SCALE_SUFFIX,
     Scaling,
     Stored,
@@ -151,7 +153,7 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
         raise bad_record(path, f"the scales of {name!r} do not fit its blocks of {block}")
     with advising(USE_THE_ORIGINAL):
         return paired(
-            name, codes, f"{name}_scale", scales, block, original, second_level, is_ours=True
+            name, codes, name + SCALE_SUFFIX, scales, block, original, second_level, is_ours=True
         )
 
 
@@ -171,8 +173,7 @@ def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> Zarr
 
 
 def check_names(names: list[str]) -> None:
-    """A slash in a name makes a group."""
-    groups = {str(parent) for name in names for parent in PurePosixPath(name).parents}
+    groups = groups_of(names)
     for name in names:
         parts = name.split("/")
         is_reserved = any(

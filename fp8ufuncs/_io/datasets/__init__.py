@@ -1,1 +1,1 @@
-"""What datasets need besides their readers: writers for Parquet and HDF5, samples and .fvecs."""
+"""What datasets need besides their readers: Parquet and HDF5 output, samples and .fvecs."""

@@ -24,8 +24,8 @@ from ..._scaled.packed import packed_shape
 from ..._scaled.tiling import USUAL_PIECE
 from ..errors import are_counts
 from ..metadata import KEY, WHAT, bad_record, block_and_original, missing_scales, parsed_metadata
-from ..stored import TENSOR_SCALE_SUFFIX, Stored, Tensor, or_unreadable
-from .records import SCALE_SUFFIX, paired_by
+from ..stored import SCALE_SUFFIX, TENSOR_SCALE_SUFFIX, Stored, Tensor, or_unreadable
+from .records import paired_by
 
 
 def records_in(path: Path, metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[str, Any]]:

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,13 +12,20 @@ from numpy.typing import NDArray
 from ..._base.extras import needing
 from ..._base.known_dtypes import format_of, narrow_format
 from ..._scaled.blocks import scales_shape
-from ..._scaled.flat import FLOAT32
 from ..._scaled.packed import BYTE, Packer, packed_shape
 from ..._scaled.tiling import boxes
-from ..entries import Entry
+from ..entries import Entry, groups_of, is_unicode
 from ..errors import bad_name
 from ..metadata import KEY
-from .records import check_free, plain_dtype, plain_scales, record_of, scale_suffixes, version_of
+from .records import (
+    check_free,
+    plain_dtype,
+    plain_scale_dtype,
+    plain_scales,
+    record_of,
+    scale_suffixes,
+    version_of,
+)
 
 with needing("hdf5"):
     import h5py
@@ -92,9 +98,8 @@ def add_entry(group: Any, name: str, entry: Entry, sink: Sink, **options: Any) -
     if record:
         dataset.attrs[KEY] = json.dumps({"version": version_of(record), **record})
     if scaling:
-        scale_dtype = BYTE if scaling.dtype.itemsize == 1 else FLOAT32
         beside = group.create_dataset(
-            names[0], scales_shape(entry.shape, scaling.block), scale_dtype
+            names[0], scales_shape(entry.shape, scaling.block), plain_scale_dtype(scaling.dtype)
         )
     for data, scales, first_scale, tensor_scale in entry.chunks:
         for items in packer.bytes_of(data) if packer else [data]:
@@ -109,10 +114,9 @@ def add_entry(group: Any, name: str, entry: Entry, sink: Sink, **options: Any) -
 
 
 def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
-    """A slash in a name makes a group."""
-    groups = {str(parent) for name in entries for parent in PurePosixPath(name).parents}
+    groups = groups_of(entries)
     for name, entry in entries.items():
-        is_text = name.encode(errors="replace").decode() == name and "\0" not in name
+        is_text = is_unicode(name) and "\0" not in name
         if name in groups or {"", "."} & {*name.split("/")} or not is_text:
             raise bad_name("HDF5 cannot have a dataset", name)
         check_free(name, record_of(entry), groups | entries.keys())

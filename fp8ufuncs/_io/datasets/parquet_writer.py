@@ -22,7 +22,15 @@ from ..errors import bad_file
 from ..metadata import KEY
 from ..parquet import ARROW_SCHEMA, batches, leaves_of, opened_file
 from .columns import records_in
-from .records import check_free, plain_dtype, plain_scales, record_of, scale_suffixes, version_of
+from .records import (
+    check_free,
+    plain_dtype,
+    plain_scale_dtype,
+    plain_scales,
+    record_of,
+    scale_suffixes,
+    version_of,
+)
 from .window import Window
 
 with needing("parquet"):
@@ -59,7 +67,7 @@ class _NewColumn:
             self.types = [_type_of(BYTE, (math.prod(stored),))]
         if scaling := entry.scaling:
             self._band = math.prod(scales_shape(entry.shape, scaling.block)[1:])
-            scale_dtype = BYTE if scaling.dtype.itemsize == 1 else FLOAT32
+            scale_dtype = plain_scale_dtype(scaling.dtype)
             self.types.append(_type_of(scale_dtype, (self._band,) * (self._band != 1)))
             self.types += [pa.float32()] * bool(scaling.tensor_scale)
 

@@ -23,9 +23,7 @@ from ..metadata import (
     version_with,
     wrong_format,
 )
-from ..stored import TENSOR_SCALE_SUFFIX, Tensor
-
-SCALE_SUFFIX = "_scale"
+from ..stored import SCALE_SUFFIX, TENSOR_SCALE_SUFFIX, Tensor
 
 
 def plain_dtype(name: str, entry: Entry, kind: str) -> Descriptor:
@@ -43,6 +41,11 @@ def plain_dtype(name: str, entry: Entry, kind: str) -> Descriptor:
     if not (format_of(dtype) or dtype.kind in "biufcSUO"):
         raise ValueError(f"{name!r} is {dtype}, not numbers or text: pick others with --column")
     return BYTE if format_of(dtype) else dtype
+
+
+def plain_scale_dtype(dtype: Descriptor) -> Descriptor:
+    """The file holds scales that are fp8 codes as bytes, and all other scales as float32."""
+    return BYTE if dtype.itemsize == 1 else FLOAT32
 
 
 def plain_scales(scales: NDArray[Any]) -> NDArray[Any]:
