@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all, and changes nothing of its destination but the data."""
+"""Makes output appear whole or not at all, and keeps the access rights of what it replaces."""
 
 import errno
 import os
@@ -17,14 +17,15 @@ def check_vacant(destination: Path) -> None:
 
 
 def _add(new: Path, destination: Path) -> None:
-    """Of two commands that end at once, one fails: neither of these calls replaces any data."""
+    """Moves `new` into place without replacing data, so that of two racing commands one fails."""
     _inherit_access(new, destination)
     try:
         if new.is_file():
             destination.hardlink_to(new)
         else:
             new.rename(destination)
-    except OSError:  # also where there are no links, or a rename cannot replace an empty folder
+    except OSError:
+        # The name may yet be free: some systems have no links, or keep an empty folder in place.
         check_vacant(destination)
         _replace(new, destination)
 
@@ -59,7 +60,7 @@ def sync(path: Path) -> None:
 
 
 def _inherit_access(new: Path, old: Path) -> None:
-    """Gives `new`, and all in it, the owner, mode and extended attributes of its namesake."""
+    """Gives `new` the owner, mode and extended attributes of `old`, and so on for their members."""
     if not old.exists():
         return
     for member in new.iterdir() if new.is_dir() and old.is_dir() else ():
@@ -70,7 +71,7 @@ def _inherit_access(new: Path, old: Path) -> None:
             with suppress(OSError):  # only root may give a file away
                 os.chown(new, *owner)
     mode = stat.S_IMODE(before.st_mode)
-    if new.is_dir() != old.is_dir():  # a folder needs the bit that makes a file a program
+    if new.is_dir() != old.is_dir():  # a folder needs the execute bits, and a data file does not
         mode = mode | mode >> 2 & 0o111 if new.is_dir() else mode & 0o666
     if new.stat().st_gid != before.st_gid:  # another group gets no more than everyone does
         mode &= ~0o070 | mode << 3
@@ -88,7 +89,7 @@ def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
     If that is a symbolic link, the link stays and its target is written.
     """
     target = Path(os.path.realpath(destination)) if destination.is_symlink() else destination
-    # A rename would take no notice of either of these.
+    # A rename would replace a read-only file or a device without complaint, so look first.
     with suppress(FileNotFoundError, NotADirectoryError):
         mode = destination.stat().st_mode
         if not mode & 0o222:
@@ -102,7 +103,7 @@ def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
 
 @contextmanager
 def hidden_folder(parent: Path, destination: Path) -> Iterator[Path]:
-    """For drafts of `destination`, on its disk."""
+    """Makes a temporary folder in `parent`, so that drafts are on the disk of `destination`."""
     if not parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
     try:

@@ -15,7 +15,7 @@ from .._scaled.packed import byte_count
 Box: TypeAlias = tuple[slice, ...]
 
 USUAL_BOX, LARGEST_BOX = 1 << 22, 1 << 24  # items
-_SHORT_ROW = 4096  # items, which one read gets about as fast as it gets a single one
+_SHORT_ROW = 4096  # items; reading so many takes about as long as reading one
 
 
 def extent(box: Box) -> Shape:
@@ -31,7 +31,7 @@ def all_boxes(shape: Shape, step: Shape) -> Iterator[Box]:
 
 
 def _cut(box: Box, step: Shape) -> Iterator[Box]:
-    """At each multiple of `step`."""
+    """Cuts a box into parts at each multiple of `step`, along every axis."""
     ranges = [
         [
             slice(max(start, each.start), min(start + length, each.stop))
@@ -61,7 +61,10 @@ def assembled(
 
 
 def grown(unit: Shape, shape: Shape, most_items: int) -> Shape:
-    """Whole units up to `most_items`, added along the last axes first until they cover `shape`."""
+    """The largest shape of whole `unit`s that has at most `most_items`, or else one unit.
+
+    It grows along the last axes first, and stops on each axis once it covers `shape`.
+    """
     box = list(unit)
     for axis in reversed(range(len(shape))):
         box[axis] *= max(min(-(-shape[axis] // unit[axis]), most_items // math.prod(box)), 1)
@@ -69,6 +72,7 @@ def grown(unit: Shape, shape: Shape, most_items: int) -> Shape:
 
 
 def scales_box(box: Box, block: Shape) -> Box:
+    """The box of the scales whose blocks overlap `box`."""
     return tuple(
         slice(each.start // length, -(-each.stop // length))
         for each, length in zip(box, block, strict=True)
@@ -76,15 +80,15 @@ def scales_box(box: Box, block: Shape) -> Box:
 
 
 def packed_box(box: Box, dtype: Descriptor) -> Box:
-    """The bytes that hold a box of narrow codes, which starts at a whole byte."""
+    """The box of bytes that holds a box of packed codes, whose rows must start at a whole byte."""
     last = box[-1] if box else slice(0, 1)
     return (*box[:-1], slice(byte_count(dtype, last.start), byte_count(dtype, last.stop)))
 
 
 def box_shape(shape: Shape, chunks: Shape | None, block: Shape | None = None) -> Shape:
-    """A unit of work: about a whole number of chunks, in which no block is cut.
+    """The shape of the boxes to work on: about a whole number of chunks, with no block cut.
 
-    The exception is a block that spans an axis, if the box would be too large otherwise.
+    A block that spans a whole axis is cut after all if the box would be too large otherwise.
     """
     ones = (1,) * len(shape)
     axes = list(zip((max(size, 1) for size in shape), chunks or ones, block or ones, strict=True))
@@ -104,7 +108,7 @@ def _last_cut_axis(shape: Shape, box: Box) -> int:
 
 
 def runs_of(shape: Shape, box: Box) -> list[slice]:
-    """The consecutive items of a box in a C-order array."""
+    """The ranges of consecutive items that make up a box of an array in C order."""
     sizes = extent(box)
     axis = _last_cut_axis(shape, box)
     starts = np.zeros(1, np.int64)
@@ -118,6 +122,7 @@ def runs_of(shape: Shape, box: Box) -> list[slice]:
 def read_runs(
     read: Callable[[slice], NDArray[Any]], shape: Shape, box: Box, dtype: Descriptor
 ) -> NDArray[Any]:
+    """Reads a box through `read`, which takes a range of items in C order."""
     axis = _last_cut_axis(shape, box)
     if axis and (row := math.prod(shape[axis:])) <= _SHORT_ROW:
 

@@ -26,7 +26,7 @@ from .errors import damage
 from .stamps import changed
 from .stored import Stored
 
-MOST_CHUNKS = 1024  # in one read, as HDF5 and Zarr keep kilobytes of state for each
+MOST_CHUNKS = 1024  # chunks in one read, as HDF5 and Zarr keep kilobytes of state for each
 _SHORTEST_READ, _THIN_COLUMN, _WIDE_ROW = 20_000, 4, 16  # items
 
 
@@ -34,7 +34,7 @@ _SHORTEST_READ, _THIN_COLUMN, _WIDE_ROW = 20_000, 4, 16  # items
 class Chunked(Stored):
     @abstractmethod
     def _array(self) -> AbstractContextManager[tuple[str, Any]]:
-        """Its name for messages, and the library's array."""
+        """Opens the library's own array, and yields it after the name that messages call it by."""
 
     @contextmanager
     def opened_for_boxes(self, scratch: Path | None) -> Iterator["FlatChunked"]:
@@ -67,7 +67,11 @@ class Chunked(Stored):
 
 
 class FlatChunked:
-    """Ranges come from a slab of whole chunks or, where that would be too large, from a copy."""
+    """Reads a chunked array by ranges in C order.
+
+    A range comes from a slab, which is a run of rows that is kept in memory and holds whole chunks.
+    Where a slab would be too large, `unpack_to` first copies the array to a temporary file.
+    """
 
     def __init__(self, stored: Stored, name: str, array: Any) -> None:
         self.shape, self.dtype = stored.shape, stored.dtype
@@ -90,7 +94,10 @@ class FlatChunked:
             return boxes.assembled(self._array.__getitem__, box, step, self.dtype)
 
     def unpack_to(self, file: IO[bytes]) -> None:
-        """Copies one box after another, so that writes are long whatever the chunks are."""
+        """Copies the array to `file`, from which all later ranges are read.
+
+        The copy holds one box after another, so that writes are long whatever the chunks are.
+        """
         chunks, starts = self._stored.chunks or (1,) * len(self.shape), {}
         self._step = boxes.grown(chunks, self.shape, boxes.USUAL_BOX // 4)
         for box in boxes.all_boxes(self.shape, self._step):
@@ -114,7 +121,7 @@ class FlatChunked:
 
     def _slab(self, index: int) -> NDArray[Any]:
         if index not in self._slabs:
-            # Threads may still want the one before.
+            # The neighbouring slabs are kept, as other threads may still want them.
             self._slabs = {at: slab for at, slab in self._slabs.items() if abs(at - index) == 1}
             self._slabs[index] = self._read_slab(index)
         return self._slabs[index]
@@ -125,7 +132,7 @@ class FlatChunked:
         return self.read_box((*rows, *box[1:])).ravel()
 
     def _gather(self, file: IO[bytes], starts: dict[Shape, int], index: int) -> NDArray[Any]:
-        """A range in C order meets each box of the copy in a few runs at most."""
+        """Reads a slab from the copy. It meets each box of the copy in a few runs at most."""
 
         def read_run(part: Box) -> NDArray[Any]:
             corner, offset = [], 0
@@ -153,7 +160,7 @@ def _corner(box: Box) -> Shape:
 
 
 def part_of(flat: FlatData, box: Box) -> FlatData:
-    """In memory."""
+    """Reads a box of `flat` into memory, with the scales that it needs."""
     if isinstance(flat, FlatScaled):
         return FlatScaled(part_of(flat.codes, box), *_scales_in(flat, box), flat.tensor_scale)
     if isinstance(flat, FlatPacked) and box:
@@ -164,7 +171,11 @@ def part_of(flat: FlatData, box: Box) -> FlatData:
 
 
 def _scales_in(flat: FlatScaled, box: Box) -> tuple[FlatData, Shape]:
-    """With their block, which is smaller along an axis where the box is out of step with it."""
+    """Returns the scales of a box, and the block that each of them covers.
+
+    Along an axis where the box starts inside a block, the block is made smaller and the scales are
+    repeated, so that the box starts at a whole block.
+    """
     places = boxes.scales_box(box, flat.block)
     scales, block = part_of(flat.scales, places), list(flat.block)
     for axis, (items, place, length) in enumerate(zip(box, places, flat.block, strict=True)):

@@ -63,7 +63,7 @@ def as_float32(stored: Stored, *, inverts: bool = False) -> Stored:
 
 @dataclass(frozen=True)
 class Packed(_Derived):
-    """Narrow codes. The original has the bytes of their stream."""
+    """Codes of fewer than 8 bits, which are unpacked from the bytes of `original`."""
 
     @property
     def nbytes(self) -> int:
@@ -79,7 +79,7 @@ class Packed(_Derived):
 
 
 def as_packed(name: str, stream: Stored, dtype: Descriptor, shape: Shape) -> Packed:
-    """Refuses a tensor that is not the bytes of such codes."""
+    """Reads the bytes `stream` as packed codes, or refuses it if its type or shape is wrong."""
     fmt, expected = required_format(dtype), packed_shape(dtype, shape)
     if stream.dtype not in (BYTE, np.dtype(np.int8)) or stream.shape != expected:
         raise bad_file(
@@ -95,7 +95,7 @@ def as_packed(name: str, stream: Stored, dtype: Descriptor, shape: Shape) -> Pac
 
 @dataclass(frozen=True)
 class Swapped(_Derived):
-    """With the last two axes of the original swapped."""
+    """The tensor `original` with its last two axes swapped."""
 
     @property
     def nbytes(self) -> int:
@@ -106,7 +106,7 @@ class Swapped(_Derived):
 
 
 def with_axes_swapped(tensor: Tensor) -> Tensor:
-    """For packed codes that a file holds transposed."""
+    """Swaps the last two axes of the codes and scales of a weight that is stored transposed."""
     assert tensor.scales and tensor.scaling
     data, scales = (
         Swapped(each.path, each.dtype, swapped_shape(each.shape), each, stamps=each.stamps)

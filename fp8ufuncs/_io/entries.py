@@ -17,19 +17,20 @@ from .._scaled.decoding import FlatScaled
 from .._scaled.flat import FlatArray, FlatData, swapped_shape
 from .stored import Scaling, TensorScaleForm
 
-COPIED_AT_ONCE = 1 << 20  # bytes, which stay in the cache between reading and writing
+COPIED_AT_ONCE = 1 << 20  # bytes; so few stay in the cache between reading and writing
 
 
 class Chunk(NamedTuple):
-    """The next items in C order, and their scales, which an earlier chunk may have had too.
+    """The next items of a tensor in C order, with their scales.
 
-    Narrow codes have a byte each, and a writer packs them.
+    An earlier chunk may have brought some of the same scales. Codes of fewer than 8 bits have a
+    byte each here, and the writer packs them.
     """
 
     data: NDArray[Any]
     scales: NDArray[Any] | None = None
     first_scale: int = 0
-    tensor_scale: float | None = None  # which a chunk with no items brings before the others
+    tensor_scale: float | None = None  # it comes before any items, in an empty chunk of its own
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,13 @@ class Entry:
     shape: Shape
     chunks: Iterable[Chunk]
     scaling: Scaling | None = None
-    is_copy: bool = False  # its chunks are read straight from a file, and are worth a thread
+    is_copy: bool = False  # its chunks come straight from a file, so a second thread helps
 
     def name_in_file(self, name: str) -> str:
         return self.scaling.names_in_file(name)[0] if self.scaling else name
 
     def as_stored(self) -> tuple[Shape, Scaling | None]:
-        """Its shape and its scaling, with the axes in the order of the file and the chunks."""
+        """The shape and the scaling, with their axes in the order that the file and chunks have."""
         if not (self.scaling and self.scaling.packing.is_swapped):
             return self.shape, self.scaling
         block = swapped_shape(self.scaling.block)
@@ -60,7 +61,7 @@ class Original(NamedTuple):
 
 
 def chunks_of(flat: FlatData) -> Iterator[Chunk]:
-    """As they are stored. Nothing is computed, so they need not follow the blocks."""
+    """Yields the data as it is stored. Nothing is computed, so a chunk may end inside a block."""
     data, scales = (flat.codes, flat.scales) if isinstance(flat, FlatScaled) else (flat, None)
     size = sum(nbytes(each.dtype, each.shape) for each in (data, scales) if each)
     count = min(-(-size // COPIED_AT_ONCE), math.prod(data.shape))

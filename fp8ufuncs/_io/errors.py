@@ -13,8 +13,8 @@ FETCH_AGAIN = "Download or copy it again, or have its program write it again"
 IF_TRUSTED = "If you trust it, load it yourself and save its arrays as .safetensors or .npy"
 TORCH_ZIP = rb"(?s)PK\x03\x04.{26}[^/]*/data\.pkl"  # torch.save puts a pickle first in a zip file
 
-# How a file starts, the suffixes that such a file should have, and the advice if it has another.
-# The first pattern that matches is used.
+# A row has a pattern for a file's first bytes, the suffixes that suit such a file, and the advice
+# if it has another. The first match is used, since a safetensors header may start like a pickle.
 _LOOKALIKES = (
     (rb"\x93NUMPY", (".npy",), "a .npy file: give it that suffix"),
     (rb"PAR1", (".parquet",), "a .parquet file: give it that suffix"),
@@ -34,7 +34,31 @@ _LOOKALIKES = (
 
 
 class FileFormatError(ValueError):
-    """A file is damaged, or is not what its name says. The message names it and the cause."""
+    """A file is damaged, is not what its name says, or holds something that cannot be read.
+
+    ``load``, ``load_model`` and the functions that convert files, such as ``quantize_files``, raise
+    it. It is a kind of ``ValueError``. The message starts with the file's path, and then gives the
+    cause. A file that is missing, or that you may not read, usually raises an ``OSError`` instead.
+
+    ``load`` reads the tensors of some files, such as ``.npz``, only when you look them up. The
+    error may come then too, as it does if the file has changed since it was opened.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> import tempfile
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "weights.npy")
+    ...     np.save(path, np.ones(100, np.float32))
+    ...     _ = path.write_bytes(path.read_bytes()[:300])  # as if a download had stopped
+    ...     try:
+    ...         f8.load(path)
+    ...     except f8.FileFormatError as error:
+    ...         print(str(error).removeprefix(f"{path}: ").partition(". ")[0])
+    is truncated: it has 300 bytes of 528
+    """
 
     __module__ = "fp8ufuncs"
 
@@ -129,6 +153,7 @@ def size_of(file: BinaryIO) -> int:
 
 
 def check_length(path: Path, needed: int, found: int, what: str = "") -> None:
+    """Refuses a file, or the member that `what` names, unless it has the `needed` bytes."""
     if found < needed:
         raise damaged_file(path, f"{what}is truncated: it has {found:,} bytes of {needed:,}")
     if found > needed:
@@ -138,6 +163,6 @@ def check_length(path: Path, needed: int, found: int, what: str = "") -> None:
 
 
 def are_counts(found: Any, least: int = 0) -> bool:
-    """Whether some parsed text is a list of whole numbers that an index can hold."""
+    """Whether a parsed value is a list of whole numbers, each from `least` to below 2**63."""
     is_list = isinstance(found, list | tuple)
     return is_list and all(type(each) is int and least <= each < 2**63 for each in found)

@@ -20,7 +20,7 @@ from .boxes import Box
 from .chunked import FlatChunked
 from .stored import Stored
 
-# Fills each row of a matrix of bytes, from the item at that row's index in the file.
+# It fills each row of a matrix of bytes from the file. The list has the first item of each row.
 ReadRuns: TypeAlias = Callable[[list[int], NDArray[np.uint8]], None]
 
 _LARGEST_BAND, _SHORTEST_RUN, _LONG_RUN = 1 << 26, 1 << 11, 1 << 18  # bytes
@@ -29,7 +29,10 @@ _SHORTEST_ROW, _SMALL_MATRIX = 256, 1024  # items
 
 @contextmanager
 def in_c_order(stored: Stored, read_runs: ReadRuns, scratch: Path | None) -> Iterator[FlatData]:
-    """A band of rows takes a read from every column. If those would be short, it makes a copy."""
+    """Reads the tensor a band of rows at a time, which takes one read from every column.
+
+    If those reads would be too short to be quick, it copies the tensor to a temporary file first.
+    """
     file = _FortranFile(stored, read_runs)
     columns, width = math.prod(stored.shape[1:]), stored.dtype.itemsize
     run = min(_LARGEST_BAND // columns, _LONG_RUN)
@@ -49,7 +52,7 @@ class _FortranFile:
         self.stored, self._read_runs = stored, read_runs
 
     def as_stored(self, box: Box, room: NDArray[np.uint8] | None = None) -> NDArray[Any]:
-        """In Fortran order, and in the file's byte order."""
+        """Reads a box in Fortran order and in the file's byte order, into `room` if given."""
         dtype, shape = self.stored.file_dtype, boxes.extent(box)
         size = math.prod(shape) * dtype.itemsize
         data = np.empty(size, np.uint8) if room is None else room[:size]
@@ -68,7 +71,8 @@ class _Bands:
         self.shape, self.dtype = file.stored.shape, file.stored.dtype
         self._file, self._rows, self._lock = file, rows, threading.Lock()
         self._size = rows * math.prod(self.shape[1:])
-        # Threads may still want the band before. Fresh memory would cost as much as reading.
+        # There are two buffers, as threads may still want the previous band. They are reused,
+        # because fresh memory would cost as much time as reading does.
         self._rooms = [np.empty(self._size * self.dtype.itemsize, np.uint8) for _ in range(2)]
         self._bands: dict[int, tuple[int, NDArray[Any]]] = {}
 
@@ -87,7 +91,7 @@ class _Bands:
     def _band(self, index: int) -> NDArray[Any]:
         turn = index % 2
         if turn not in self._bands or self._bands[turn][0] != index:
-            self._bands.pop(turn, None)  # in case the read fails
+            self._bands.pop(turn, None)  # a failed read must not leave the old band listed
             rows = slice(index * self._rows, min((index + 1) * self._rows, self.shape[0]))
             box = (rows, *boxes.whole_box(self.shape[1:]))
             self._bands[turn] = index, self._file.as_stored(box, self._rooms[turn])
@@ -95,7 +99,7 @@ class _Bands:
 
 
 def _copy(source: NDArray[Any], result: NDArray[Any]) -> None:
-    """From a part of an array in Fortran order to an array in C order."""
+    """Copies a part of an array in Fortran order to an array in C order."""
     has_columns = source.ndim > 1 and source.strides[0] == source.itemsize
     if not has_columns or len(source) * source.shape[-1] < _SMALL_MATRIX:
         result[...] = source

@@ -29,6 +29,8 @@ DAMAGED = "is truncated, or cannot be read as HDF5"
 
 
 class _Codes:
+    """Shows a dataset of uint8 as the codes that it holds."""
+
     def __init__(self, array: Any, dtype: Descriptor) -> None:
         self._array, self.shape, self.dtype = array, array.shape, dtype
 

@@ -24,7 +24,7 @@ _MOST_OPEN_PARTS = 128
 
 
 def linked_file(node: Any, name: str, variable: str) -> Path | None:
-    """The file that HDF5 finds for `name`. The environment `variable` lists more folders."""
+    """Finds the file `name` where HDF5 would. The environment `variable` lists more folders."""
     home, given = Path(node.file.filename).absolute(), Path(name)
     relative = given.name if given.is_absolute() else name
     listed = os.environ.get(variable, "").replace("${ORIGIN}", str(home.parent)).split(os.pathsep)
@@ -34,7 +34,7 @@ def linked_file(node: Any, name: str, variable: str) -> Path | None:
 
 
 class Parts:
-    """The `files` besides `home` that a dataset needs, and the `faults` of any that it lacks."""
+    """Lists the `files` besides `home` that a dataset needs, and the `faults` of any of them."""
 
     def __init__(self, dataset: Any, home: Path) -> None:
         self.files: dict[Path, None] = {}
@@ -87,7 +87,7 @@ class Parts:
                 self._add(part, (*above, hash(dataset)))
 
     def _datasets(self, dataset: Any, *patterns: str) -> Iterator[Any]:
-        """In the names of a file and of a dataset, `%b` stands for 0, 1 and so on."""
+        """Yields the datasets that a mapping names. In the `patterns`, `%b` counts up from 0."""
         is_series = any("%b" in each.replace("%%", "") for each in patterns)
         for number in map(str, itertools.count() if is_series else [0]):
             file_name, name = (
@@ -123,6 +123,7 @@ def _is_unlimited(space: Any) -> bool:
 
 
 def _covers(part: Any, taken: Any, filled: Any) -> bool:
+    """Whether the dataset `part` has all the items that a mapping takes from it."""
     if taken.get_select_type() == h5py.h5s.SEL_ALL:
         return bool(part.size == filled.get_select_npoints())
     last = taken.get_select_bounds()[1]
@@ -130,7 +131,10 @@ def _covers(part: Any, taken: Any, filled: Any) -> bool:
 
 
 class VirtualArray:
-    """HDF5 closes no part until the dataset is closed, so this opens it for a few at a time."""
+    """Reads a virtual dataset, and opens it anew for every few parts.
+
+    HDF5 closes no part until the dataset is closed, so it could otherwise run out of descriptors.
+    """
 
     def __init__(self, path: Path, name: str, dataset: Any, parts: Parts) -> None:
         self.shape, self.dtype, self._path, self._name = dataset.shape, dataset.dtype, path, name

@@ -17,6 +17,7 @@ _RUN = 1 << 18
 
 
 def _is_too_deep(text: str) -> bool:
+    """Counts the brackets outside strings. `_STEPS` makes each a 1 or a -1, and a quote a 0."""
     if "\\" in text:
         text = text.replace("\\\\", "").replace('\\"', "")
     depth, in_string = 0, False
@@ -26,7 +27,7 @@ def _is_too_deep(text: str) -> bool:
         if in_string or 0 in marks:
             quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
             steps, in_string = steps * ~quoted, in_string ^ bool(marks.count(0) % 2)
-        depths = np.cumsum(steps, dtype=np.int8)  # this passes the limit before it could wrap
+        depths = np.cumsum(steps, dtype=np.int8)  # the limit is passed before int8 can wrap
         if depth + int(depths.max(initial=0)) > _DEEPEST:
             return True
         depth += int(depths[-1]) if marks else 0
@@ -49,7 +50,7 @@ def json_object(path: Path, text: bytes | str, what: str, **options: Any) -> dic
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Its errors give no advice, because a summary's notes may quote them."""
+    """Reads a JSON object. The errors give no advice, because a summary's notes may quote them."""
     with open_data(path, advises=False) as file:
         if (size := size_of(file)) > LARGEST:
             raise bad_file(

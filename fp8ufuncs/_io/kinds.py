@@ -14,12 +14,13 @@ from .stored import TensorFile
 @dataclass(frozen=True)
 class FileKind:
     suffixes: tuple[str, ...]
-    reader: str  # a module of this folder, and its function
+    # Each of these four names a function as "module.function", starting from this folder.
+    reader: str
     writer: str | None = None
     rewriter: str | None = None  # copies files of this kind, with new data for some tensors
-    carrier: str | None = None  # finds what else in a file can go to another kind that has one
-    name: str | None = None  # for `--kind`, if a folder can be made of such files
-    packs_codes: bool = False  # even where they have no scales
+    carrier: str | None = None  # finds the text and metadata that can go along with the tensors
+    name: str | None = None  # its name for `--kind`, if a folder can be made of such files
+    packs_codes: bool = False  # it packs fp4 and fp6 codes even where they have no scales
     has_rows: bool = False  # all its tensors have one length, and several files can be joined
     holds_scales: bool = True
     is_store: bool = False  # it is a folder, and is written a chunk at a time
@@ -87,10 +88,11 @@ FOLDER_KINDS = {kind.name: kind for kind in KINDS.values() if kind.name}
 
 
 def is_plain_folder(path: Path) -> bool:
+    """Whether `path` is a folder that is not a Zarr store."""
     marks = ("zarr.json", ".zarray", ".zgroup")
     return path.is_dir() and not any((path / name).is_file() for name in marks)
 
 
 def kind_of(path: Path) -> FileKind | None:
-    """Of a file or a store that exists."""
+    """The kind of an existing file or store. Any folder is taken for a Zarr store."""
     return _ZARR if path.is_dir() else KINDS.get(path.suffix.lower())

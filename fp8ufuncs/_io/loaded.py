@@ -1,4 +1,4 @@
-"""Stored tensors as arrays."""
+"""The mapping that `f8.load` returns, which turns stored tensors into arrays."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,7 +23,7 @@ class Loaded(Mapping[str, Any]):
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self._tensors = tensors
         self._maps: dict[Path, NDArray[np.uint8]] = {}
-        # Mapped at once, so that the arrays outlive a file that is then replaced.
+        # Files are mapped now, so that the arrays outlive a file that is later replaced.
         self._arrays = {
             name: self._load(each)
             for name, each in tensors.items()
@@ -79,7 +79,7 @@ class Loaded(Mapping[str, Any]):
 
 
 def _in_file(tensor: Tensor) -> Stored:
-    """What would be mapped. Narrow codes with no scales are unpacked, and so cannot be."""
+    """The stored data that would be mapped. Packed codes with no scales must be read instead."""
     stored = tensor.data
     while tensor.scaling and isinstance(stored, Packed | Swapped):
         stored = stored.original
@@ -87,7 +87,10 @@ def _in_file(tensor: Tensor) -> Stored:
 
 
 def loaded_from(source: Source) -> Loaded:
-    """A tensor's fault is raised when it would be read, or at once if its file has nothing else."""
+    """Most faults of single tensors are raised only when that tensor is looked up.
+
+    They are raised at once for a .safetensors file, and for a file with no readable tensor.
+    """
     for file in source.files:
         is_mapped = file.path.suffix.lower() in SAFETENSORS.suffixes
         if is_mapped or all(isinstance(each.data, Unreadable) for each in file.tensors.values()):

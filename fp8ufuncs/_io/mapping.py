@@ -14,7 +14,7 @@ _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs alike
 
 
 def mapped(path: Path) -> NDArray[np.uint8]:
-    """Read-only. Python's own maps each hold a descriptor, of which a process may have only 256."""
+    """Maps a file read-only. Python's maps would each hold one of as few as 256 descriptors."""
     if os.name != "posix":
         return np.memmap(path, mode="r")
     with path.open("rb") as file:

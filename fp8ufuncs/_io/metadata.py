@@ -1,4 +1,4 @@
-"""What we record of a quantized tensor, in safetensors' metadata or in Zarr's attributes."""
+"""The metadata that we store about quantized tensors. A record is the JSON object for one."""
 
 import math
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ WHAT = f"the {KEY} metadata"
 USE_THE_ORIGINAL = "It was damaged or edited: use the file as fp8ufuncs wrote it, or quantize again"
 _ORIGINALS = {dtype.name: dtype for dtype in WIDE_FLOATS}
 _TENSOR_SCALES = ("multiplies", "divides")
-_OF_SCALES = {"block", "tensor_scale", "scale_suffix", "names"}
+_KEYS_ABOUT_SCALES = {"block", "tensor_scale", "scale_suffix", "names"}
 
 
 def bad_record(path: Path, cause: str) -> FileFormatError:
@@ -79,7 +79,7 @@ def version_for(dtype: Descriptor, scaling: Scaling | None) -> int:
 
 
 def version_with(dtype: Descriptor, *, has_tensor_scale: bool) -> int:
-    """The second added codes of fewer than 8 bits, and tensor scales."""
+    """The lowest version that will do. Version 2 added fp4, fp6 and tensor scales."""
     return 2 if narrow_format(dtype) or has_tensor_scale else FIRST_VERSION
 
 
@@ -88,12 +88,12 @@ def describe_packed(dtype: Descriptor, shape: Shape) -> dict[str, Any]:
 
 
 def _dtype_and_shape(path: Path, name: str, record: dict[str, Any]) -> tuple[Descriptor, Shape]:
-    """Of packed codes."""
+    """The type and the unpacked shape of the packed codes that a record describes."""
     fmt = FORMATS.get(str(record.get("format")))
     if not (fmt and fmt.is_narrow):
         raise wrong_format(path, name)
-    # Were it enough to leave out the block, a damaged record would pass codes off as values.
-    says_unscaled = record.get("scaled") is False and not record.keys() & _OF_SCALES
+    # Unscaled codes must say so, or a record that lost its block would pass codes off as values.
+    says_unscaled = record.get("scaled") is False and not record.keys() & _KEYS_ABOUT_SCALES
     is_sound = ("block" in record and "scaled" not in record) or says_unscaled
     is_sound &= "swapped" not in record or (record["swapped"] is True and "names" in record)
     if not (is_sound and isinstance(record.get("dtype", ""), str)):
@@ -124,7 +124,7 @@ def second_level_of(
 
 def describe(scaling: Scaling) -> dict[str, Any]:
     original = {} if scaling.original is None else {"dtype": scaling.original.name}
-    # Any block past an axis's length means the same, and a reader takes only what an index holds.
+    # All blocks longer than their axis mean the same, and a reader refuses one of 2**63 or more.
     record = {"block": [min(length, 2**63 - 1) for length in scaling.block], **original}
     form = scaling.tensor_scale
     return record | ({"tensor_scale": _TENSOR_SCALES[form.is_inverse]} if form else {})
@@ -139,7 +139,7 @@ def block_and_original(
 
 
 def records_of(name: str, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those that a safetensors file needs for one tensor."""
+    """Yields the records that a safetensors file needs for one tensor, each with its name."""
     record: dict[str, Any] = {}
     shape, scaling = entry.as_stored()
     if is_packed := narrow_format(entry.dtype):
@@ -185,7 +185,10 @@ def described(
     names: list[str],
     data: Stored,
 ) -> Tensor:
-    """Takes its scales out of `tensors`. `names` are those of its codes and its scales."""
+    """Builds the tensor that a record describes, and takes its scales out of `tensors`.
+
+    `names` has the names that the file gives to the codes, the scales and any tensor scale.
+    """
 
     def take(index: int) -> Tensor:
         if names[index] == names[0] or names[index] not in tensors:
@@ -212,7 +215,7 @@ def described(
             name, data, names[1], scales.data, block, original, second_level, is_ours=True
         )
     assert tensor.scaling
-    is_bytes = scales.is_ours  # an earlier record gave its U8 a format
+    is_bytes = scales.is_ours  # an earlier record gave a format to scales stored as U8
     return replace(tensor, scaling=replace(tensor.scaling, is_bytes=is_bytes))
 
 
@@ -223,7 +226,7 @@ def _apply_layouts_record(
     record: dict[str, Any],
     as_stored: dict[str, Stored],
 ) -> None:
-    """For a model's packed weight, whose tensors have the names and shapes of its layout."""
+    """Pairs a model's packed weight, whose tensors have the names and shapes of its layout."""
     names, (dtype, shape) = record["names"], _dtype_and_shape(path, name, record)
     is_valid = isinstance(names, list) and len(names) == 2 + ("tensor_scale" in record)
     is_valid = is_valid and all(isinstance(each, str) for each in names) and names[0] in tensors

@@ -85,7 +85,7 @@ def _tensor(
         start = start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)
     header = io.BytesIO(start)
     try:
-        with warnings.catch_warnings(action="ignore"):  # that Python 2 wrote it
+        with warnings.catch_warnings(action="ignore"):  # NumPy warns if Python 2 wrote the file
             is_first = npy.read_magic(header) == (1, 0)
             read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
             shape, fortran_order, dtype = read(header)

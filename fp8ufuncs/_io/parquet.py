@@ -52,7 +52,10 @@ def opened_file(path: Path, **options: Any) -> Iterator[Any]:
 
 
 def leaves_of(file: Any, names: Container[str]) -> list[int]:
-    """The places of these columns' parts. Picking by name would take a dot for nesting."""
+    """The indices of the leaf columns that hold these columns.
+
+    They cannot be picked by name, since pyarrow would take a dot in a name for nesting.
+    """
     return [index for index, path in enumerate(file.reader.column_paths) if path[0] in names]
 
 
@@ -67,6 +70,7 @@ def batches(
 def cells_of(
     path: Path, name: str, rows: int, groups: Iterable[int] | None = None
 ) -> Generator[Any, None, None]:
+    """Yields one column as Arrow arrays, each of at most so many `rows`."""
     with opened_file(path) as file:
         for batch in batches(path, file, leaves_of(file, [name]), rows, groups):
             cells = batch.column(0)
@@ -77,7 +81,7 @@ def cells_of(
 class _Column(Stored):
     name: str = ""
     axes: Shape | None = None  # the order in which the axes of a row's tensor are stored
-    step: int = 1  # of scales that repeat for each row of a block, only the first is read
+    step: int = 1  # one row in so many is read, as all the rows of a block repeat its scales
 
     @contextmanager
     def opened(self, scratch: Path | None) -> Iterator[FlatStream]:
@@ -95,11 +99,11 @@ class _Column(Stored):
             yield stream.copied()
 
     def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
-        """A row group can be decoded only from its start, so a long one gives its first rows."""
+        """A row group can be decoded only from its start, so a long one is sampled near there."""
         with opened_file(self.path) as file:
             sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
         starts, budget = np.cumsum([0, *sizes]), count * READ_FOR_EACH_KEPT
-        least_read = min(max(sizes), self._rows_in_batch)  # a page has about as many
+        least_read = min(max(sizes), self._rows_in_batch)  # a page has about so many rows
         places = spread_places(int(starts[-1]), min(budget // least_read + 1, count), rng)
         groups, shares = np.unique(np.searchsorted(starts, places, "right") - 1, return_counts=True)
         found = []
@@ -121,7 +125,7 @@ class _Column(Stored):
     def runs(self) -> Generator[NDArray[Any], None, None]:
         row, width, last = 0, math.prod(self.shape[1:]), None
         for cells in cells_of(self.path, self.name, self._rows_in_batch):
-            if last is not None:  # the last run waits until the rows are counted
+            if last is not None:  # hold one run back, so that a wrong count of rows is noticed
                 yield last
             last = self._values(cells, row).view(self.dtype)
             if self.step > 1:
@@ -167,7 +171,7 @@ def _is_list(kind: Any) -> bool:
 
 
 def _item_dtype(kind: Any) -> Descriptor | None:
-    """Of a column of numbers, or of lists or tensors of them."""
+    """The dtype of a column of numbers, or of lists or tensors of them. Others give None."""
     item = kind.value_type if _is_list(kind) or isinstance(kind, pa.FixedShapeTensorType) else kind
     is_number = pa.types.is_floating(item) or pa.types.is_integer(item) or pa.types.is_boolean(item)
     return pa.array([], item).to_numpy(zero_copy_only=False).dtype if is_number else None
@@ -179,11 +183,12 @@ def _first_length(path: Path, name: str) -> int:
 
 
 def _row_length(path: Path, file: Any, name: str) -> int:
-    """From the footer where that can be, so that opening a file reads no tensor."""
+    """The length of a column's lists. The footer is used if it can tell, so as to read no data."""
     [leaf, *_], rows = leaves_of(file, [name]), file.metadata.num_rows
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     length, rest = divmod(sum(each.column(leaf).num_values for each in groups), max(rows, 1))
-    return _first_length(path, name) if rest or length < 2 else int(length)  # an empty list is 1
+    # The footer counts an empty list as one value, so it cannot tell a length of 0 from 1.
+    return _first_length(path, name) if rest or length < 2 else int(length)
 
 
 def _tensor(stamp: Stamp, file: Any, name: str, kind: Any, dtype: Descriptor) -> Tensor:
@@ -204,14 +209,16 @@ def _tensor(stamp: Stamp, file: Any, name: str, kind: Any, dtype: Descriptor) ->
     elif _is_list(kind):
         row = (_row_length(path, file, name),)
     column = _Column(path, dtype, (file.metadata.num_rows, *row), name, axes, stamps=(stamp,))
-    if not math.prod(row):  # no one will ask for its items, and so find that other rows have some
+    if not math.prod(row):
+        # Nothing will ever read an empty tensor, so check now that all its rows are empty.
         deque(column.runs(), 0)
     return Tensor(column)
 
 
 def read(path: Path) -> TensorFile:
     stamp, columns = stamp_of(path), dict[str, Tensor]()
-    lists, other_arrays = list[str](), list[str]()  # of floats; plain lists come first
+    # These name the columns with arrays of floats. The others count only if none is a plain list.
+    lists, other_arrays = list[str](), list[str]()
     with opened_file(path) as file, damage(path, DAMAGED):
         fields, records = list(file.schema_arrow), records_in(path, file.metadata.metadata)
         for field in fields:

@@ -11,7 +11,10 @@ _ENOUGH_OPCODES = 12
 
 
 def starts_a_pickle(start: bytes) -> bool:
-    """Any binary protocol, which one file of raw data in 256 would seem to be by its first byte."""
+    """Whether these bytes start a pickle of protocol 2 to 5.
+
+    The opcodes are parsed, because one file of raw data in 256 has the same first byte.
+    """
     if start[:1] != b"\x80" or start[1:2] not in (b"\2", b"\3", b"\4", b"\5"):
         return False
     count = 0

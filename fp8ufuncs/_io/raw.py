@@ -22,7 +22,7 @@ from .errors import bad_file, check_length, damage
 from .fortran import in_c_order
 from .stored import Stored
 
-_SHORTEST_COLUMN = 128  # items in one read, for a sample
+_SHORTEST_COLUMN = 128  # items that a sample reads at once from a column in Fortran order
 
 
 class ZipEntry(NamedTuple):
@@ -50,8 +50,10 @@ class ZipEntry(NamedTuple):
 class Raw(Stored):
     offset: int = 0
     fortran_order: bool = False
-    member: str | None = None  # of a zip file; the offset is then within that
-    entry: ZipEntry | None = None  # which older pickles of loaded tensors lack
+    member: str | None = (
+        None  # its name in a zip file; `offset` then counts from the member's start
+    )
+    entry: ZipEntry | None = None  # older pickles of loaded tensors lack this
 
     @contextmanager
     def opened(self, scratch: Path | None) -> Iterator[FlatData]:
@@ -69,7 +71,7 @@ class Raw(Stored):
                 yield flat
 
     def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
-        """With no temporary copy. A compressed member is decoded up to the last of them."""
+        """Makes no temporary copy. A compressed member is decoded up to the last sampled row."""
         runs = spread_runs(self.shape[0], count, rng)
         is_plain = not self.entry or self.entry.compress_type == zipfile.ZIP_STORED
         with self.path.open("rb") if is_plain else self._open_member() as file:
@@ -77,14 +79,14 @@ class Raw(Stored):
             flat = FlatFile(file, self, start + self.offset)
             if not self.fortran_order:
                 return self._rows_in(flat, runs)
-            # Each run now takes a read from every column, so there are few.
+            # In Fortran order each run takes a read from every column, so fewer runs are used.
             runs = spread_runs(self.shape[0], count, rng, count // _SHORTEST_COLUMN)
             tops = range(0, math.prod(self.shape), self.shape[0])
             found = [flat.read(slice(top + r.start, top + r.stop)) for top in tops for r in runs]
             return np.concatenate(found).reshape(-1, *self.shape[1:], order="F")
 
     def view(self, data: Any) -> NDArray[Any]:
-        """`data` has the bytes of the file, or of the member."""
+        """The tensor as a view of `data`, which has the bytes of the whole file or member."""
         order: Any = "F" if self.fortran_order else "C"
         return np.ndarray(self.shape, self.file_dtype, data, self.offset, order=order)
 

@@ -118,7 +118,7 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
         case {"dtype": str(tag), "shape": shape, "data_offsets": [start, stop]} if are_counts(
             [start, stop]
         ):
-            if tag not in _DTYPES:  # only its place counts, so that the other tensors can be read
+            if tag not in _DTYPES:  # note only where it lies, so that the rest can be read
                 return Raw(path, BYTE, (max(stop - start, 0),), data_start + start)
         case _:
             raise damaged_file(path, f"tensor {name!r} needs a dtype, a shape and two data_offsets")
@@ -135,7 +135,10 @@ def _stored(stamp: Stamp, name: str, fields: Any, data_start: int) -> Raw:
 
 
 def contents_of(entries: Mapping[str, Entry]) -> Contents:
-    """Each tensor that a file would hold, scales among them. Refuses what it cannot hold."""
+    """The type and shape of each tensor that the file would hold, with scales among them.
+
+    It refuses any name or type that safetensors cannot hold.
+    """
     found: Contents = {}
     for name, entry in entries.items():
         if name == _METADATA:

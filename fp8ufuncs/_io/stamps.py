@@ -27,7 +27,10 @@ class Stamp(NamedTuple):
 
 @contextmanager
 def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
-    """Around a read. Where that fails because of a change, the change is what is reported."""
+    """Checks the stamps before and after a read.
+
+    If the read fails and a file has changed, the change is reported in place of that failure.
+    """
 
     def check() -> None:
         for stamp in stamps:
@@ -58,7 +61,7 @@ def stamp_of(path: Path) -> Stamp:
 
 
 def entries_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[os.DirEntry[str]]:
-    """All that is not hidden, at any depth. It follows links, but not in circles."""
+    """Yields every file and folder that is not hidden, and follows links except in circles."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith("."):

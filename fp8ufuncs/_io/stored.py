@@ -41,11 +41,13 @@ def checked_shape(path: Path, name: str, shape: Any, dtype: Descriptor) -> Shape
 
 @dataclass(frozen=True)
 class Stored(ABC):
+    """An array in a file, which is known from the header and is not read until it is opened."""
+
     path: Path
     file_dtype: Descriptor
     shape: Shape
     chunks: Shape | None = field(default=None, kw_only=True)  # the boxes that are cheap to read
-    stamps: tuple[Stamp, ...] = field(default=(), kw_only=True)  # of all that holds its data
+    stamps: tuple[Stamp, ...] = field(default=(), kw_only=True)  # of each file that has its data
 
     @property
     def dtype(self) -> Descriptor:
@@ -56,19 +58,19 @@ class Stored(ABC):
         return nbytes(self.file_dtype, self.shape)
 
     def nbytes_of(self, items: int) -> float:
-        """The share of its size that so many items have."""
+        """The number of stored bytes that so many of its items take."""
         return items and self.nbytes * items / math.prod(self.shape)
 
     @abstractmethod
     def opened(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
-        """Data that cannot be read by ranges is first copied to a nameless file in `scratch`."""
+        """Opens the data for reading by ranges, through a temporary copy in `scratch` if needed."""
 
     def opened_for_boxes(self, scratch: Path | None) -> AbstractContextManager[FlatData]:
-        """For `part_of` alone, which may need no copy."""
+        """Opens the data only for `chunked.part_of`, which may need no temporary copy."""
         return self.opened(scratch)
 
     def some_rows(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
-        """About so many, along the first axis, from as many places as are cheap to read."""
+        """Samples about `count` rows, from as many places as are cheap to read."""
         with self.opened(None) as flat:
             return self._rows_in(flat, spread_runs(self.shape[0], count, rng))
 
@@ -78,7 +80,7 @@ class Stored(ABC):
         return np.concatenate(found).reshape(-1, *self.shape[1:])
 
     def whole(self) -> NDArray[Any]:
-        """In memory, and read-only."""
+        """Reads the whole array into memory, and makes it read-only."""
         with unchanged(self.stamps):
             array = self._read_whole()
         array.flags.writeable = False
@@ -110,14 +112,14 @@ class Packing(NamedTuple):
     """How a file holds the bytes of narrow codes."""
 
     dtype: Descriptor = BYTE
-    shape: Shape | None = None  # where a layout gives them another than that of the stream
-    is_swapped: bool = False  # it has the codes and the scales with their last two axes swapped
+    shape: Shape | None = None  # the bytes' shape, if a layout does not use the usual one
+    is_swapped: bool = False  # the codes and the scales have their last two axes swapped
 
 
 class TensorScaleForm(NamedTuple):
     """How a file holds a tensor scale, as one float32."""
 
-    name: str | None = None  # where a layout has a name of its own
+    name: str | None = None  # set if a layout has its own name for it
     is_inverse: bool = False
     shape: Shape = ()
 
@@ -127,7 +129,7 @@ class TensorScaleForm(NamedTuple):
 
 
 class SecondLevel(NamedTuple):
-    """A stored tensor scale."""
+    """A stored tensor scale: the one float32 that multiplies all the other scales in NVFP4."""
 
     name: str
     stored: Stored
@@ -144,7 +146,7 @@ class SecondLevel(NamedTuple):
         return cls(name, stored, is_inverse)
 
     def value_in(self, array: NDArray[Any]) -> float:
-        """What multiplies the scales. An inverse is not rounded, so it can be written back."""
+        """The factor for the scales. It stays a float64, so that its inverse can be restored."""
         try:
             value = checked_tensor_scale(array)
             checked_tensor_scale(value := 1 / value if self.is_inverse else value)
@@ -159,11 +161,11 @@ class Scaling:
 
     block: Shape
     dtype: Descriptor
-    original: Descriptor | None = None  # of the values that were quantized
+    original: Descriptor | None = None  # the type of the values that were quantized
     suffix: str = SCALE_SUFFIX
-    file_shape: Shape | None = None  # where a layout drops axes of size 1
+    file_shape: Shape | None = None  # the scales' shape in the file, which may drop axes of size 1
     is_bytes: bool = False  # powers of two are stored as U8
-    # Those of the codes and of the scales, where a layout has names of its own.
+    # The names of the codes and of the scales, if a layout has its own names for them.
     names: tuple[str, str] | None = None
     tensor_scale: TensorScaleForm | None = None
     packing: Packing = Packing()  # noqa: RUF009
@@ -181,7 +183,7 @@ class Scaling:
         ]
 
     def without_layout(self) -> "Scaling":
-        """With our own names and shapes."""
+        """The same scaling with our own names and shapes, in place of those of a model's layout."""
         tensor_scale = self.tensor_scale and TensorScaleForm()
         plain = Scaling(self.block, self.dtype, self.original, tensor_scale=tensor_scale)
         return replace(plain, is_bytes=self.is_bytes)
@@ -189,12 +191,14 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Tensor:
+    """A stored array, together with its scales if it is quantized."""
+
     data: Stored
     scales: Stored | None = None
     scaling: Scaling | None = None
     is_ours: bool = False  # our own metadata describes it
     second_level: SecondLevel | None = None
-    # Its tensors as the file has them, if it is a layout's packed weight that our metadata pairs.
+    # For a model's packed weight that our metadata pairs, its arrays as the file has them.
     parts: Mapping[str, Stored] | None = None
 
     @property
@@ -229,7 +233,7 @@ class Tensor:
             yield flat
 
     def opened_for_boxes(self, scratch: Path) -> AbstractContextManager[FlatData]:
-        """The caller checks the stamps, once for all its boxes."""
+        """Unlike `opened`, this leaves the caller to check the stamps, once for all its boxes."""
         return self._joined(lambda each: each.opened_for_boxes(scratch))
 
     @contextmanager
@@ -249,6 +253,7 @@ def unreadable(path: Path, fault: FileFormatError, shape: Shape = ()) -> Tensor:
 
 
 def or_unreadable(path: Path, read: Callable[[], Tensor]) -> Tensor:
+    """Calls `read`. If the file is at fault, the error is kept until that tensor is wanted."""
     try:
         return read()
     except FileFormatError as fault:
@@ -256,7 +261,7 @@ def or_unreadable(path: Path, read: Callable[[], Tensor]) -> Tensor:
 
 
 def scales_fit(data: Stored, scales: Stored, block: Shape) -> bool:
-    """Layouts differ in how many trailing axes of size 1 they keep."""
+    """Whether there is one scale for each block. Trailing axes of size 1 do not count."""
     if len(block) > len(data.shape):
         return False
     expected = scales_shape(data.shape, full_block(data.shape, block))
@@ -275,12 +280,13 @@ def paired(
     *,
     is_ours: bool,
 ) -> Tensor:
+    """Joins codes and their scales into one tensor, or refuses them if they do not fit."""
     try:
         code_format(data.dtype)
         scale_type(scales.dtype, has_tensor_scale=second_level is not None)
     except TypeError as error:
         cause = str(error)
-        for advice in BYTES_AS_SCALES.values():  # which is for arrays
+        for advice in BYTES_AS_SCALES.values():  # such advice suits arrays, but not files
             cause = cause.removesuffix(f". {advice}")
         raise bad_file(data.path, f"quantized tensor {name!r}: {cause}") from None
     if not scales_fit(data, scales, block):
@@ -292,7 +298,7 @@ def paired(
     block = full_block(data.shape, block)
     scaling = Scaling(block, scales.dtype, original, scale_name.removeprefix(name), scales.shape)
     if second_level:
-        # Our own name for it must follow the tensor's, if that changes.
+        # Our usual name is not recorded, so that it follows the tensor's if that is renamed.
         own_name = None if second_level.name == name + TENSOR_SCALE_SUFFIX else second_level.name
         form = TensorScaleForm(own_name, second_level.is_inverse, second_level.stored.shape)
         scaling = replace(scaling, tensor_scale=form)
@@ -302,14 +308,16 @@ def paired(
 
 @dataclass(frozen=True)
 class TensorFile:
+    """What a reader found in one file or store."""
+
     path: Path
     tensors: dict[str, Tensor]
     metadata: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # what it has besides arrays of numbers
     is_bare: bool = False  # it is one tensor, rather than a collection
-    on_request: dict[str, Tensor] = field(default_factory=dict)  # left out unless they are named
+    on_request: dict[str, Tensor] = field(default_factory=dict)  # what `--column` may pick too
     linked: list[Path] = field(default_factory=list)  # the other files that it points to
-    fault: str | None = None  # why it gives nothing unless a tensor is named
+    fault: str | None = None  # why it has no tensors, unless `--column` picks some
 
     def check_readable(self) -> None:
         if self.fault:
@@ -320,13 +328,15 @@ class TensorFile:
 
 @dataclass(frozen=True)
 class Source:
+    """All that a job reads: one file, or the files of a folder."""
+
     path: Path
     files: list[TensorFile]
-    config: dict[str, Any] | None = None  # of a model
+    config: dict[str, Any] | None = None  # a model's config
     descriptions: list[Path] = field(default_factory=list)  # the config and the index
     other_files: list[Path] = field(default_factory=list)
     has_index: bool = False
-    picked_from: "Source | None" = None  # if these are only some of its tensors
+    picked_from: "Source | None" = None  # the whole source, if only some tensors were picked
 
     @property
     def whole(self) -> "Source":
@@ -350,7 +360,7 @@ class Source:
         return Counter(name for file in self.files for name in file.tensors)
 
     def full_name(self, file: TensorFile, name: str) -> str:
-        """A name that several files use starts with the place of its own."""
+        """A tensor's name in the whole source. One that several files use gets its file's path."""
         if self._name_counts[name] == 1:
             return name
         return self.placed(file, name)

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from .._native import engine
 from .entries import little_endian
 
-_KEEP_SIZE = 1
+_KEEP_SIZE = 1  # Linux's FALLOC_FL_KEEP_SIZE
 
 
 class Parts:
-    """Positions count from where `file` stands now. Any thread may write."""
+    """Lets any thread write to `file`, at positions that count from where it stands now."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._file, self._start, self._lock = file, file.tell(), threading.Lock()
@@ -34,7 +34,10 @@ class Parts:
 
 
 def run_in_pairs(jobs: Iterable[Callable[[], None]]) -> None:
-    """One thread reads while the other writes. A third gains nothing, as writes take turns."""
+    """Runs the jobs on two threads, so that one reads while the other writes.
+
+    A third thread would gain nothing, because writes take turns.
+    """
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     waiting = iter(list(jobs))

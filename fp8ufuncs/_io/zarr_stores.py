@@ -54,7 +54,7 @@ zarr_types.register()
 
 CODES, SCALES, TENSOR_SCALE = "codes", "scales", "tensor_scale"
 _DAMAGED = "cannot be read as Zarr"
-# On an array, this says that no chunk was left out.
+# An array with these attributes was written by us, so it has every chunk.
 _MARK = {KEY: {"version": FIRST_VERSION}}
 
 
@@ -81,7 +81,7 @@ def _is_number(dtype: Descriptor) -> bool:
 
 
 def read(path: Path) -> TensorFile:
-    # The warnings are of codecs that are not yet in the specification.
+    # Zarr would warn of codecs that are not yet in its specification.
     with damage(path, _DAMAGED), warnings.catch_warnings(action="ignore"):
         root: Any = zarr.open(LocalStore(path, read_only=True), mode="r")
         is_tensor = isinstance(root, zarr.Array) or KEY in root.attrs
@@ -106,7 +106,7 @@ def read(path: Path) -> TensorFile:
 
 
 def _members(path: Path, group: Any) -> Iterator[tuple[str, Any]]:
-    """Each array and quantized tensor, or its fault. A folder that is no node gives None."""
+    """Yields each name with its array, its quantized group, its error, or None if it is no node."""
     for folder in sorted((path / group.path).iterdir()):
         if folder.is_file():
             continue
@@ -123,7 +123,7 @@ def _members(path: Path, group: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_from_before_marks(node: Any) -> bool:
-    """Whether it shows that we wrote the store, at a time when plain arrays got no attribute."""
+    """Whether this is a quantized tensor from a release that did not yet give arrays `_MARK`."""
     codes = None
     with suppress(Exception):  # a damaged tensor is reported where it is read
         codes = node[CODES] if isinstance(node, zarr.Group) else None
@@ -158,7 +158,10 @@ def _tensor(path: Path, name: str, node: Any, *, is_unmarked: bool) -> Tensor:
 
 
 def _stored(path: Path, name: str, array: Any, *, has_every_chunk: bool) -> ZarrArray:
-    """Zarr reads a chunk that is not there as fill values, which in others' stores is meant."""
+    """Checks that no chunk is lost, if the array `has_every_chunk`, as our own arrays do.
+
+    Zarr reads a missing chunk as fill values, and other programs leave chunks out on purpose.
+    """
     shape, folder = checked_shape(path, name, array.shape, array.dtype), path / array.path
     try:
         stamp = stamp_of(folder)
@@ -196,7 +199,10 @@ def create_tensor(
     chunks: Shape,
     scaling: Scaling | None,
 ) -> list[str]:
-    """Returns the places of its data and of any scales. Narrow codes with scales are packed."""
+    """Creates the empty arrays of a tensor, and returns their paths within the store.
+
+    Codes of fewer than 8 bits are packed only if they have scales.
+    """
     if not _is_number(dtype):
         raise TypeError(f"tensor {name!r} is {dtype}, not numbers: pick others with --column")
     record = {"version": version_for(dtype, scaling), **({} if place else {"name": name})}

@@ -104,7 +104,7 @@ def _wrapper(name: str, dtype: Descriptor) -> type[_SmallFloat]:
 
 
 _WRAPPERS = [_wrapper(fmt.foreign_name or fmt.name, dtype) for fmt, dtype in DTYPES.items()]
-globals().update({each.__name__: each for each in _WRAPPERS})  # for pickle
+globals().update({each.__name__: each for each in _WRAPPERS})  # pickle finds classes by name
 
 
 def _bits(values: Any) -> Any:
@@ -114,7 +114,36 @@ def _bits(values: Any) -> Any:
 
 @cache
 def register() -> None:
-    """Let Zarr make and open arrays of the fp8 dtypes, and of bfloat16 if nothing else has."""
+    """Let Zarr create and open arrays of the fp8, fp6 and fp4 dtypes.
+
+    Call this once in each process, before Zarr meets such an array. Further calls do nothing, and
+    importing ``fp8ufuncs.dask`` calls it for you. It needs the extra ``zarr``.
+
+    The dtypes get the names that Zarr 3 uses for them, such as ``float8_e4m3fn``, and work only
+    with ``zarr_format=3``. bfloat16 is registered too, unless another package has done that. An
+    fp6 or fp4 array takes a byte for each value, and its fill value must be finite.
+
+    This also makes Zarr compare chunks of these dtypes with the fill value by their bits. It would
+    otherwise take a chunk of negative zeros for an empty one, and lose the signs.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import zarr
+    >>> import fp8ufuncs as f8
+    >>> import fp8ufuncs.zarr
+    >>> fp8ufuncs.zarr.register()
+    >>> values = np.array([0.5, 2.5, 448], f8.fp8_e4m3fn)
+    >>> stored = zarr.create_array(zarr.storage.MemoryStore(), data=values)
+    >>> stored.metadata.to_dict()["data_type"]
+    'float8_e4m3fn'
+    >>> stored[:].tolist()
+    [0.5, 2.5, 448.0]
+    """
     for each in _WRAPPERS:
         data_type_registry.register(each._zarr_v3_name, each)
     if "bfloat16" not in data_type_registry.contents:

@@ -209,7 +209,7 @@ def test_our_stores_have_every_chunk(chunk):
 def test_a_released_store_has_every_chunk():
     np.savez("in.npz", ids=[1, 2, 3, 4], x=OLD)
     run("quantize", "in.npz", "q.zarr")
-    for place in ("ids", "x/codes", "x/scales"):  # its arrays had no attribute
+    for place in ("ids", "x/codes", "x/scales"):  # older releases gave arrays no attribute
         del zarr.open_array("q.zarr", path=place).attrs["fp8ufuncs"]
     assert f8.load("q.zarr")["ids"].tolist() == [1, 2, 3, 4]
     Path("q.zarr/ids/c/0").unlink()

@@ -176,7 +176,7 @@ def test_tensors_that_do_not_fit_their_record(name, array, cause):
 
 
 def mangled_records():
-    """Each field is left out, or has a value that it may not have."""
+    """Yields records in which one field is left out, or has a value that it may not have."""
     wrong = {
         "format": ["e4m3fn", "e2m3fn", "mxfp4", ["e2m1fn"]],
         "shape": [[2], [2, 5], [2, -3], [2, 3.0], [2, 2**64], [True, 3], [[2, 3]]],
@@ -192,7 +192,7 @@ def mangled_records():
             yield {key: value for key, value in RECORD.items() if key != field}
         for value in [*values, None, 1, [], {}]:
             yield RECORD | {field: value}
-    yield RECORD | {"swapped": True}  # which only a layout's names may go with
+    yield RECORD | {"swapped": True}  # this is allowed only together with "names"
 
 
 def test_mangled_records_in_safetensors():

@@ -1,7 +1,7 @@
 """Pairs the columns of a Parquet file as our metadata says.
 
-Other programs filter, sort and join rows, and keep the metadata as it was. So each row has all its
-scales, and the metadata's word that rows share them counts only if they still do.
+Other programs filter, sort and join rows, and keep the metadata as it was. So each row is written
+with all its scales. Where the metadata says that rows share scales, this checks that they still do.
 """
 
 import math
@@ -40,7 +40,10 @@ def records_in(path: Path, metadata: Mapping[bytes, bytes] | None) -> dict[str, 
 def pair_columns(
     path: Path, columns: dict[str, Tensor], records: Mapping[str, dict[str, Any]]
 ) -> list[str]:
-    """Returns the names of the quantized columns. A record may outlive its column."""
+    """Pairs them in place, and returns the names of the quantized columns.
+
+    A record whose column is gone is ignored, since another program may have dropped the column.
+    """
     for name, record in records.items():
         if name in columns:
             columns[name] = or_unreadable(path, partial(_paired, path, columns, name, record))
@@ -98,8 +101,9 @@ def _repeats(column: Stored, height: int) -> bool:
 def _with_both_levels(
     path: Path, columns: dict[str, Tensor], name: str, record: dict[str, Any], factors: Any
 ) -> Tensor:
-    """Rows whose tensor scales differ get float32 scales, as in `concatenate`."""
-    columns[name + TENSOR_SCALE_SUFFIX] = Tensor(replace(factors, shape=(1,)))  # for the checks
+    """Multiplies each row's tensor scale into its scales, since the rows do not share one."""
+    # The checks of `paired_by` expect a single tensor scale.
+    columns[name + TENSOR_SCALE_SUFFIX] = Tensor(replace(factors, shape=(1,)))
     tensor = paired_by(path, columns, name, record)
     assert tensor.scales and tensor.scaling
     scales = _Products(

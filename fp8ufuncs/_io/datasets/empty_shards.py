@@ -1,4 +1,4 @@
-"""A column of lists that has no rows does not say how long they are, but other shards do."""
+"""Takes the length of an empty shard's lists from the other shards of its table."""
 
 from dataclasses import replace
 

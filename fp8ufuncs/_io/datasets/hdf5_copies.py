@@ -41,12 +41,12 @@ def _as_bytes(name: str | bytes) -> bytes:
 
 
 class _Copy:
-    """A dataset or a group that has several names is copied once, and keeps them all."""
+    """Copies one file. A dataset or a group with several names is copied once, and keeps them."""
 
     def __init__(self, original: Original, old: Any, new: Any, sink: Sink) -> None:
         self._original, self._old, self._new, self._sink = original, old, new, sink
         self._changed = {hash(old[name]): name for name in original.entries}
-        self._places: dict[int, tuple[Any, Any]] = {}  # of each object, in the old and the new file
+        self._places: dict[int, tuple[Any, Any]] = {}  # each object's path in the old and new file
         for name in original.kept:
             if other := self._changed.get(hash(old[name])):
                 raise ValueError(
@@ -56,13 +56,14 @@ class _Copy:
     def run(self) -> None:
         self._places[hash(self._old["/"])] = "/", "/"
         self._copy_members(self._old["/"], self._new["/"])
-        # These may refer to any object, so they wait until all are there.
+        # Attributes and items may refer to any object, so they are copied once all objects exist.
         for identity, (old_place, new_place) in self._places.items():
             old, new = self._old[old_place], self._new[new_place]
             self._copy_attributes(old, new, is_changed=identity in self._changed)
             if identity not in self._changed and _is_copied_by_items(old):
                 self._copy_items(old, new)
-        for entry in self._original.entries.values():  # second names, for the summary's figures
+        # A dataset's second name wrote nothing, but the summary needs the errors of its chunks too.
+        for entry in self._original.entries.values():
             deque(entry.chunks, 0)
 
     def _copy_members(self, old: Any, new: Any) -> None:
@@ -88,7 +89,10 @@ class _Copy:
         return None if (node := group.get(key)) is None else self._changed.get(hash(node))
 
     def _copy_member(self, old: Any, new: Any, key: bytes, suffixes: list[bytes]) -> None:
-        """A link to codes is joined by links to their scales, whose names have the `suffixes`."""
+        """Copies an object or a link. A link to codes gets a twin for each of their scales.
+
+        `suffixes` has the empty suffix, and then those that the names of the scales add.
+        """
         kind, links = old.id.links.get_info(key).type, new.id.links
         if kind == h5l.TYPE_EXTERNAL:
             links.create_external(key, *old.id.links.get_val(key))
@@ -130,7 +134,7 @@ class _Copy:
             self._sink.check()
 
     def _copy_attributes(self, old: Any, new: Any, *, is_changed: bool) -> None:
-        """With their very types, which h5py's own interface would not keep."""
+        """Copies attributes with their exact types, which h5py's usual interface would not keep."""
         for key in old.attrs:
             if is_changed and key == KEY:
                 continue
@@ -148,7 +152,7 @@ class _Copy:
                 copy.write(items, kind)
 
     def _retargeted(self, item: Any) -> Any:
-        """With each reference leading to the copy of its object, as dimension scales need."""
+        """Points each reference in `item` at the copy of its object, as dimension scales need."""
         if isinstance(item, np.ndarray) and item.dtype.hasobject:
             for field in item.dtype.names or ():
                 self._retargeted(item[field])
@@ -169,7 +173,7 @@ class _Copy:
 
 
 def _is_copied_by_items(node: Any) -> bool:
-    """HDF5's own copy would clear references, and leave data in other files where it is."""
+    """Whether HDF5's own copy won't do: it clears references and leaves external data behind."""
     if not isinstance(node, h5py.Dataset) or node.shape is None:
         return False
     return bool(node.is_virtual or node.external or node.id.get_type().detect_class(h5t.REFERENCE))

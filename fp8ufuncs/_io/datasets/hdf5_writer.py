@@ -32,7 +32,7 @@ with needing("hdf5"):
 
 
 class Sink:
-    """A file that keeps the first failure of a write to itself, and then drops all data.
+    """A file that hides a failed write from HDF5, and drops all later data. `check` raises it.
 
     HDF5 cannot close a file after a failed write, and may crash when the program ends.
     """
@@ -88,7 +88,7 @@ def _write_run(dataset: Any, start: int, items: NDArray[Any]) -> None:
 
 
 def add_entry(group: Any, name: str, entry: Entry, sink: Sink, **options: Any) -> Any:
-    """Returns its dataset. Any scales are put beside that."""
+    """Writes an entry as a dataset, with any scales beside it, and returns that dataset."""
     dtype, record, scaling = plain_dtype(name, entry, "HDF5"), record_of(entry), entry.scaling
     packer = Packer(entry.dtype, entry.shape) if narrow_format(entry.dtype) else None
     shape = packed_shape(entry.dtype, entry.shape) if packer else entry.shape

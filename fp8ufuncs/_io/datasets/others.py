@@ -14,7 +14,7 @@ TEXTS_AT_ONCE = 1024
 
 
 class Texts(NamedTuple):
-    """Its runs hold `bytes` objects, which are never decoded."""
+    """A column or dataset of text. `runs` yields arrays of `bytes`, which are never decoded."""
 
     length: int
     is_utf8: bool
@@ -31,4 +31,4 @@ class Others:
     tensors: dict[str, Tensor] = field(default_factory=dict)
     texts: dict[str, Texts] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
-    lost_metadata: list[str] = field(default_factory=list)  # which is not text, or has no place
+    lost_metadata: list[str] = field(default_factory=list)  # the names of what cannot be copied

@@ -25,7 +25,7 @@ _BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def others(file: TensorFile) -> Others:
-    """HDF5 has no place for a null, or for a NUL within text, so each column is read to check."""
+    """Reads each column to check it, as HDF5 cannot hold a null, or a NUL within text."""
     found = Others()
     with opened_file(file.path) as opened:
         fields, rows = list(opened.schema_arrow), opened.metadata.num_rows

@@ -38,14 +38,18 @@ with needing("parquet"):
     import pyarrow.parquet as pq
 
 _LARGEST_GROUP = 1 << 25  # values of the new columns; a larger row group is split
-# pyarrow takes several more bytes for each value that it encodes, and these keep them in the cache.
+# pyarrow needs several bytes for each value that it encodes. These sizes keep those in the cache.
 _LARGEST_CHUNK, _PAGE = 1 << 16, 1 << 17  # values, and bytes
-_SHORT_TEXTS = 1 << 25  # bytes in one column of a row group
-_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "UNKNOWN": "LZ4"}  # as the writer names them
+_SHORT_TEXTS = 1 << 25  # bytes in one column of a row group, past which its values may be long
+_CODECS = {
+    "UNCOMPRESSED": "NONE",
+    "LZ4_RAW": "LZ4",
+    "UNKNOWN": "LZ4",
+}  # the writer's names for them
 
 
 class _NewColumn:
-    """An entry as columns: its items, and then any scales and tensor scale."""
+    """Turns an entry into columns: its items, and then any scales and tensor scale."""
 
     def __init__(self, name: str, entry: Entry) -> None:
         self._name, self._entry, self._chunks = name, entry, iter(entry.chunks)
@@ -61,7 +65,7 @@ class _NewColumn:
         self.record = record_of(entry)
         self.types = [_type_of(dtype, row)]
         if format_of(entry.dtype):
-            self.record.pop("shape", None)  # as rows may be dropped or added
+            self.record.pop("shape", None)  # other programs may drop or add rows
             self.record["row_shape"] = list(row)
             stored = packed_shape(entry.dtype, row) if is_packed else row
             self.types = [_type_of(BYTE, (math.prod(stored),))]
@@ -87,7 +91,7 @@ class _NewColumn:
         ]
 
     def finish(self) -> None:
-        """At their end, the chunks check that their source has not changed."""
+        """Runs the chunks to their end, where they check that their source has not changed."""
         deque(self._chunks, 0)
 
     def _rows(self, first: int, last: int) -> list[NDArray[Any]]:
@@ -148,7 +152,7 @@ def _rows_in_group(columns: Iterable[_NewColumn]) -> int:
 def _writing(
     file: BinaryIO, schema: Any, codec: str, codes: Container[str], *, may_be_long: bool
 ) -> Iterator[Any]:
-    """The least and the largest of `codes` would mean nothing, and take time to find.
+    """Opens a ParquetWriter. The columns `codes` get no statistics, which would mean nothing.
 
     Large batches are quicker. But a page ends only where a batch does, and cannot pass 2 GB, so
     they are not used where some values, such as images, `may_be_long`.
@@ -203,7 +207,7 @@ def write(file: BinaryIO, entries: Mapping[str, Entry], metadata: Mapping[str, s
 
 
 class _Copy:
-    """One original, with new columns in the places of some of its own."""
+    """Copies one source file, with new columns in the places of some of its own."""
 
     def __init__(self, original: Original, time_unit: str) -> None:
         self.path, self._options = original.path, {"coerce_int96_timestamp_unit": time_unit}
@@ -234,7 +238,10 @@ class _Copy:
         self.codec = _CODECS.get(codec, codec)
 
     def meanings(self) -> list[tuple[Any, ...]]:
-        """What must agree in files that are joined. A reader checks the height of a block."""
+        """The name, type and record of each column, which must agree in files that are joined.
+
+        A block's height is left out, since the reader checks which rows share scales.
+        """
         records = {
             name: each | {"block": each.get("block", [])[1:], "dtype": None}
             for name, each in self.records.items()
@@ -262,7 +269,10 @@ def _may_have_long_values(footer: Any) -> bool:
 
 
 def _time_unit(paths: Iterable[Path]) -> str:
-    """For Spark's INT96 times. In nanoseconds, those past 1677 to 2262 would wrap around."""
+    """The unit in which to read Spark's INT96 times.
+
+    It is nanoseconds unless some time lies outside the years 1677 to 2262, and would wrap around.
+    """
     for path in paths:
         with opened_file(path, coerce_int96_timestamp_unit="us") as file:
             leaves = [at for at, each in enumerate(file.schema) if each.physical_type == "INT96"]
@@ -282,7 +292,7 @@ def _innermost(cells: Any) -> Iterator[NDArray[np.int64]]:
 
 
 def rewrite(file: BinaryIO, originals: Sequence[Original]) -> None:
-    """The rows of all the originals, in order."""
+    """Writes the rows of all the originals to one file, in order."""
     unit = _time_unit(each.path for each in originals)
     copies = [_Copy(each, unit) for each in originals]
     first, *others = copies = [each for each in copies if each.rows] or copies[:1]

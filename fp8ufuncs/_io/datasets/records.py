@@ -1,4 +1,4 @@
-"""Codes and scales in files that have only the usual types. docs/files.md has the keys."""
+"""How Parquet and HDF5, which have no fp8 types, hold codes and scales. See docs/files.md."""
 
 from collections.abc import Container, Mapping
 from dataclasses import replace
@@ -53,7 +53,7 @@ def plain_scales(scales: NDArray[Any]) -> NDArray[Any]:
 
 
 def record_of(entry: Entry) -> dict[str, Any]:
-    """It is empty for plain numbers."""
+    """The metadata that describes an entry, which is empty for plain numbers."""
     fmt, scaling = format_of(entry.dtype), entry.scaling
     record: dict[str, Any] = {"format": fmt.suffix} if fmt else {}
     if narrow_format(entry.dtype):

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-READ_FOR_EACH_KEPT = 32  # where a file must be decoded in large parts
+READ_FOR_EACH_KEPT = 32  # rows read for each one sampled, where a file is decoded in large parts
 _SHORTEST_RUN = 4  # rows
 
 
 def spread_places(size: int, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """One at random in each of `count` equal parts of the range. `count` is at most `size`."""
+    """Picks a random index in each of `count` equal parts of `range(size)`; `count` <= `size`."""
     edges = np.array([size * part // count for part in range(count + 1)])
     return rng.integers(edges[:-1], edges[1:])
 

@@ -27,12 +27,12 @@ class Window:
         self.stop += len(run)
 
     def drop_before(self, item: int) -> None:
-        """The last run stays."""
+        """Drops the runs that lie wholly before `item`, but always keeps the last run."""
         while len(self._runs) > 1 and self.start + len(self._runs[0]) <= item:
             self.start += len(self._runs.popleft())
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        """At least one item."""
+        """The items from `start` up to `stop`, of which there must be at least one."""
         parts, end = [], self.stop
         for run in reversed(self._runs):
             if end <= start:
@@ -43,7 +43,11 @@ class Window:
 
 
 class FlatStream:
-    """Data that can be decoded only from its start. If reads often go back, it is copied."""
+    """Reads by ranges some data that can be decoded only from its start.
+
+    A read that goes back starts the decoding again. If that happens often, the data is copied to a
+    temporary file instead.
+    """
 
     def __init__(
         self,
