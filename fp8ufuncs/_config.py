@@ -1,3 +1,5 @@
+"""Prints the versions and the settings that are in use."""
+
 import platform
 
 import ml_dtypes
@@ -8,7 +10,27 @@ from ._version import __version__
 
 
 def show_config() -> None:
-    """Print the versions, the target and the thread count, for a bug report or a benchmark."""
+    """Print the versions and the settings that are in use, for a bug report or a benchmark.
+
+    The settings are the target (the set of vector instructions) and the number of threads.
+    ``fp8ufuncs.runtime`` changes them.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> f8.show_config()  # doctest: +ELLIPSIS
+    fp8ufuncs: ...
+    numpy:     ...
+    ml_dtypes: ...
+    python:    ...
+    platform:  ...
+    target:    ... (available: scalar...)
+    threads:   ...
+    """
     facts = {
         "fp8ufuncs": __version__,
         "numpy": np.__version__,

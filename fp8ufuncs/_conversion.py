@@ -1,5 +1,7 @@
 """Any conversion, in any rounding and overflow mode."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -21,24 +23,74 @@ def convert(
     rng: Any = None,
     out: NDArray[Any] | None = None,
 ) -> Any:
-    """Convert between fp8, fp6, fp4, float16, bfloat16, float32, float64 and integers.
+    """Convert values to another dtype, with a choice of how to round and how to overflow.
 
-    Each value is rounded once. `rounding` is "nearest_even" (the default for a float `dtype`),
-    "nearest_away", "toward_zero" (the default for an integer), "toward_positive",
-    "toward_negative" or "stochastic", for which `rng` is whatever `np.random.default_rng` takes.
+    This converts between fp8, fp6, fp4, float16, bfloat16, float32, float64 and the integers. Each
+    value is rounded exactly once. No scale is applied: for that, use ``quantize``.
 
-    `overflow` says what a value that is too large becomes:
+    Parameters
+    ----------
+    x : array_like
+        The values. A torch tensor on the CPU is taken as it is.
+    dtype : dtype or str
+        The type of the result, such as ``f8.fp8_e4m3fn``, ``"e4m3fn"`` or ``np.float16``.
+    rounding : str, optional
+        Where a value goes if it lies between two values of ``dtype``:
 
-    - "nonfinite": Inf if `dtype` has it, else NaN, with NumPy's warning;
-    - "saturate": the largest finite value, as Inf does too;
-    - "saturate_finite": the same, but Inf stays Inf or becomes NaN;
-    - "raise": nothing, as the first such value is an OverflowError.
+        - ``"nearest_even"``, the default for floats: to the nearer one, and in a tie to the one
+          whose last bit is 0.
+        - ``"nearest_away"``: to the nearer one, and in a tie away from zero.
+        - ``"toward_zero"``, the default for integers: to the one that is nearer to zero.
+        - ``"toward_positive"`` or ``"toward_negative"``: to the higher one, or to the lower one.
+        - ``"stochastic"``: to either, at random, so that the result is right on average.
+    overflow : str, default "nonfinite"
+        What becomes of a value that is too large for ``dtype``:
 
-    fp6 and fp4 have no Inf or NaN, so every mode gives the largest value and differs only in what
-    it reports. A NaN becomes a zero with NumPy's warning, or with "raise" an OverflowError.
+        - ``"nonfinite"``: it becomes Inf, or NaN if ``dtype`` has no Inf. As in IEEE 754, a
+          rounding that points toward zero stops at the largest finite value instead.
+        - ``"saturate"``: it becomes the largest finite value of its sign, and so does Inf.
+        - ``"saturate_finite"``: the same, but Inf stays Inf, or becomes NaN if there is no Inf.
+        - ``"raise"``: it is an error.
 
-    Integers are clamped to their range and NaN gives 0, unless `overflow` is "raise".
-    If `x` has `dtype` already, its bits are kept, and without `out` it is itself returned.
+        fp6, fp4 and integers have no Inf or NaN. In every mode but ``"raise"``, values are clamped
+        to their range, and NaN becomes zero.
+    rng : int or numpy.random.Generator, optional
+        The seed or generator for stochastic rounding. It may be anything that
+        ``np.random.default_rng`` takes. By default, each call gives other results.
+    out : numpy.ndarray, optional
+        An array with the shape of ``x`` and the type ``dtype``, into which the result is written.
+
+    Returns
+    -------
+    numpy.ndarray or scalar
+        The converted values, or a scalar if ``x`` is one. If ``x`` has the type ``dtype`` already,
+        its bits are kept, and without ``out`` the result is ``x`` itself.
+
+    Raises
+    ------
+    TypeError
+        If ``x`` or ``dtype`` is of another type, such as complex, or ``out`` has the wrong dtype.
+    ValueError
+        If ``rounding`` or ``overflow`` is none of the choices, or ``out`` has the wrong shape.
+    OverflowError
+        If ``overflow`` is ``"raise"`` and a value does not fit. The message names the first such
+        value, and ``out`` is left as it was.
+
+    Warns
+    -----
+    RuntimeWarning
+        If a float overflows in the mode ``"nonfinite"``, or if fp6 or fp4 loses a NaN or an Inf
+        that it was not asked to saturate. ``np.errstate`` controls these warnings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> x = np.array([1.1, -1.1, 1000], np.float32)
+    >>> f8.convert(x, f8.fp8_e4m3fn, overflow="saturate").tolist()
+    [1.125, -1.125, 448.0]
+    >>> f8.convert(x, "e5m2", rounding="toward_zero").tolist()
+    [1.0, -1.0, 896.0]
     """
     array = x if type(x) is np.ndarray else as_array(x)
     converter = converter_for(array.dtype, dtype, rounding, overflow)  # type: ignore[arg-type]

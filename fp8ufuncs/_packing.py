@@ -1,4 +1,6 @@
-"""Codes to and from 32-bit words. They form one stream of bits, with code 0 in the lowest."""
+"""Packs codes into 32-bit words, and unpacks them. The first code is in the lowest bits."""
+
+from __future__ import annotations
 
 import math
 import operator
@@ -14,9 +16,38 @@ _WORD = np.dtype("<u4")
 
 
 def pack(q: ArrayLike) -> NDArray[np.uint32]:
-    """Pack the last axis of an fp8, fp6 or fp4 array into uint32 words, padded with zero bits.
+    """Pack the last axis of an fp8, fp6 or fp4 array into 32-bit words, as a GPU holds it.
 
-    For fp8, the result is a view of `q` if that axis is contiguous and a multiple of 4 long.
+    The codes (the bits of each value) of a row follow one another with no gaps, and the first is
+    in the lowest bits of the first word. The last word of each row is filled up with zero bits.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype.
+
+    Returns
+    -------
+    numpy.ndarray
+        The words, as uint32. Only the last axis differs in size from that of ``q``. For fp8, this
+        is a view of ``q`` if that axis is contiguous and its length is a multiple of 4.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4.
+
+    See Also
+    --------
+    unpack : The reverse.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([1, 2, 4, 8, -1], f8.fp8_e4m3fn)
+    >>> [f"{word:08X}" for word in f8.pack(q)]
+    ['50484038', '000000B8']
     """
     array = np.atleast_1d(as_array(q))
     if (fmt := required_format(array.dtype)).is_narrow:
@@ -30,10 +61,48 @@ def pack(q: ArrayLike) -> NDArray[np.uint32]:
 
 
 def unpack(words: ArrayLike, dtype: DTypeLike, count: SupportsIndex | None = None) -> NDArray[Any]:
-    """The codes in the last axis of `words`: every whole one, or the first `count`.
+    """Unpack 32-bit words into an fp8, fp6 or fp4 array.
 
-    `words` is uint32, int32 or Python ints. For fp6 and fp4 it may also be bytes, as `qa.packed`
-    is. For fp8, the result is a view if that axis is contiguous.
+    Along the last axis, the words hold codes (the bits of each value) with no gaps between them.
+    The first code is in the lowest bits of the first word.
+
+    Parameters
+    ----------
+    words : array_like
+        The words, as uint32, int32 or Python ints. For fp6 and fp4, they may also be bytes (uint8
+        or int8), such as those of ``QuantizedArray.packed``.
+    dtype : dtype or str
+        The format of the codes, such as ``f8.fp8_e4m3fn`` or ``"e2m1fn"``.
+    count : int, optional
+        The number of codes to take from each row. By default, every whole code is taken, including
+        any that only fill up the last word.
+
+    Returns
+    -------
+    numpy.ndarray
+        An array of the type ``dtype``. For fp8, it is a view of ``words`` if their last axis is
+        contiguous.
+
+    Raises
+    ------
+    TypeError
+        If ``words`` has another type, or ``dtype`` is not fp8, fp6 or fp4.
+    ValueError
+        If ``count`` is negative, or a row does not hold that many codes.
+    OverflowError
+        If a Python int is negative or needs more than 32 bits.
+
+    See Also
+    --------
+    pack : The reverse.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> f8.unpack([0x50484038], f8.fp8_e4m3fn).tolist()
+    [1.0, 2.0, 4.0, 8.0]
+    >>> f8.unpack([0x721], f8.fp4_e2m1fn, count=3).tolist()
+    [0.5, 1.0, 6.0]
     """
     descriptor = as_dtype(dtype)
     fmt = required_format(descriptor)

@@ -1,4 +1,6 @@
-"""The same memory as another library's array."""
+"""Shares arrays with torch, JAX and ml_dtypes, without copying them."""
+
+from __future__ import annotations
 
 import sys
 from typing import Any
@@ -11,9 +13,37 @@ from ._base.known_dtypes import BFLOAT16, ML_DTYPES, as_array, format_of, requir
 
 
 def asarray(x: Any) -> NDArray[Any]:
-    """A NumPy array that shares memory with a torch, JAX or ml_dtypes one on the CPU.
+    """View an array from torch, JAX or ml_dtypes as a NumPy array, without copying it.
 
-    float8, float6 and float4 types become ours, and torch's bfloat16 becomes ml_dtypes'.
+    Parameters
+    ----------
+    x : array_like
+        A torch tensor or a JAX array on the CPU, or anything else that ``np.asarray`` takes.
+
+    Returns
+    -------
+    numpy.ndarray
+        An array that shares memory with ``x``. A float8, float6 or float4 type becomes this
+        package's dtype of the same format, and torch's bfloat16 becomes ``ml_dtypes.bfloat16``.
+
+    Raises
+    ------
+    TypeError
+        If ``x`` is on a GPU, is a sparse tensor, has masked items, or is a ``QuantizedArray``.
+
+    See Also
+    --------
+    to_ml_dtypes, to_torch : The other direction.
+
+    Examples
+    --------
+    >>> import ml_dtypes
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> theirs = np.array([0.5, 2.5], ml_dtypes.float8_e4m3fn)
+    >>> ours = f8.asarray(theirs)
+    >>> print(ours.dtype, np.shares_memory(ours, theirs))
+    fp8_e4m3fn True
     """
     if (jax := sys.modules.get("jax")) and isinstance(x, jax.Array):
         for device in x.devices():
@@ -23,9 +53,35 @@ def asarray(x: Any) -> NDArray[Any]:
 
 
 def to_ml_dtypes(q: Any) -> NDArray[Any]:
-    """A view of an fp8, fp6 or fp4 array with ml_dtypes' type, which JAX and ONNX take.
+    """View an fp8, fp6 or fp4 array with the matching type of ml_dtypes, which JAX and ONNX take.
 
-    If a byte has bits set above its code, ml_dtypes would misread it, so the result is a copy.
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from any library that ``asarray`` takes.
+
+    Returns
+    -------
+    numpy.ndarray
+        A view of ``q``. It is a copy only if the unused high bits of an fp6 or fp4 byte are set,
+        because ml_dtypes would misread such a byte.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or is on a GPU.
+
+    See Also
+    --------
+    asarray : The other direction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> theirs = f8.to_ml_dtypes(np.array([0.5, 2.5], f8.fp8_e4m3fn))
+    >>> print(theirs.dtype, theirs.tolist())
+    float8_e4m3fn [0.5, 2.5]
     """
     array = asarray(q)
     if (fmt := required_format(array.dtype)) not in ML_DTYPES:
@@ -37,7 +93,43 @@ def to_ml_dtypes(q: Any) -> NDArray[Any]:
 
 
 def to_torch(q: Any) -> Any:
-    """A tensor that shares memory with an array of fp8, bfloat16 or any type that torch has."""
+    """View an array as a torch tensor, without copying it.
+
+    torch has no read-only tensors. If the array is read-only, as those from ``load`` are, torch
+    warns, and you must not write to the tensor.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of fp8, of bfloat16, or of any NumPy type that torch has too.
+
+    Returns
+    -------
+    torch.Tensor
+        A tensor on the CPU that shares memory with ``q``.
+
+    Raises
+    ------
+    TypeError
+        If torch has no such type. It has none for fp6, fp4, ``fp8_e4m3``, ``fp8_e3m4`` or
+        ``fp8_e4m3b11fnuz``.
+    ValueError
+        If ``q`` has a negative stride, as ``q[::-1]`` does.
+    ModuleNotFoundError
+        If torch is not installed.
+
+    See Also
+    --------
+    asarray : The other direction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> tensor = f8.to_torch(np.array([0.5, 2.5], f8.fp8_e4m3fn))
+    >>> tensor.dtype, tensor.tolist()
+    (torch.float8_e4m3fn, [0.5, 2.5])
+    """
     with needing("torch"):
         import torch
 

@@ -1,4 +1,6 @@
-"""Exact statistics of fp8 arrays, with no decoded copy."""
+"""Exact statistics of fp8, fp6 and fp4 arrays, which need no copy in a wider type."""
+
+from __future__ import annotations
 
 import math
 from functools import cache
@@ -34,7 +36,47 @@ def sum(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The exact sum, rounded once to float64."""
+    """Add up an fp8, fp6 or fp4 array exactly, and round the sum once to float64.
+
+    ``q.sum()`` adds in float32, so it can lose small values beside large ones. This loses none.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all of them are reduced.
+    keepdims : bool, default False
+        Whether each reduced axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input makes the result NaN, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.float64 or numpy.ndarray
+        The sum, or an array of sums. The sum of no values is 0.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If an axis does not exist, ``out`` has the wrong shape, or ``nan_policy="raise"`` meets a
+        NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([57344, 2**-16, -57344], f8.fp8_e5m2)
+    >>> print(f8.sum(q))
+    1.52587890625e-05
+    >>> rows = np.array([[1, 2], [3, np.nan]], f8.fp8_e4m3fn)
+    >>> f8.sum(rows, axis=1, nan_policy="omit").tolist()
+    [3.0, 3.0]
+    """
     if out is None and not keepdims and nan_policy in _POLICIES:
         total = quick_sum(q) if axis is None else quick_row_sums(q, axis)
         if total is not None:
@@ -51,7 +93,44 @@ def mean(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The exact sum over the number of values, as float64."""
+    """Compute the mean of an fp8, fp6 or fp4 array as float64, from its exact sum.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all of them are reduced.
+    keepdims : bool, default False
+        Whether each reduced axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input makes the result NaN, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.float64 or numpy.ndarray
+        The mean, or an array of means. The mean of no values is NaN, with a RuntimeWarning.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If an axis does not exist, ``out`` has the wrong shape, or ``nan_policy="raise"`` meets a
+        NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([[1, 2], [4, np.nan]], f8.fp8_e4m3fn)
+    >>> f8.mean(q, axis=1).tolist()
+    [1.5, nan]
+    >>> f8.mean(q, axis=1, nan_policy="omit").tolist()
+    [1.5, 4.0]
+    """
     reduction = _Reduction(q, axis, nan_policy)
     sums = reduction.sums(1)
     return reduction.deliver(reduction.total(sums) / reduction.used(sums), keepdims, out)
@@ -66,7 +145,45 @@ def var(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The variance as float64, from exact sums. The divisor is the number of values less `ddof`."""
+    """Compute the variance of an fp8, fp6 or fp4 array as float64, from exact sums.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all of them are reduced.
+    ddof : float, default 0
+        The divisor is the number of values minus ``ddof``. Use 1 for the variance of a sample.
+    keepdims : bool, default False
+        Whether each reduced axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input makes the result NaN, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.float64 or numpy.ndarray
+        The variance, or an array of variances. It is NaN for values that include Inf. If there are
+        no more values than ``ddof``, it is NaN or Inf, with a RuntimeWarning.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If an axis does not exist, ``out`` has the wrong shape, or ``nan_policy="raise"`` meets a
+        NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([1, 2, 3, 6], f8.fp8_e4m3fn)
+    >>> print(f8.var(q), f8.var(q, ddof=1))
+    3.5 4.666666666666667
+    """
     reduction = _Reduction(q, axis, nan_policy)
     return reduction.deliver(reduction.variance(ddof), keepdims, out)
 
@@ -80,7 +197,44 @@ def std(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The square root of `var`."""
+    """Compute the standard deviation of an fp8, fp6 or fp4 array: the square root of ``var``.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all of them are reduced.
+    ddof : float, default 0
+        The divisor of the variance is the number of values minus ``ddof``. Use 1 for a sample.
+    keepdims : bool, default False
+        Whether each reduced axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input makes the result NaN, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.float64 or numpy.ndarray
+        The standard deviation, or an array of them. It is NaN or Inf where ``var`` is.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If an axis does not exist, ``out`` has the wrong shape, or ``nan_policy="raise"`` meets a
+        NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([[1, 5], [3, 3]], f8.fp8_e4m3fn)
+    >>> f8.std(q, axis=1).tolist()
+    [2.0, 0.0]
+    """
     reduction = _Reduction(q, axis, nan_policy)
     return reduction.deliver(np.sqrt(reduction.variance(ddof)), keepdims, out)
 
@@ -93,7 +247,42 @@ def argmax(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The index of the first maximum. By default that is the first NaN, if there is one."""
+    """Find the index of the largest value in an fp8, fp6 or fp4 array.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int, optional
+        The axis along which to search. By default, the index is into the flattened array.
+    keepdims : bool, default False
+        Whether each searched axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input is the value that is found, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.intp or numpy.ndarray
+        The index, or an array of indices. If several values tie, it is that of the first.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If the axis does not exist or is empty, ``out`` has the wrong shape, ``nan_policy="omit"``
+        leaves no value, or ``nan_policy="raise"`` meets a NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([1, np.nan, 8, 8], f8.fp8_e4m3fn)
+    >>> print(f8.argmax(q), f8.argmax(q, nan_policy="omit"))
+    1 2
+    """
     return _deliver(_find_extreme(q, axis, keepdims, nan_policy, lowest_wins=False), out)
 
 
@@ -105,7 +294,42 @@ def argmin(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The index of the first minimum. By default that is the first NaN, if there is one."""
+    """Find the index of the smallest value in an fp8, fp6 or fp4 array.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    axis : int, optional
+        The axis along which to search. By default, the index is into the flattened array.
+    keepdims : bool, default False
+        Whether each searched axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input is the value that is found, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    numpy.intp or numpy.ndarray
+        The index, or an array of indices. If several values tie, it is that of the first.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If the axis does not exist or is empty, ``out`` has the wrong shape, ``nan_policy="omit"``
+        leaves no value, or ``nan_policy="raise"`` meets a NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> q = np.array([[3, -1, 2], [np.nan, 5, 4]], f8.fp8_e4m3fn)
+    >>> f8.argmin(q, axis=1, nan_policy="omit").tolist()
+    [1, 2]
+    """
     return _deliver(_find_extreme(q, axis, keepdims, nan_policy, lowest_wins=True), out)
 
 
@@ -117,7 +341,43 @@ def absmax(
     nan_policy: NanPolicy = "propagate",
     out: _Out = None,
 ) -> Any:
-    """The largest magnitude in an array of any float dtype, in that dtype."""
+    """Find the largest absolute value in an array of any float dtype.
+
+    Parameters
+    ----------
+    x : array_like
+        An array of fp8, fp6, fp4, bfloat16 or any of NumPy's real float types.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all of them are reduced.
+    keepdims : bool, default False
+        Whether each reduced axis stays in the result, with the size 1.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        Whether a NaN in the input makes the result NaN, is left out, or is an error.
+    out : numpy.ndarray, optional
+        An array with the shape of the result, into which the result is written.
+
+    Returns
+    -------
+    scalar or numpy.ndarray
+        The largest absolute value, or an array of them, in the dtype of ``x``. It is NaN where
+        ``nan_policy="omit"`` leaves no value.
+
+    Raises
+    ------
+    TypeError
+        If ``x`` does not hold floats, or the result cannot be cast to the dtype of ``out``.
+    ValueError
+        If an axis does not exist or is empty, ``out`` has the wrong shape, or
+        ``nan_policy="raise"`` meets a NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> x = np.array([[1, -7], [2, 0.5]], np.float32)
+    >>> f8.absmax(x, axis=1).tolist()
+    [7.0, 2.0]
+    """
     array, omits = as_array(x), _omits_nan(nan_policy)
     if format_of(array.dtype) or array.dtype.newbyteorder("=") in WIDE_FLOATS:
         if axis is None or not array.ndim:
@@ -138,7 +398,33 @@ def absmax(
 
 
 def code_counts(q: ArrayLike) -> NDArray[np.int64]:
-    """How often each code occurs. There are 256 counts, even if the format has fewer codes."""
+    """Count how often each code occurs in an fp8, fp6 or fp4 array.
+
+    A code is the bits of one value, read as an unsigned integer.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+
+    Returns
+    -------
+    numpy.ndarray
+        256 counts as int64, indexed by code. fp6 uses only the first 64, and fp4 the first 16.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> counts = f8.code_counts(np.array([1, 1, 448], f8.fp8_e4m3fn))
+    >>> {hex(code): int(counts[code]) for code in np.flatnonzero(counts)}
+    {'0x38': 2, '0x7e': 1}
+    """
     array = as_array(q)
     return _counter(required_format(array.dtype).code_mask).totals(array, ())
 
@@ -151,7 +437,43 @@ def _counter(code_mask: int) -> Tally:
 def histogram(
     q: ArrayLike, bins: SupportsIndex | ArrayLike = 10, range: tuple[float, float] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The counts and the edges that `np.histogram` gives for the values as float64."""
+    """Compute the histogram of an fp8, fp6 or fp4 array.
+
+    The result is what ``np.histogram`` gives for the values as float64, but no such copy is made.
+
+    Parameters
+    ----------
+    q : array_like
+        An array of an fp8, fp6 or fp4 dtype, from this package or from ml_dtypes.
+    bins : int or array_like, default 10
+        The number of equally wide bins, or the edges of the bins in increasing order.
+    range : (float, float), optional
+        The lowest and the highest edge, if ``bins`` is a number. By default, they are the smallest
+        and the largest value. Values outside the edges are not counted, and nor is NaN.
+
+    Returns
+    -------
+    counts : numpy.ndarray
+        The number of values in each bin, as int64.
+    edges : numpy.ndarray
+        The edges of the bins. There is one more edge than there are bins.
+
+    Raises
+    ------
+    TypeError
+        If ``q`` is not fp8, fp6 or fp4, or ``bins`` is the name of a rule, such as ``"auto"``.
+    ValueError
+        If ``bins`` or ``range`` is not valid, or the edges must be found from values that include
+        NaN or Inf.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> counts, edges = f8.histogram(np.array([0, 1, 1, 4], f8.fp8_e4m3fn), bins=2)
+    >>> counts.tolist(), edges.tolist()
+    ([3, 1], [0.0, 2.0, 4.0])
+    """
     array = as_array(q)
     counts = code_counts(array)
     values = required_format(array.dtype).values[counts > 0]

@@ -1,5 +1,7 @@
 """Checks the operands of `f8.mma.matmul`, and brings them to the form that the kernel takes."""
 
+from __future__ import annotations
+
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -29,9 +31,28 @@ class _ByName(dict[str, Unit]):
 
 
 def units() -> dict[str, Unit]:
-    """Each unit by its name, with its formats, its parameters and the evidence for them.
+    """Describe the GPU matrix units that ``matmul`` can imitate.
 
-    "gfx942" finds the unit that is listed as "gfx940".
+    Returns
+    -------
+    dict
+        A read-only record for each unit, by name. ``"gfx942"`` is not listed, but finds the same
+        record as ``"gfx940"``. These fields are the most useful, and ``help`` on a record explains
+        the others:
+
+        - ``instruction``: the GPU instruction that uses the unit.
+        - ``formats``: the two fp8 dtypes that it multiplies.
+        - ``step``: the number of products that it adds at a time.
+        - ``evidence``: how much of its behaviour has been confirmed by results from real GPUs.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> list(f8.mma.units())
+    ['gfx940', 'gfx12', 'sm89', 'sm90', 'sm100_mma_sync', 'sm100_tcgen05']
+    >>> hopper = f8.mma.units()["sm90"]
+    >>> hopper.instruction, hopper.step, [str(dtype) for dtype in hopper.formats]
+    ('wgmma', 32, ['fp8_e4m3fn', 'fp8_e5m2'])
     """
     return _ByName(UNITS)
 
@@ -46,15 +67,59 @@ def matmul(
     scale_a: ArrayLike | None = None,
     scale_b: ArrayLike | None = None,
 ) -> NDArray[np.float32]:
-    """`a @ b + c` in float32, added up as a GPU's matrix unit does it.
+    """Compute ``a @ b + c`` in float32, adding up the products as a GPU's matrix unit does.
 
-    `a` is (M, K) and `b` is (K, N), each in either format of the unit, which is one of `units()`.
-    `c` is cast to float32 and broadcast to (M, N).
+    Parameters
+    ----------
+    a, b : array_like or QuantizedArray
+        Matrices of the shapes (M, K) and (K, N). Each may have either fp8 format of the unit. A
+        ``QuantizedArray`` brings its own scales, and no chunk of K may span two of its blocks.
+    c : array_like, optional
+        The values to which the product is added, by default zero. They are cast to float32 and
+        broadcast to (M, N).
+    unit : str
+        The matrix unit to imitate. AMD's are ``"gfx940"`` or ``"gfx942"`` (MI300), and ``"gfx12"``
+        (RDNA4). NVIDIA's are ``"sm89"`` (Ada), ``"sm90"`` (Hopper), and ``"sm100_mma_sync"`` and
+        ``"sm100_tcgen05"`` (B200). MI300 takes ``fp8_e4m3fnuz`` and ``fp8_e5m2fnuz``. All the
+        others take ``fp8_e4m3fn`` and ``fp8_e5m2``.
+    promote_every : int, optional
+        Splits K into G chunks of this length, as kernels do to keep the error small. The unit adds
+        up each chunk from zero, and that sum is scaled and added to ``c`` in ordinary float32. The
+        length must be a multiple of the unit's ``step``. By default, all of K is one chunk.
+    scale_a, scale_b : float or array_like, optional
+        The sum of chunk ``g`` for row ``i`` and column ``j`` is multiplied by
+        ``scale_a[i, g] * scale_b[g, j]``. Each is a number, or a matrix that broadcasts to (M, G)
+        for ``scale_a`` and to (G, N) for ``scale_b``. The default is 1.
 
-    `promote_every` splits K into G chunks of that length. The unit sums each from zero, and the sum
-    is multiplied by `scale_a[i, g] * scale_b[g, j]` and added to `c` in float32. A scale is a
-    number, or a matrix that broadcasts to (M, G) or to (G, N). With scales alone, all of K is one
-    chunk. A QuantizedArray brings its own scales, and no chunk may span two of its blocks.
+    Returns
+    -------
+    numpy.ndarray
+        A new float32 matrix of the shape (M, N). Its bits are the same on every CPU.
+
+    Raises
+    ------
+    ValueError
+        If the unit is unknown, an operand has a format or a shape that does not suit,
+        ``promote_every`` does not suit the unit or the blocks, or a scale is given for a
+        ``QuantizedArray``.
+    TypeError
+        If ``c`` or a scale does not hold real numbers.
+
+    See Also
+    --------
+    units : The formats and the step of each unit, and the evidence for its behaviour.
+
+    Examples
+    --------
+    Once its sum has reached 16384, Hopper's unit drops every further 1. Chunks avoid that:
+
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> ones = np.ones((1, 20000), f8.fp8_e4m3fn)
+    >>> f8.mma.matmul(ones, ones.T, unit="sm90").tolist()
+    [[16384.0]]
+    >>> f8.mma.matmul(ones, ones.T, unit="sm90", promote_every=128).tolist()
+    [[20000.0]]
     """
     chosen = _unit_named(unit)
     a_codes, b_codes = _codes_of("a", a, chosen), _codes_of("b", b, chosen)

@@ -1,4 +1,12 @@
-"""Which vector instructions the kernels use, and how many threads. Neither changes a result."""
+"""Settings for speed: which vector instructions are used, and how many threads.
+
+A *target* is a set of vector instructions, such as ``"avx2"``. By default, the package uses the
+fastest target that the CPU can run, and up to one thread for each CPU. The environment variables
+``FP8UFUNCS_TARGET`` and ``FP8UFUNCS_NUM_THREADS`` set other defaults when the package is imported.
+
+Both settings apply to the whole process. Neither changes a result, except for the last bits of
+sums and matrix products that are added up in float32.
+"""
 
 import operator as _operator
 import os as _os
@@ -10,27 +18,117 @@ __all__ = ["available_targets", "num_threads", "set_num_threads", "set_target", 
 
 
 def available_targets() -> tuple[str, ...]:
-    """The targets that this CPU can run, slowest first."""
+    """List the targets (the sets of vector instructions) that this CPU can run.
+
+    Returns
+    -------
+    tuple of str
+        Those of ``"scalar"``, ``"avx2"``, ``"avx512"``, ``"avx512_vbmi"`` and ``"neon"`` that can
+        be used here, from the slowest to the fastest.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> f8.runtime.available_targets()[0]
+    'scalar'
+    """
     return _engine.TARGETS
 
 
 def target() -> str:
-    """The target in use."""
+    """Return the name of the target (the set of vector instructions) that is in use.
+
+    Returns
+    -------
+    str
+        One of ``available_targets()``. By default, it is the last and fastest.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> f8.runtime.target() in f8.runtime.available_targets()
+    True
+    """
     return _engine.target()
 
 
 def set_target(name: str) -> None:
-    """Use one of `available_targets()` from now on, in every thread."""
+    """Use another target (a set of vector instructions) from now on, in every thread.
+
+    Parameters
+    ----------
+    name : str
+        One of ``available_targets()``.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    ValueError
+        If this CPU cannot run a target of that name.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> before = f8.runtime.target()
+    >>> f8.runtime.set_target("scalar")
+    >>> f8.runtime.target()
+    'scalar'
+    >>> f8.runtime.set_target(before)
+    """
     _set_target(name, "the target")
 
 
 def num_threads() -> int:
-    """The most threads that one call may use. Only large arrays use more than one."""
+    """Return the most threads that one call may use. Only large arrays use more than one.
+
+    Returns
+    -------
+    int
+        The limit. By default, it is the number of CPUs that the process may run on, or
+        ``OMP_NUM_THREADS`` if that is lower.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> 1 <= f8.runtime.num_threads() <= 256
+    True
+    """
     return _engine.thread_count()
 
 
 def set_num_threads(n: int) -> None:
-    """Let each call use up to `n` threads from now on."""
+    """Let each call use up to ``n`` threads from now on.
+
+    ``threadpoolctl.threadpool_limits`` sets the same limit.
+
+    Parameters
+    ----------
+    n : int
+        The most threads, from 1 to 256.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    TypeError
+        If ``n`` is not an integer.
+    ValueError
+        If ``n`` is out of that range.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> before = f8.runtime.num_threads()
+    >>> f8.runtime.set_num_threads(1)
+    >>> f8.runtime.num_threads()
+    1
+    >>> f8.runtime.set_num_threads(before)
+    """
     _set_num_threads(_operator.index(n), "the number of threads")
 
 

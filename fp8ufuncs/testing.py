@@ -1,4 +1,4 @@
-"""Assertions for the tests of kernels."""
+"""Assertions for testing your own code, such as a GPU kernel, against expected values."""
 
 from ._checking.distance import assert_close
 

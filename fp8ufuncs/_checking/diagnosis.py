@@ -1,5 +1,7 @@
 """Works out how a kernel turned its inputs into codes, and says how sure that is."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -28,15 +30,47 @@ _NOT_RANDOM = (
 
 
 def diagnose(x: ArrayLike, codes: ArrayLike) -> list[Explanation]:
-    """What a kernel did to turn the values `x` into `codes`, as a list of `Explanation`s.
+    """Work out how a kernel converted some values to fp8, fp6 or fp4, from its inputs and outputs.
 
-    `codes` is a uint8, uint32 or fp8 array with a byte for each value, in C order. The search
-    covers every format, rounding and overflow mode, flushed subnormals, a first rounding to float16
-    or bfloat16, a scale that is a power of two, and any order of the bytes in a word.
+    The search covers every format, every rounding and overflow mode, subnormal results that were
+    flushed to zero, a first rounding to float16 or bfloat16, a scale that is a power of two, and
+    every order of the bytes in a 32-bit word.
 
-    The list has the explanations with the fewest `mismatches`, from the plainest on. Printing it
-    tells what the data could not tell apart and which inputs would, or that nothing fits.
-    `edge_cases` gives the inputs that leave the least in doubt.
+    Parameters
+    ----------
+    x : array_like
+        The kernel's inputs, as real numbers. Those of ``edge_cases`` leave the least in doubt.
+    codes : array_like
+        The kernel's output, with one byte for each input, in C order. It may be integers of 8, 16
+        or 32 bits, or an fp8, fp6 or fp4 array. Pass packed fp6 and fp4 through ``unpack`` first.
+
+    Returns
+    -------
+    list of Explanation
+        The explanations that leave the fewest codes unexplained, with the simplest first. The list
+        is never empty. Printing it gives a report, which says whether anything fits, what the data
+        cannot tell apart, and which further inputs would settle that.
+
+    Raises
+    ------
+    TypeError
+        If ``x`` does not hold real numbers, or ``codes`` has another type.
+    ValueError
+        If there is not one byte for each input, apart from padding that fills up the last word.
+
+    Examples
+    --------
+    This kernel truncates, where it should round to nearest:
+
+    >>> import fp8ufuncs as f8
+    >>> x = f8.edge_cases(f8.fp8_e4m3fn)
+    >>> codes = f8.convert(x, f8.fp8_e4m3fn, rounding="toward_zero", overflow="saturate")
+    >>> found = f8.diagnose(x, codes)
+    >>> print(found)  # doctest: +NORMALIZE_WHITESPACE
+    A kernel that converted to fp8_e4m3fn with toward_zero rounding and saturate overflow
+    explains all 3,576 codes.
+    >>> found[0].rounding, found[0].mismatches
+    ('toward_zero', 0)
     """
     report = Report(x, codes)
     found = _Explanations(report.explanations)
@@ -47,7 +81,7 @@ def diagnose(x: ArrayLike, codes: ArrayLike) -> list[Explanation]:
 class _Explanations(list[Explanation]):
     """A list that prints as its report."""
 
-    _report: "Report"
+    _report: Report
 
     def __repr__(self) -> str:
         return str(self._report)

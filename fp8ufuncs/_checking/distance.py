@@ -1,5 +1,7 @@
 """How many steps of a format lie between two values."""
 
+from __future__ import annotations
+
 from numbers import Real
 from typing import Any
 
@@ -13,12 +15,43 @@ _MOST_SHOWN = 8
 
 
 def ulp_distance(actual: ArrayLike, expected: ArrayLike) -> Any:
-    """The number of steps in the format of `actual` from each of its values to `expected`.
+    """Count the steps from each value to the expected one, in the format of ``actual``.
 
-    `actual` is fp8, fp6, fp4, float16, bfloat16, float32 or float64. `expected` is first rounded
-    to that format, once and to nearest even, as by `convert`. The two broadcast, and the result is
-    float64. Two NaNs are 0 apart, and so are -0 and +0. A NaN is Inf away from any number, and Inf
-    is one step beyond the largest finite value.
+    A step from one value of a format to the next is called an ulp, or unit in the last place. Inf
+    is one step beyond the largest finite value. Two NaNs are 0 apart, and so are -0 and +0. A NaN
+    is infinitely far from any number.
+
+    Parameters
+    ----------
+    actual : array_like
+        The values to judge, as fp8, fp6, fp4, float16, bfloat16, float32 or float64.
+    expected : array_like
+        The right values, which broadcast with ``actual``. They are first rounded to its format, as
+        ``convert`` does by default. So a value that is too large may become Inf or NaN.
+
+    Returns
+    -------
+    numpy.ndarray or numpy.float64
+        The number of steps for each item, as float64.
+
+    Raises
+    ------
+    TypeError
+        If ``actual`` has another dtype, or ``expected`` does not hold real numbers.
+    ValueError
+        If the two shapes do not broadcast.
+
+    See Also
+    --------
+    fp8ufuncs.testing.assert_close : Assert a limit on the distance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> actual = np.array([1, 1.25, np.nan], f8.fp8_e4m3fn)
+    >>> f8.ulp_distance(actual, [1.01, 1, 1]).tolist()
+    [0.0, 2.0, inf]
     """
     found, wanted = _floats(actual), as_array(expected)
     np.broadcast_shapes(found.shape, wanted.shape)  # its error names both shapes
@@ -33,10 +66,45 @@ def ulp_distance(actual: ArrayLike, expected: ArrayLike) -> Any:
 
 
 def assert_close(actual: ArrayLike, expected: ArrayLike, *, max_ulp: float = 0) -> None:
-    """Raise an AssertionError if any `ulp_distance` from `actual` to `expected` exceeds `max_ulp`.
+    """Assert that each value is within ``max_ulp`` steps of the expected one.
 
-    The error gives the count, and the worst items with their indices, values and bytes.
-    `expected` must have the shape of `actual`, or broadcast to it.
+    An ulp is a step from one value of the format of ``actual`` to the next, as ``ulp_distance``
+    counts them. Two NaNs count as equal, and so do -0 and +0.
+
+    Parameters
+    ----------
+    actual : array_like
+        The values to judge, as fp8, fp6, fp4, float16, bfloat16, float32 or float64.
+    expected : array_like
+        The right values, which must broadcast to the shape of ``actual``. They are first rounded to
+        its format, as ``convert`` does by default.
+    max_ulp : float, default 0
+        The most steps that are allowed.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    AssertionError
+        If a value is too far off, or ``expected`` has a shape that does not fit. The message shows
+        the worst items, with their indices, their bits in hex and their values.
+    TypeError
+        If ``actual`` has another dtype, or ``expected`` does not hold real numbers.
+    ValueError
+        If ``max_ulp`` is not a number that is 0 or more.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> actual = np.array([1, 1.25], f8.fp8_e4m3fn)
+    >>> f8.testing.assert_close(actual, [1, 1.125], max_ulp=1)
+    >>> f8.testing.assert_close(actual, [1, 1.125])
+    Traceback (most recent call last):
+    AssertionError: 1 of 2 values is more than 0 ulp from expected in fp8_e4m3fn. The worst:
+      [1]: 1 ulp, actual 3A (1.25), expected 39 (1.125)
     """
     __tracebackhide__ = True  # pytest then points at the caller
     if not (isinstance(max_ulp, Real) and float(max_ulp) >= 0):

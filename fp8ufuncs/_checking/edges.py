@@ -1,5 +1,7 @@
 """The inputs on which conversions differ."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from functools import cache
@@ -24,12 +26,43 @@ def turning_points(fmt: Format) -> NDArray[np.float64]:
 
 
 def edge_cases(dtype: DTypeLike, source: DTypeLike = np.float32) -> NDArray[Any]:
-    """Inputs of the type `source` that show how a kernel converts to the format `dtype`.
+    """Make the inputs that are most likely to expose a mistake in a conversion to ``dtype``.
 
-    They are every value of the format and every midpoint, with their neighbours in `source`,
-    float32, float16 and bfloat16; the thresholds of overflow; and zero, the extremes of `source`,
-    Inf and NaN. Each comes with both signs. The array fills whole 32-bit words, and its fixed order
-    puts unlike values side by side, so that `diagnose` can also tell the order of the bytes.
+    They are every value of the format, every midpoint between two of them, and the thresholds of
+    overflow, each with its neighbours in ``source``, float32, float16 and bfloat16. Zero, the
+    extremes of ``source``, Inf and NaN are there too. Each input comes with both signs.
+
+    Parameters
+    ----------
+    dtype : dtype or str
+        The fp8, fp6 or fp4 format to which the kernel under test converts.
+    source : dtype or str, default numpy.float32
+        The type of the kernel's inputs: float16, bfloat16, float32 or float64.
+
+    Returns
+    -------
+    numpy.ndarray
+        A vector of the type ``source``, whose length is a multiple of 4. Its order is fixed, and
+        puts unlike values side by side, so that ``diagnose`` can also tell the order of the bytes.
+
+    Raises
+    ------
+    TypeError
+        If ``dtype`` or ``source`` is another type.
+
+    See Also
+    --------
+    diagnose : Work out what the kernel did to these inputs.
+
+    Examples
+    --------
+    1.0625 lies halfway between 1 and the next value of ``fp8_e4m3fn``:
+
+    >>> import numpy as np
+    >>> import fp8ufuncs as f8
+    >>> x = f8.edge_cases(f8.fp8_e4m3fn, np.float16)
+    >>> sorted(x[(x > 1.06) & (x < 1.065)].tolist())
+    [1.0615234375, 1.0625, 1.0634765625]
     """
     fmt, source = required_format(as_dtype(dtype)), as_dtype(source)
     if (native := np.dtype(source.type)) not in WIDE_FLOATS:

@@ -17,12 +17,40 @@ from .values import counted
 
 @dataclass(frozen=True)
 class Explanation:
-    """A conversion that may have made some codes. It prints as a sentence.
+    """One way in which a kernel may have converted its inputs. ``diagnose`` returns these.
 
-    The input was rounded to `via` if that is not None, divided by `scale`, and converted to `dtype`
-    with `rounding` and `overflow`, as by `convert`. With `flush_subnormals`, subnormal results then
-    became zero. Byte `i` of each 32-bit word holds that word's input `byte_order[i]`.
-    `mismatches` is the number of codes that this does not explain.
+    The kernel rounded each input to ``via``, divided it by ``scale``, converted it to ``dtype``,
+    and stored the resulting byte, which is called a code. An explanation prints as a sentence.
+    Each parameter is also a read-only attribute.
+
+    Parameters
+    ----------
+    dtype : numpy.dtype
+        The format of the codes.
+    rounding : str
+        The rounding mode of the conversion, as in ``convert``.
+    overflow : str
+        The overflow mode of the conversion, as in ``convert``.
+    flush_subnormals : bool
+        Whether results that were subnormal then became zero.
+    via : type or None
+        The type to which the inputs were first rounded, such as ``np.float16``, or None.
+    scale : float
+        The power of two by which the inputs were divided. It is 1 if there was no scale.
+    byte_order : tuple of ints
+        Byte ``i`` of each 32-bit word, counted from the lowest, holds the code of that word's input
+        ``byte_order[i]``. So ``(0, 1, 2, 3)`` means that the codes are in order.
+    mismatches : int
+        The number of codes that this does not explain.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> x = f8.edge_cases(f8.fp8_e5m2)
+    >>> swapped = f8.convert(x, f8.fp8_e5m2, overflow="saturate").reshape(-1, 2)[:, ::-1]
+    >>> best: f8.Explanation = f8.diagnose(x, swapped)[0]
+    >>> print(best.dtype, best.overflow, best.byte_order, best.mismatches)
+    fp8_e5m2 saturate (1, 0, 3, 2) 0
     """
 
     dtype: np.dtype[Any]

@@ -16,22 +16,49 @@ from .tiling import Piece, Tiling, tiling_of
 
 @dataclass(frozen=True)
 class ErrorReport:
-    """Items that are NaN or Inf, before or after, count only in `size` and `nonfinite`."""
+    """How far some quantized values are from the original ones. ``error_report`` makes this.
+
+    An item that is NaN or Inf, before or after quantizing, counts only in ``size`` and
+    ``nonfinite``. Each parameter is also a read-only attribute.
+
+    Parameters
+    ----------
+    size : int
+        The number of items.
+    snr_db : float
+        The signal-to-noise ratio in decibels, for which higher is better. It is 10 times the log10
+        of the sum of the squared values divided by the sum of the squared errors. It is Inf if
+        there is no error, and NaN if there are items but none of them could be compared.
+    max_error : float
+        The largest absolute difference.
+    rms_error : float
+        The root mean square of the differences.
+    saturated : int
+        The number of values that were beyond the largest that their format and scale can express.
+    flushed : int
+        The number of values that were not zero, but became zero.
+    nonfinite : int
+        The number of items that are NaN or Inf, before or after.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> x = [0.1, 1, 7]
+    >>> report = f8.error_report(x, f8.quantize(x, "mxfp4"))
+    >>> isinstance(report, f8.ErrorReport)
+    True
+    >>> report.max_error, report.saturated, report.flushed
+    (1.0, 1, 1)
+    """
 
     __module__ = "fp8ufuncs"
 
     size: int
     snr_db: float
-    """10 log10 of the sum of squared values over that of squared errors.
-
-    It is Inf if there is no error, and NaN if there are items but none of them could be compared.
-    """
     max_error: float
     rms_error: float
     saturated: int
-    """Values beyond what the largest code stands for."""
     flushed: int
-    """Values that became zero."""
     nonfinite: int
 
 

@@ -1,5 +1,7 @@
 """Joins quantized arrays along an axis."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterable
@@ -17,11 +19,40 @@ from .parts import Codes, Parts, cut_error
 
 
 def concatenate(arrays: Iterable[QuantizedArray], axis: int = 0) -> QuantizedArray:
-    """Join quantized arrays of one format along an axis that they have. No value changes.
+    """Join quantized arrays along an existing axis. No value changes.
 
-    Their blocks must be alike, and each array must start at the start of one. A scale that serves
-    the whole of an axis is repeated as often as that takes. If the arrays differ in their type of
-    scale or in their tensor scale, the result has float32 scales and no tensor scale.
+    The blocks (the groups of items that share a scale) must have the same size in all the arrays,
+    and each array but the last must end where a block ends. A scale that serves the whole of an
+    axis fits any block, because it can be repeated.
+
+    Parameters
+    ----------
+    arrays : iterable of QuantizedArray
+        Arrays of one format, whose shapes differ only along ``axis``.
+    axis : int, default 0
+        The axis along which the arrays follow one another.
+
+    Returns
+    -------
+    QuantizedArray
+        A new array. If the arrays differ in their type of scale or in their tensor scale, it has
+        float32 scales and no tensor scale.
+
+    Raises
+    ------
+    TypeError
+        If ``arrays`` is a single array, or holds anything that is not a ``QuantizedArray``.
+    ValueError
+        If there are no arrays, the axis does not exist, the formats or the shapes do not agree, or
+        joining would cut through a block.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> first = f8.quantize([[1, 7]], f8.fp8_e4m3fn, axis=0)
+    >>> second = f8.quantize([[1000, 7000]], f8.fp8_e4m3fn, axis=0)
+    >>> f8.concatenate([first, second]).dequantize().tolist()
+    [[1.0, 7.0], [1000.0, 7000.0]]
     """
     all_parts = _checked_parts(arrays)
     axis = normalize_axis_index(axis, len(all_parts[0].shape))

@@ -1,5 +1,7 @@
 """Quantization as a Dask graph."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import operator
@@ -53,10 +55,71 @@ def quantize(
     arithmetic: Arithmetic = "divide",
     min_absmax: float | None = None,
 ) -> tuple[Any, ...]:
-    """The codes, chunked as `x` is, and the scales. The arguments are those of `f8.quantize`.
+    """Quantize a Dask array lazily, with the same bits as ``fp8ufuncs.quantize`` gives.
 
-    Each code has a byte, whatever its format. For "nvfp4" the tensor scale is a third result,
-    unless it was given.
+    Each *block* of values is divided by a *scale* and rounded to a small float format, which gives
+    its *codes*. Blocks need not line up with chunks. ``fp8ufuncs.quantize`` explains the arguments
+    in full.
+
+    Parameters
+    ----------
+    x : dask.array.Array or array_like
+        The values.
+    dtype : dtype or str
+        The format of the codes, such as ``f8.fp8_e4m3fn``, or a scheme, such as ``"mxfp4"``.
+    axis : int or sequence of ints, optional
+        The axis or axes along which each index has its own scale, such as 0 for each row.
+    block : int or sequence of ints, optional
+        The size of a block along the last axes. Without this or ``axis``, there is one scale.
+    scale_dtype : dtype or str, optional
+        The type of the scales: float32 (the default), bfloat16, float16 or ``fp8_e8m0fnu``.
+    scale_rounding : {"floor", "ceil", "even"}, optional
+        How to choose scales of the type ``fp8_e8m0fnu``. The default is ``"floor"``.
+    max_value : float, optional
+        The code to which a block's largest magnitude is scaled, by default the format's largest.
+    scales : dask.array.Array or array_like, optional
+        Scales to use in place of computed ones. Where a block spans chunks, these spare Dask from
+        holding each chunk until its scale is known.
+    rounding : str, optional
+        How to round the codes, as in ``fp8ufuncs.convert``. The default is ``"nearest_even"``.
+    rng : int or numpy.random.Generator, optional
+        The seed or generator for stochastic rounding.
+    nan_policy : {"propagate", "raise"}, default "propagate"
+        Whether a NaN in the result is allowed, or is an error.
+    search : bool, default False
+        Whether to try several scales for each block, and keep the best.
+    tensor_scale : float, optional
+        For ``"nvfp4"``, the number that multiplies all the scales. By default, it is computed.
+    arithmetic : str, default "divide"
+        The order of the float32 operations, for matching a GPU kernel bit for bit.
+    min_absmax : float, optional
+        A lower limit on each block's largest magnitude.
+
+    Returns
+    -------
+    codes : dask.array.Array
+        The codes, chunked as ``x`` is. Each takes a byte, even in fp6 and fp4.
+    scales : dask.array.Array
+        The scale of each block.
+    tensor_scale : dask.array.Array
+        The tensor scale. It is returned only for ``"nvfp4"``, and only if it was not given.
+
+    Raises
+    ------
+    TypeError
+        If ``x`` does not hold real numbers, or ``dtype`` or ``scale_dtype`` is none of the choices.
+    ValueError
+        If the sizes of the chunks are unknown, or ``fp8ufuncs.quantize`` would refuse the
+        arguments. Errors that depend on the values are raised only when the result is computed.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import fp8ufuncs.dask
+    >>> x = da.asarray([[1.0, -7.0], [300.0, 7000.0]], chunks=1)
+    >>> codes, scales = fp8ufuncs.dask.quantize(x, "e4m3fn", axis=0)
+    >>> codes.compute().tolist(), scales.compute().tolist()
+    ([[64.0, -448.0], [20.0, 448.0]], [[0.015625], [15.625]])
     """
     x = _lazy(x)
     choices = scale_rounding, max_value, scales, rounding, nan_policy, search, tensor_scale
@@ -147,7 +210,44 @@ def dequantize(
     *,
     tensor_scale: Any = None,
 ) -> Any:
-    """Codes times scales, chunked as the codes are. The rest is as in `f8.QuantizedArray`."""
+    """Multiply the codes in a Dask array by their scales lazily, to get the values.
+
+    Parameters
+    ----------
+    codes : dask.array.Array or array_like
+        The values before scaling, in an fp8, fp6 or fp4 dtype, as ``quantize`` returns them.
+    scales : dask.array.Array or array_like
+        One scale for each block, in an array with as many axes as ``codes``.
+    block : int or sequence of ints
+        The size of a block of codes that share a scale, along the last axes. For a matrix with a
+        scale for each row, it is the length of a row. It is 32 for MX schemes, and 16 for NVFP4.
+    dtype : dtype or str, default numpy.float32
+        The type of the result: float16, bfloat16, float32 or float64.
+    tensor_scale : dask.array.Array or float, optional
+        One number that multiplies every scale, as ``quantize`` returns it for ``"nvfp4"``.
+
+    Returns
+    -------
+    dask.array.Array
+        The values, chunked as ``codes`` is.
+
+    Raises
+    ------
+    TypeError
+        If ``codes``, ``scales`` or ``dtype`` has a type that ``fp8ufuncs.QuantizedArray`` refuses.
+    ValueError
+        If the sizes of the chunks are unknown, the shapes of ``codes``, ``scales`` and ``block`` do
+        not agree, or ``tensor_scale`` is not one finite number above zero.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import fp8ufuncs.dask
+    >>> x = da.asarray([[1.0, -7.0], [300.0, 7000.0]], chunks=1)
+    >>> codes, scales = fp8ufuncs.dask.quantize(x, "e4m3fn", axis=0)
+    >>> fp8ufuncs.dask.dequantize(codes, scales, block=(1, 2)).compute().tolist()
+    [[1.0, -7.0], [312.5, 7000.0]]
+    """
     codes, scales = _lazy(codes), _lazy(scales)
     block = full_block(codes.shape, block)
     check_scales_shape(scales.shape, codes.shape, block)

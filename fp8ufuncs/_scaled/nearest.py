@@ -1,5 +1,7 @@
 """The rows of a matrix that are nearest to some queries. _kernels/nearest.h has the method."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias, get_args
@@ -33,16 +35,46 @@ def nearest(
     *,
     metric: Metric = "dot",
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """The scores and the indices of the `k` rows of `qa` that are nearest to each query.
+    """Find the ``k`` rows of a matrix that are nearest to each query, without dequantizing it.
 
-    `qa` is a quantized matrix, or a plain one whose values are taken as float32. `queries` is one
-    vector, or a matrix with a query in each row, and the results have the same number of axes.
-    `metric` is "dot", "cosine" or "l2", which is the squared distance.
+    The search is exact. Each score is computed in float64 from the values that ``qa.dequantize()``
+    would give, and is then rounded to float32. Many queries in one call are faster than one by one.
 
-    The search is exact: a score is computed in float64 from the row's dequantized values, and then
-    rounded to float32. The best row comes first, ties go to the lower index, and a score of NaN
-    comes last. If there are fewer than `k` rows, all are returned. A vector of zeros has the cosine
-    0 with any other.
+    Parameters
+    ----------
+    qa : QuantizedArray or array_like
+        The matrix to search, with a vector in each row. A plain matrix is taken as float32.
+    queries : array_like or QuantizedArray
+        One vector, or a matrix with a query in each row.
+    k : int, default 10
+        The number of rows to find for each query. If ``qa`` has fewer, all of them are returned.
+    metric : {"dot", "cosine", "l2"}, default "dot"
+        The score: the dot product or the cosine, for which higher is nearer, or the squared
+        Euclidean distance, for which lower is nearer. The cosine with a vector of zeros is 0.
+
+    Returns
+    -------
+    scores : numpy.ndarray
+        The float32 scores, nearest first. There is a row of them for each query, or just one vector
+        if ``queries`` is a vector. A score of NaN comes last.
+    indices : numpy.ndarray
+        The int64 indices of those rows, in the same shape. In a tie, the lower index comes first.
+
+    Raises
+    ------
+    ValueError
+        If ``qa`` is not a matrix, a query is not as long as a row, ``k`` is less than 1, or
+        ``metric`` is none of the choices.
+    TypeError
+        If ``qa`` or ``queries`` is not an array of real numbers, or ``k`` is not an integer.
+
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> rows = f8.quantize([[7, 0], [0, 7], [7, 7]], f8.fp8_e4m3fn, axis=0)
+    >>> scores, indices = f8.nearest(rows, [1, 6], k=2, metric="l2")
+    >>> indices.tolist(), scores.tolist()
+    ([1, 2], [2.0, 37.0])
     """
     if isinstance(qa, Mapping):
         raise TypeError(
