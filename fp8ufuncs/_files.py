@@ -8,12 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import ArrayLike
 
-from ._scaled.array import QuantizedArray
-
-
-def save(path: str | os.PathLike[str], tensors: Mapping[str, ArrayLike | QuantizedArray]) -> None:
+# The values are `Any` because type checkers take a dict of unlike arrays for a dict of objects.
+def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
     """Write arrays and quantized arrays to a .safetensors file.
 
     The file appears whole or not at all, and replaces any file of that name. Any reader of

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsFloat
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -507,7 +507,7 @@ def quantize(
     block: int | Sequence[int] | None = None,
     scale_dtype: DTypeLike | None = None,
     scale_rounding: ScaleRounding | None = None,
-    max_value: float | None = None,
+    max_value: SupportsFloat | None = None,
     scales: ArrayLike | None = None,
     rounding: Rounding | None = None,
     rng: Any = None,

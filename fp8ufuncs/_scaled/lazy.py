@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -45,7 +45,7 @@ def quantize(
     block: int | Sequence[int] | None = None,
     scale_dtype: DTypeLike | None = None,
     scale_rounding: ScaleRounding | None = None,
-    max_value: float | None = None,
+    max_value: SupportsFloat | None = None,
     scales: Any = None,
     rounding: Rounding | None = None,
     rng: Any = None,

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, SupportsFloat, TypeAlias, get_args
 
 import ml_dtypes
 import numpy as np
@@ -257,7 +257,7 @@ def scheme_of(
     block: int | Sequence[int] | None,
     scale_dtype: DTypeLike | None,
     scale_rounding: ScaleRounding | None,
-    max_value: float | None = None,
+    max_value: SupportsFloat | None = None,
     scales: object = None,
     rounding: Rounding | None = None,
     nan_policy: NanPolicy = "propagate",
