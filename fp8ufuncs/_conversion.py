@@ -141,4 +141,5 @@ def _convert_or_raise(
     value = flat[start].item()
     raise OverflowError(
         f"{value} at index {index[0] if len(index) == 1 else index} does not fit {converter.dtype}"
+        ': change such values, or allow them with overflow="saturate"'
     )

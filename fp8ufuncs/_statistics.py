@@ -391,7 +391,9 @@ def absmax(
         ufunc: Any = np.fmax if omits else np.maximum
         largest = ufunc.reduce(np.abs(array), axis, keepdims=keepdims)
     else:
-        raise TypeError(f"expected an array of floats, not {array.dtype}")
+        raise TypeError(
+            f"expected an array of floats, not {array.dtype}: use .astype(np.float64) first"
+        )
     if nan_policy == "raise":
         _refuse_nan(np.isnan(largest))
     return _deliver(largest, out)
@@ -539,13 +541,19 @@ def _find_extreme(
     ranking = _ranking(required_format(array.dtype), nan_wins=not omits, lowest_wins=lowest_wins)
     lines = array.reshape(-1) if axis is None else np.moveaxis(array, axis, -1)
     if not lines.shape[-1]:
-        raise ValueError("an empty sequence has no maximum or minimum")
+        raise ValueError(
+            f"an empty sequence has no maximum or minimum: the array has the shape {array.shape}, "
+            "and needs at least one item along the axis that is searched"
+        )
     rows = np.ascontiguousarray(lines).reshape(-1, lines.shape[-1])
     indexes = ranking.first_winners(rows)
     if nan_policy != "propagate":
         chose_nan = np.isnan(rows[np.arange(len(rows)), indexes])
         if omits and chose_nan.any():
-            raise ValueError("a sequence that is all NaN has no maximum or minimum")
+            raise ValueError(
+                "a sequence that is all NaN has no maximum or minimum: "
+                'use nan_policy="propagate" to get the index of its first NaN'
+            )
         _refuse_nan(chose_nan)
     result = indexes.reshape(lines.shape[:-1])
     if keepdims:
@@ -560,7 +568,9 @@ def _omits_nan(nan_policy: NanPolicy) -> bool:
 
 def _refuse_nan(found: Any) -> None:
     if np.any(found):
-        raise ValueError('the input contains NaN, and nan_policy is "raise"')
+        raise ValueError(
+            'the input contains NaN, and nan_policy is "raise": use "omit" to leave NaN out'
+        )
 
 
 def _deliver(result: Any, out: _Out) -> Any:

@@ -175,7 +175,7 @@ def test_argmax_and_argmin(spec, target, rng, axis, keepdims):
 
 @each_fp8
 def test_argmax_of_nans_alone(spec):
-    with pytest.raises(ValueError, match="all NaN"):
+    with pytest.raises(ValueError, match=r'all NaN.*use nan_policy="propagate"'):
         f8.argmax(np.array([[1, 2], [np.nan] * 2], spec.dtype), 1, nan_policy="omit")
 
 
@@ -247,7 +247,7 @@ def test_keywords_and_errors(spec, function):
         function(np.ma.array(q, mask=q > 2))
     if spec.has_nan:
         q[1, 1] = np.nan
-        with pytest.raises(ValueError, match="contains NaN"):
+        with pytest.raises(ValueError, match=r'contains NaN.*use "omit"'):
             function(q, 1, nan_policy="raise")
 
 

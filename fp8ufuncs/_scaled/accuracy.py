@@ -182,7 +182,10 @@ class Comparison:
         self, original: FlatData, quantized: FlatData, *, needs_spread: bool = True
     ) -> None:
         if original.shape != quantized.shape:
-            raise ValueError(f"the shapes {original.shape} and {quantized.shape} differ")
+            raise ValueError(
+                f"the shapes {original.shape} and {quantized.shape} differ: "
+                "only arrays of the same shape can be compared"
+            )
         self._original, self._dtype = original, working_dtype(original.dtype)
         self._needs_spread = needs_spread
         working_dtype(quantized.dtype)

@@ -44,7 +44,10 @@ def full_block(shape: Shape, block: int | Sequence[int]) -> Shape:
     except TypeError:
         raise TypeError(f"block must be whole numbers, such as (128, 128), not {block!r}") from None
     if len(sizes) > len(shape):
-        raise ValueError(f"the block {sizes} has more axes than the shape {shape}")
+        raise ValueError(
+            f"the block {sizes} has more axes than the shape {shape}: "
+            "give at most one size for each axis"
+        )
     if min(sizes, default=1) < 1:
         raise ValueError(f"a block's sizes must be at least 1, not {sizes}")
     return (1,) * (len(shape) - len(sizes)) + sizes

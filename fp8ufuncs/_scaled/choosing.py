@@ -75,7 +75,7 @@ def with_tensor_scale(scheme: Scheme, peak: float) -> Scheme:
 def _too_large(scheme: Scheme) -> OverflowError:
     return OverflowError(
         f"values are too large for {scheme.format.name} with {scheme.scale_dtype} scales: "
-        "a scale must fit its type, and a value float32"
+        "each value must fit float32 and each scale its own type, so scale the values down first"
     )
 
 

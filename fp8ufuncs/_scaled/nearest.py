@@ -113,7 +113,10 @@ def _check(rows: tuple[int, ...], queries: tuple[int, ...], k: int, metric: str)
     if len(queries) not in (1, 2):
         raise ValueError(f"queries must be a vector or a matrix, not of the shape {queries}")
     if queries[-1] != rows[1]:
-        raise ValueError(f"a query has {queries[-1]} values, but each row has {rows[1]}")
+        raise ValueError(
+            f"a query has {queries[-1]} values, but each row has {rows[1]}: "
+            "pass a vector of that length, or a matrix with such a query in each row"
+        )
 
 
 def _best(

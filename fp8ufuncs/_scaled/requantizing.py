@@ -91,6 +91,6 @@ def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[An
     if not is_exact:
         raise OverflowError(
             f"{target.name} needs scales {factor:g} times as large, "
-            f"which {scales.dtype} cannot hold"
+            f"which {scales.dtype} cannot hold: dequantize first, and quantize the result"
         )
     return result

@@ -57,7 +57,10 @@ _SHORT_LENGTHS = {
 def code_format(dtype: Descriptor) -> Format:
     fmt = required_format(dtype)
     if not fmt.signed:
-        raise TypeError(f"{fmt.name} has no sign and no zero: it suits scales, not codes")
+        raise TypeError(
+            f"{fmt.name} has no sign and no zero: it suits scales, not codes. "
+            "Codes need another format, such as fp8_e4m3fn"
+        )
     return fmt
 
 
@@ -129,9 +132,12 @@ class Scheme:
         if self.scale_rounding is not None:
             check_choice("scale_rounding", self.scale_rounding, get_args(ScaleRounding))
             if self.scale_dtype != E8M0:
-                raise ValueError("scale_rounding is only for scale_dtype=fp8_e8m0fnu")
+                raise ValueError(
+                    "scale_rounding is only for scale_dtype=fp8_e8m0fnu, and these scales are "
+                    f"{self.scale_dtype}: leave it out"
+                )
         if self.tensor_scale is not None and self.scale_dtype != TWO_LEVEL:
-            raise ValueError('tensor_scale is only for "nvfp4"')
+            raise ValueError('tensor_scale is only for "nvfp4": leave it out for any other dtype')
         check_choice("arithmetic", self.arithmetic, tuple(ORDERS))
         if self.search and (self.multiplies or self.min_absmax):
             raise ValueError(
@@ -198,7 +204,8 @@ class Scheme:
             if not (self.format.has_nan or self.refuses_nan):  # it marks a block that had a NaN
                 is_valid |= np.isnan(given)
             if not np.all(is_valid):
-                raise ValueError(f"scales must be finite and above zero as {dtype}")
+                first = float(given.flat[np.argmin(is_valid)])
+                raise ValueError(f"scales must be finite and above zero as {dtype}, not {first:g}")
             if self.multiplies and np.isinf(reciprocals(stored)).any():
                 raise ValueError(
                     f"a scale of {float(np.nanmin(stored)):g} has no reciprocal in float32: "
@@ -216,7 +223,10 @@ class Scheme:
             causes = np.isnan(codes) if self.format.has_nan else ~np.isfinite(values)
         if causes[index := np.unravel_index(np.argmax(causes), values.shape)]:
             place = tuple(np.add(index, corner).tolist())
-            raise ValueError(f"the input has {values[index]} at index {place}")
+            raise ValueError(
+                f"the input has {values[index]} at index {place}: "
+                'replace such values, or allow them with nan_policy="propagate"'
+            )
 
 
 def format_or_scheme(given: DTypeLike) -> Format | NamedScheme:

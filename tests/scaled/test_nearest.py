@@ -172,7 +172,13 @@ def test_the_shapes_of_the_results(rng):
 @pytest.mark.parametrize(
     ("rows", "queries", "options", "message"),
     [
-        ((5, 8), (7,), {}, "^a query has 7 values, but each row has 8$"),
+        (
+            (5, 8),
+            (7,),
+            {},
+            "^a query has 7 values, but each row has 8: pass a vector of that length, "
+            "or a matrix with such a query in each row$",
+        ),
         ((5, 8), (8, 2), {}, "a query has 2 values"),
         ((5, 8), (1, 1, 8), {}, "a vector or a matrix"),
         ((8,), (8,), {}, "needs a matrix"),

@@ -182,7 +182,7 @@ def test_finite_values_come_back_finite(target, spec, rounding, options):
 )
 @pytest.mark.parametrize("size", [2, 999])
 def test_values_too_large_for_a_scale(small_pieces, value, scale_dtype, size):
-    with pytest.raises(OverflowError, match="too large for fp8_e4m3fn"):
+    with pytest.raises(OverflowError, match=r"too large for fp8_e4m3fn.*scale the values down"):
         f8.quantize(np.linspace(0, value, size), E4M3, scale_dtype=scale_dtype)
 
 
@@ -231,7 +231,7 @@ def test_empty_and_0d_arrays(shape):
 
 def test_nan_policy():
     x = np.array([[1, 2], [np.inf, 3]])
-    with pytest.raises(ValueError, match=r"inf at index \(1, 0\)"):
+    with pytest.raises(ValueError, match=r'inf at index \(1, 0\).*nan_policy="propagate"'):
         f8.quantize(x, E4M3, nan_policy="raise")
     assert np.isinf(f8.quantize(x, f8.fp8_e5m2, nan_policy="raise")[1, 0])
 
@@ -241,19 +241,19 @@ def test_nan_policy():
     [
         ({"axis": 0, "block": (2,)}, ValueError, "not both"),
         ({"axis": 2}, np.exceptions.AxisError, "out of bounds"),
-        ({"block": (1, 1, 1)}, ValueError, "more axes"),
+        ({"block": (1, 1, 1)}, ValueError, "more axes.*at most one size for each axis"),
         ({"block": (0, 2)}, ValueError, "at least 1"),
         ({"block": (1.5,)}, TypeError, "whole numbers"),
         ({"dtype": np.float16}, TypeError, "expected an fp8 dtype"),
-        ({"dtype": E8M0}, TypeError, "suits scales"),
+        ({"dtype": E8M0}, TypeError, "suits scales.*such as fp8_e4m3fn"),
         ({"scale_dtype": np.int8}, TypeError, "scales must be float32"),
-        ({"scale_rounding": "ceil"}, ValueError, "only for"),
+        ({"scale_rounding": "ceil"}, ValueError, "only for.*are float32: leave it out"),
         ({"scale_rounding": "up", "scale_dtype": E8M0}, ValueError, "floor, ceil"),
         ({"max_value": 449}, ValueError, "to 448"),
         ({"max_value": np.nan}, ValueError, "to 448"),
         ({"scales": np.ones(2), "axis": 0}, ValueError, r"shape \(2, 1\)"),
-        ({"scales": [[0]]}, ValueError, "above zero"),
-        ({"scales": [[1e6]], "scale_dtype": np.float16}, ValueError, "finite"),
+        ({"scales": [[0]]}, ValueError, "above zero as float32, not 0"),
+        ({"scales": [[1e6]], "scale_dtype": np.float16}, ValueError, r"finite.*not 1e\+06"),
         ({"scales": [[1]], "max_value": 1}, ValueError, "do not give scales"),
         ({"rounding": "up"}, ValueError, "nearest_even"),
         ({"nan_policy": "omit"}, ValueError, "propagate, raise"),

@@ -201,7 +201,7 @@ def test_requantizing_to_fnuz_changes_three_bytes():
     expected[[0x80, 0x7F, 0xFF]] = 0, 0x80, 0x80
     assert_codes(again.codes[0], expected)
     assert again.scales.item() == 6
-    with pytest.raises(OverflowError, match="2 times as large"):
+    with pytest.raises(OverflowError, match=r"2 times as large.*dequantize first"):
         every_code(SPECS["e4m3fn"], np.float16([40000])).requantize(FNUZ)
 
 
@@ -256,7 +256,7 @@ def test_error_report_beyond_float32(size):
 def test_error_report_without_error():
     x = widen([0, 448])
     assert f8.error_report(x, x.astype(E4M3)) == f8.ErrorReport(2, math.inf, 0, 0, 0, 0, 0)
-    with pytest.raises(ValueError, match=r"\(2,\) and \(1, 2\) differ"):
+    with pytest.raises(ValueError, match=r"\(2,\) and \(1, 2\) differ: only arrays of the same"):
         f8.error_report(x, f8.quantize([x], E4M3))
 
 
