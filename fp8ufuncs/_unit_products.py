@@ -16,7 +16,7 @@ from ._native.engine import DefaultModes, thread_count
 from ._scaled.array import QuantizedArray
 from ._scaled.blocks import Shape
 from ._scaled.decoding import both_levels
-from ._scaled.flat import FLOAT32, native, working_dtype
+from ._scaled.flat import FLOAT32, check_real
 
 _WIDEST_VECTOR = 64  # in columns
 _PRODUCTS_AT_ONCE = 2**32  # for each thread, so that Ctrl-C is noticed within about a second
@@ -168,7 +168,7 @@ def _codes_of(name: str, operand: ArrayLike | QuantizedArray, unit: Unit) -> NDA
 
 def _broadcast(name: str, given: ArrayLike, shape: Shape, letters: str) -> NDArray[np.float32]:
     array = as_array(given)
-    working_dtype(native(array.dtype))
+    check_real(array.dtype)
     with np.errstate(all="ignore"), DefaultModes():
         array = array.astype(FLOAT32, copy=False)
     try:

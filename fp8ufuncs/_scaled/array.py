@@ -30,7 +30,7 @@ from .decoding import FlatScaled
 from .encoding import encode_all
 from .flat import FLOAT32, FLOAT64, FlatArray, native, working_dtype
 from .indexing import picked_values
-from .packed import PackedCodes, storage
+from .packed import Codes, PackedCodes, storage
 from .parts import Parts
 from .products import product
 from .quick import quickly_encoded
@@ -132,7 +132,7 @@ class QuantizedArray:
                 self._scales = self._scales.astype(dtype)
         self._block = full_block(given.shape, block)
         check_scales_shape(self._scales.shape, given.shape, self._block)
-        self._codes: NDArray[Any] | PackedCodes = given
+        self._codes: Codes = given
         if isinstance(given, np.ndarray) and narrow_format(given.dtype):
             self._codes = PackedCodes.of(FlatArray(given))
 

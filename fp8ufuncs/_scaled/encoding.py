@@ -20,6 +20,7 @@ from .decoding import Coded, both_levels
 from .flat import FLOAT32, FlatArray, FlatData, gives_views, working_dtype
 from .packed import (
     BYTE,
+    Codes,
     PackedCodes,
     byte_count,
     is_dense,
@@ -28,7 +29,8 @@ from .packed import (
     unpack_rows,
     unpacked,
 )
-from .scheme import Scheme, clipper_for, reciprocals
+from .quantizers import clipper_for
+from .scheme import Scheme, reciprocals
 from .tiling import Piece, tiling_of
 
 LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
@@ -167,7 +169,7 @@ def _mend_codes(coded: Coded) -> None:
 
 
 class Encoded(NamedTuple):
-    codes: NDArray[Any] | PackedCodes
+    codes: Codes
     scales: NDArray[Any]
     tensor_scale: float | None
 
@@ -192,7 +194,7 @@ def encode_all(
         scales[piece.scales] = job.scheme.first_level(coded.scales)
         return coded.codes
 
-    codes: NDArray[Any] | PackedCodes
+    codes: Codes
     if job.packs_in_registers:
         codes = _packed_in_registers(job, source.shape, scales)
     elif scheme.format.is_narrow:

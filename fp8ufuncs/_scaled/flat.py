@@ -43,6 +43,11 @@ def working_dtype(dtype: Descriptor) -> Descriptor:
     )
 
 
+def check_real(dtype: Descriptor) -> None:
+    """Raises a TypeError unless the kernels can take values of this dtype, in either byte order."""
+    working_dtype(native(dtype))
+
+
 class FlatArray:
     def __init__(self, array: NDArray[Any]) -> None:
         self.shape, self.dtype, self._array = array.shape, native(array.dtype), array

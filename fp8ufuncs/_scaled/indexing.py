@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .blocks import Shape
 from .flat import FLOAT32, FlatArray
-from .packed import PackedCodes
+from .packed import Codes, PackedCodes
 
 # It takes codes, their scales, and their block along the trailing axes.
 _Dequantize: TypeAlias = Callable[[Any, NDArray[Any], Shape], NDArray[Any]]
@@ -17,7 +17,7 @@ _LOOKED_UP_AT_ONCE = 1 << 15  # items, each of which needs several indexes of ei
 
 
 def picked_values(
-    codes: NDArray[Any] | PackedCodes,
+    codes: Codes,
     scales: NDArray[Any],
     block: Shape,
     key: Any,
@@ -62,9 +62,7 @@ def _shortened(key: Any, axes: int) -> Any:
     return first if is_for_one_axis and is_alone and not isinstance(first, tuple) else key
 
 
-def _quickly_picked(
-    codes: NDArray[Any] | PackedCodes, key: Any
-) -> NDArray[Any] | PackedCodes | None:
+def _quickly_picked(codes: Codes, key: Any) -> Codes | None:
     """NumPy checks the key. Packed codes can only be picked by whole rows."""
     if not isinstance(codes, PackedCodes):
         return np.asarray(codes[key])

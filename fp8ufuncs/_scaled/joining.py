@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from .array import QuantizedArray
 from .blocks import Shape, scales_shape
 from .decoding import both_levels
-from .packed import PackedCodes, is_dense, unpacked
-from .parts import Codes, Parts, cut_error
+from .packed import Codes, PackedCodes, is_dense, unpacked
+from .parts import Parts, cut_error
 
 
 def concatenate(arrays: Iterable[QuantizedArray], axis: int = 0) -> QuantizedArray:

@@ -28,7 +28,7 @@ from .choosing import (
     with_tensor_scale,
 )
 from .encoding import encode_all
-from .flat import FlatArray, native, working_dtype
+from .flat import FlatArray, check_real, native, working_dtype
 from .scheme import NanPolicy, ScaleRounding, Scheme, checked_tensor_scale, scheme_of
 
 with needing("dask"):
@@ -126,7 +126,7 @@ def quantize(
     scheme = scheme_of(dtype, axis, block, scale_dtype, *choices, arithmetic, min_absmax)
     block = scheme.block_for(x.shape)
     scheme = replace(scheme, blocking=Blocking(sizes=block))  # so every chunk gets this block
-    working_dtype(native(x.dtype))
+    check_real(x.dtype)
     if scales is not None:
         scales = _lazy(scales)
         check_scales_shape(scales.shape, x.shape, block)

@@ -15,8 +15,8 @@ from .._native.engine import DefaultModes
 from .array import QuantizedArray
 from .block_kernels import Search
 from .decoding import both_levels, decoding_of
-from .flat import FLOAT32, FLOAT64, FlatArray, gives_views, native, working_dtype
-from .packed import PackedCodes, storage
+from .flat import FLOAT32, FLOAT64, FlatArray, check_real, gives_views
+from .packed import Codes, PackedCodes, storage
 from .parts import Parts
 from .slicing import sliced
 
@@ -24,8 +24,8 @@ Metric: TypeAlias = Literal["dot", "cosine", "l2"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 
 _QUERIES_AT_ONCE = 256  # each such batch takes a pass over the rows
-_MOST_COPIED = 1 << 21  # items of a piece that take memory, such as its scales
-_MOST_PRODUCTS = 1 << 33  # in one call of the kernels, during which Ctrl-C must wait
+_MOST_COPIED = 1 << 21  # the most items, such as scales, that are copied for one piece of rows
+_MOST_PRODUCTS = 1 << 33  # for one call of a kernel, because Ctrl-C must wait for it to end
 
 
 def nearest(
@@ -82,7 +82,7 @@ def nearest(
         )
     rows = qa._parts if isinstance(qa, QuantizedArray) else _plain_rows(as_array(qa))
     given = queries.dequantize() if isinstance(queries, QuantizedArray) else as_array(queries)
-    working_dtype(native(given.dtype))
+    check_real(given.dtype)
     _check(rows.shape, given.shape, k, metric)
     k, matrix = min(k, rows.shape[0]), np.atleast_2d(given)
     scores, indices = np.empty((len(matrix), k), FLOAT32), np.empty((len(matrix), k), np.int64)
@@ -96,11 +96,15 @@ def nearest(
 
 
 def _plain_rows(array: NDArray[Any]) -> Parts | NDArray[Any]:
-    working_dtype(native(array.dtype))
+    check_real(array.dtype)
     fmt = format_of(array.dtype)
     if array.ndim == 2 and array.size and fmt and fmt.signed and not fmt.is_narrow:
-        return Parts(array, np.ones((1, 1), FLOAT32), array.shape, None)
+        return _unscaled(array)
     return array
+
+
+def _unscaled(matrix: Codes) -> Parts:
+    return Parts(matrix, np.ones((1, 1), FLOAT32), matrix.shape, None)
 
 
 def _check(rows: tuple[int, ...], queries: tuple[int, ...], k: int, metric: str) -> None:
@@ -126,7 +130,7 @@ def _best(
     values = np.array(queries, FLOAT64, order="C")
     if metric == "cosine":  # a power of two changes no cosine, and keeps the squares in range
         values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=1, keepdims=True))[1])
-    threads = min(engine.thread_count(), rows.shape[0] // k)  # each keeps k rows of its own
+    threads = min(engine.thread_count(), rows.shape[0] // k)  # each thread keeps its own k rows
     costs = np.full((threads, len(values), k), np.nan, FLOAT32)
     indices = np.full(costs.shape, np.iinfo(np.int64).max)
     norms = np.sqrt(np.square(values).sum(axis=1))
@@ -146,7 +150,7 @@ def _pieces(rows: Parts | NDArray[Any], queries: int) -> Iterator[slice]:
     if not isinstance(rows, Parts):
         copied = 1 if gives_views(FlatArray(rows), FLOAT32) else width
     elif storage(rows.codes).flags.c_contiguous and not rows.lies_by_columns:
-        copied = rows.scales.shape[1] + 2  # and an index of 64 bits
+        copied = rows.scales.shape[1] + 2  # the 2 is for each row's 64-bit index
     else:
         copied = width
     step = max(min(_MOST_COPIED // copied, _MOST_PRODUCTS // (width * max(queries, 8))), 1)
@@ -157,8 +161,8 @@ def _add_codes(search: Search, rows: Parts, piece: slice) -> None:
     height, width = min(rows.block[0], rows.shape[0]), rows.shape[1]
     owners = piece if height == 1 else np.arange(piece.start, piece.stop) // height
     scales = np.require(both_levels(rows.scales[owners], rows.tensor_scale), None, ["C", "A"])
-    # With no scales to keep, a slice may start anywhere.
-    codes = sliced(Parts(rows.codes, np.ones((1, 1), FLOAT32), rows.shape, None), piece).codes
+    # The codes are sliced without their scales, so that the slice may start within a block.
+    codes = sliced(_unscaled(rows.codes), piece).codes
     fmt = required_format(codes.dtype)
     if fmt.is_narrow and not (isinstance(codes, PackedCodes) and not codes.is_swapped):
         codes = PackedCodes.of(codes.flat() if isinstance(codes, PackedCodes) else FlatArray(codes))

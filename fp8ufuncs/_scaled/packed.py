@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from .flat import FlatArray, FlatData, FlatSwapped, in_runs, swapped_shape
 from .tiling import boxes
 
 BYTE = np.dtype(np.uint8)
-CODES_IN_WHOLE_BYTES = 4  # of any width
+CODES_IN_WHOLE_BYTES = 4  # this many codes fill whole bytes, whether they have 4 or 6 bits
 
 
 def _row_length(shape: Shape) -> int:
@@ -131,9 +131,7 @@ class PackedCodes(NamedTuple):
         return cls(stream, dtype, shape)
 
     @classmethod
-    def along(
-        cls, axis: int, data: NDArray[np.uint8], dtype: Descriptor, shape: Shape
-    ) -> "PackedCodes | NDArray[Any]":
+    def along(cls, axis: int, data: NDArray[np.uint8], dtype: Descriptor, shape: Shape) -> "Codes":
         """From bytes whose streams run along `axis`. They stay packed if it is of the last two."""
         moved = (*shape[:axis], *shape[axis + 1 :], shape[axis])
         codes = cls(np.moveaxis(data, axis, -1) if axis < len(shape) - 1 else data, dtype, moved)
@@ -151,7 +149,7 @@ class PackedCodes(NamedTuple):
         """The stream, with its axes in the order of the codes'."""
         return self.stream.mT if self.is_swapped else self.stream
 
-    def transpose(self, axes: Shape) -> "PackedCodes | NDArray[Any]":
+    def transpose(self, axes: Shape) -> "Codes":
         if not axes:
             return self
         shape = tuple(self.shape[axis] for axis in axes)
@@ -182,9 +180,13 @@ class PackedCodes(NamedTuple):
         return np.asarray(codes).astype(BYTE).view(self.dtype)
 
 
-def unpacked(codes: NDArray[Any] | PackedCodes) -> NDArray[Any]:
+# fp6 and fp4 codes may come out of an operation unpacked. A QuantizedArray then packs them.
+Codes: TypeAlias = NDArray[Any] | PackedCodes
+
+
+def unpacked(codes: Codes) -> NDArray[Any]:
     return codes.unpacked() if isinstance(codes, PackedCodes) else codes
 
 
-def storage(codes: NDArray[Any] | PackedCodes) -> NDArray[Any]:
+def storage(codes: Codes) -> NDArray[Any]:
     return codes.stream if isinstance(codes, PackedCodes) else codes

@@ -1,7 +1,7 @@
 """What a quantized array is made of, and its changes of shape. None of them changes a value."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -9,12 +9,10 @@ from .blocks import Shape, scales_shape
 from .decoding import FlatScaled
 from .flat import FlatArray, FlatData, in_runs
 from .named import NAMED_SCHEMES
-from .packed import PackedCodes, is_dense, packed_shape
+from .packed import Codes, PackedCodes, is_dense, packed_shape
 from .tiling import merged_axes
 
-# Narrow codes may come out of an operation unpacked. A QuantizedArray then packs them.
-Codes: TypeAlias = NDArray[Any] | PackedCodes
-
+# The block length and the type of scale of each named scheme, which operations try to preserve.
 _NAMED_BLOCKS = {(each.length, each.scale_dtype) for each in NAMED_SCHEMES.values()}
 
 

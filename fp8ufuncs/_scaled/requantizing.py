@@ -14,8 +14,9 @@ from .._native.engine import DefaultModes
 from .blocks import Blocking, Shape
 from .flat import in_runs
 from .named import E8M0, TWO_LEVEL, NamedScheme
-from .packed import PackedCodes
-from .scheme import ScaleRounding, Scheme, recoding
+from .packed import Codes, PackedCodes
+from .quantizers import recoding
+from .scheme import ScaleRounding, Scheme
 
 
 def requantizing_scheme(
@@ -67,7 +68,7 @@ def recoder(source: Format, target: Format) -> Converter:
     return recoding(source, encoder.convert(values)[0])
 
 
-def recoded(codes: NDArray[Any] | PackedCodes, target: Format) -> NDArray[Any] | PackedCodes:
+def recoded(codes: Codes, target: Format) -> Codes:
     converter = recoder(required_format(codes.dtype), target)
     if not isinstance(codes, PackedCodes):
         return converter.convert(codes)[0]

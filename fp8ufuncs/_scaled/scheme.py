@@ -3,10 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal, SupportsFloat, TypeAlias, get_args
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -14,23 +12,20 @@ from .._base.formats import Format
 from .._base.known_dtypes import (
     BFLOAT16,
     DTYPES,
-    ML_DTYPES,
     Descriptor,
     as_array,
     as_dtype,
     format_of,
     required_format,
 )
-from .._base.modes import ROUNDINGS, Mode, Rounding, check_choice
-from .._dtypes.conversions import converter_for
-from .._dtypes.converter import Converter
+from .._base.modes import ROUNDINGS, Rounding, check_choice
 from .._native.engine import DefaultModes
-from .._native.parameters import Table
 from .arithmetic import ORDERS, Arithmetic, Order
 from .block_kernels import Quantizer
 from .blocks import Blocking, Shape, full_block
-from .flat import FLOAT32, FLOAT64, native, working_dtype
+from .flat import FLOAT32, FLOAT64, check_real
 from .named import E8M0, NAMED_SCHEMES, TWO_LEVEL, NamedScheme, scheme_named
+from .quantizers import quantizer_for
 
 ScaleRounding: TypeAlias = Literal["floor", "ceil", "even"]
 NanPolicy: TypeAlias = Literal["propagate", "raise"]
@@ -42,16 +37,6 @@ BYTES_AS_SCALES = {
     TWO_LEVEL: "If they are NVFP4's codes, pass them as uint8 with .view(f8.fp8_e4m3fn)",
 }
 LEAST_TENSOR_SCALE = 2.0**-126
-
-# The candidates of a search, for each type of scale. parameters.h explains the steps.
-_USUAL_STEPS = (0, *range(-8, 0), *range(1, 16))
-_SEARCH_STEPS = {E8M0: (0, -8, 16), TWO_LEVEL: (0, -2, -1, *range(1, 7))}
-# The blocks for which a kernel packs the codes as it makes them.
-_SHORT_LENGTHS = {
-    (each.format, each.scale_dtype): each.length
-    for each in NAMED_SCHEMES.values()
-    if each.format.is_narrow
-}
 
 
 def code_format(dtype: Descriptor) -> Format:
@@ -81,7 +66,7 @@ def scale_type(dtype: Descriptor, *, has_tensor_scale: bool = False) -> Descript
 def _one_float32(name: str, given: ArrayLike) -> float:
     array = as_array(given)
     try:
-        working_dtype(native(array.dtype))
+        check_real(array.dtype)
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
     if array.size != 1:
@@ -184,11 +169,11 @@ class Scheme:
         # The reciprocal of a power of two is exact, so dividing differs only by keeping float64.
         if self.scale_dtype == E8M0:
             order = Order(multiplies=order.multiplies and dtype == FLOAT64)
-        return _quantizer(dtype, self.format, self.rounding, *scaling, order, self.min_absmax)
+        return quantizer_for(dtype, self.format, self.rounding, *scaling, order, self.min_absmax)
 
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
         given, dtype = as_array(scales), self.scale_dtype
-        working_dtype(native(given.dtype))
+        check_real(given.dtype)
         # Kernels dump these scales as bytes. Wider integers are suspect unless all are powers of 2.
         is_integer = dtype in BYTES_AS_SCALES and given.dtype.kind in "iu"
         if is_integer and (given.itemsize == 1 or np.any(given & (given - 1))):
@@ -298,68 +283,3 @@ def scheme_of(
     if scales is not None and scheme.needs_tensor_scale:
         raise ValueError("these scales depend on a tensor scale, so give tensor_scale too")
     return scheme
-
-
-def _bits_of(**values: Any) -> dict[str, int]:
-    with DefaultModes():
-        return {name: int(np.float32(value).view(np.uint32)) for name, value in values.items()}
-
-
-@lru_cache(256)
-def _quantizer(
-    dtype: Descriptor,
-    fmt: Format,
-    rounding: Rounding | None,
-    scale_dtype: Descriptor,
-    scale_rounding: ScaleRounding | None,
-    max_value: float | None,
-    tensor_scale: float | None,
-    order: Order,
-    min_absmax: float,
-) -> Quantizer:
-    quotients = FLOAT64 if dtype == FLOAT64 else FLOAT32
-    encoder = converter_for(quotients, DTYPES[fmt], rounding, "saturate_finite")
-    assert encoder
-    finfo: Any = ml_dtypes.finfo
-    info = finfo(ML_DTYPES[ours] if (ours := format_of(scale_dtype)) else scale_dtype)
-    reach = max_value or fmt.largest_value
-    rule = _bits_of(
-        max_value=reach,
-        least=info.smallest_normal,
-        largest=info.max,
-        tensor_scale=tensor_scale or 0,
-        least_peak=min_absmax,
-    )
-    rule |= {
-        "dropped_bits": 23 - info.nmant,
-        "upward": scale_rounding == "ceil",
-        "half_step": (scale_rounding == "even") << 22 - fmt.mantissa_bits,
-        "spoils": not fmt.has_nan,
-        "gives_factors": False,
-        **order._asdict(),
-    }
-    grid = _bits_of(least_normal=2.0**fmt.least_exponent, limit=fmt.values[_last_code(fmt, reach)])
-    grid["mantissa_bits"] = fmt.mantissa_bits
-    short_length = 0 if max_value else _SHORT_LENGTHS.get((fmt, scale_dtype), 0)
-    steps = _SEARCH_STEPS.get(scale_dtype, _USUAL_STEPS)
-    return Quantizer(dtype, encoder, rule, grid, steps, short_length)
-
-
-def _last_code(fmt: Format, max_value: float) -> int:
-    """Of the largest value that is not past `max_value`."""
-    return int(np.count_nonzero(fmt.values[: fmt.sign_bit] <= max_value)) - 1
-
-
-def recoding(source: Format, codes: NDArray[Any]) -> Converter:
-    """Replaces each code of the format `source` with the one at its place in `codes`."""
-    table, dtype = Table(codes), DTYPES[source]
-    return Converter(dtype, codes.dtype, Mode(), table.kernel, table, read_as=dtype)
-
-
-@lru_cache(256)
-def clipper_for(fmt: Format, max_value: float) -> Converter:
-    """Turns each finite code that is past `max_value` into the largest that is not."""
-    codes = np.arange(256, dtype=np.uint8)
-    is_past = np.isfinite(fmt.values) & (np.abs(fmt.values) > max_value)
-    codes[is_past] = codes[is_past] & fmt.sign_bit | _last_code(fmt, max_value)
-    return recoding(fmt, codes.view(DTYPES[fmt]))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import Shape
-from .packed import CODES_IN_WHOLE_BYTES, PackedCodes, byte_count, is_dense, unpacked
-from .parts import Codes, Parts, cut_error
+from .packed import CODES_IN_WHOLE_BYTES, Codes, PackedCodes, byte_count, is_dense, unpacked
+from .parts import Parts, cut_error
 
 # For one axis: a slice, an integer or an array of them.
 _Pick: TypeAlias = Any
