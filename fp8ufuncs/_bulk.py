@@ -284,5 +284,5 @@ def _run(command: str, src: _Path, dst: _Path, **options: Any) -> dict[str, Any]
     from ._pipeline.plans.choices import checked
 
     summary = getattr(plans, command)(Path(src), Path(dst), **checked(command, options))
-    found: dict[str, Any] = json.loads(json.dumps(summary.as_dict()))  # with lists for tuples
+    found: dict[str, Any] = json.loads(json.dumps(summary.as_dict()))  # tuples become lists
     return found

@@ -113,11 +113,12 @@ def convert(
 
 
 def _same_bits(array: NDArray[Any], dtype: np.dtype[Any], out: NDArray[Any] | None) -> NDArray[Any]:
+    """Copies an array into a dtype that differs at most in its byte order or its library."""
     if out is None:
         out = np.empty_like(array, dtype)
     # A ufunc on integers is safe from overlap, and leaves a signalling NaN alone.
     bits = [each.view(f"{each.dtype.byteorder}u{each.itemsize}") for each in (out, array)]
-    if fmt := narrow_format(dtype):  # ml_dtypes would take a spare bit for a sign
+    if fmt := narrow_format(dtype):  # ml_dtypes would misread an unused high bit as a sign
         np.bitwise_and(bits[1], fmt.code_mask, out=bits[0])
     else:
         np.positive(bits[1], out=bits[0])
@@ -127,11 +128,12 @@ def _same_bits(array: NDArray[Any], dtype: np.dtype[Any], out: NDArray[Any] | No
 def _convert_or_raise(
     converter: Converter, array: NDArray[Any], key: int, out: NDArray[Any] | None
 ) -> NDArray[Any]:
-    """An error leaves `out` as it was."""
+    """Converts into a new array first, so that an error leaves `out` as it was."""
     result, status = converter.convert(array, None, key)
     if not status:
         return result if out is None else _same_bits(result, converter.dtype, out)
 
+    # The kernel reports only that some value does not fit, so bisect to find the first.
     flat, start, end = array.reshape(-1), 0, array.size
     while end - start > 1:
         middle = (start + end) // 2

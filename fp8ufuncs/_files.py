@@ -99,7 +99,8 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     Warns
     -----
     UserWarning
-        If another library's quantized values come as plain arrays, apart from their scales.
+        If the source says that it is quantized, but some of its arrays could not be paired with
+        their scales, and so are returned unscaled.
 
     See Also
     --------

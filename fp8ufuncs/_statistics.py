@@ -23,7 +23,8 @@ _Axes: TypeAlias = int | tuple[int, ...] | None
 _Out: TypeAlias = NDArray[Any] | None
 
 _POLICIES = get_args(NanPolicy)
-# What the values that are not finite add to a sum: by any NaN, any +Inf and any -Inf.
+# What NaN and Inf add to a sum. The index has three bits, which say whether the values include a
+# NaN (4), a +Inf (2) and a -Inf (1).
 _NONFINITE_SUMS = np.array([0, -np.inf, np.inf, *[np.nan] * 5])
 _ranking = cache(Ranking)
 
@@ -485,6 +486,8 @@ def histogram(
 
 
 class _Reduction:
+    """The steps that `sum`, `mean`, `var` and `std` share, for one array and its axes."""
+
     def __init__(self, q: ArrayLike, axis: _Axes, nan_policy: NanPolicy) -> None:
         self.array = array = as_array(q)
         self.format = required_format(array.dtype)
@@ -499,12 +502,14 @@ class _Reduction:
         self.count = math.prod(array.shape[i] for i in axes)
 
     def sums(self, power: int) -> ExactSums:
+        """The exact sums of the finite values to this power, with counts of NaN and Inf."""
         sums = exact_sums(self.array, self.format, self.kept_shape, self.count, power)
         if self.nan_policy == "raise":
             _refuse_nan(sums.nans)
         return sums
 
     def used(self, sums: ExactSums) -> Any:
+        """The number of values that go into each result."""
         return self.count - sums.nans if self.omits_nan else self.count
 
     def nonfinite_part(self, sums: ExactSums) -> Any:
@@ -517,6 +522,7 @@ class _Reduction:
     def variance(self, ddof: float) -> Any:
         sums, squares = self.sums(1), self.sums(2).finite
         count, total = self.used(sums), sums.finite
+        # Where the products below could overflow int64, Python's integers take over.
         if (self.count * self.format.units(self.format.largest_code)) ** 2 >= 2**63:
             total, squares = as_python_ints(total), as_python_ints(squares)
         spread: Any = np.float64(count * squares - total * total) * 4.0**self.format.unit_exponent

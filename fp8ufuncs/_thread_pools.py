@@ -1,6 +1,6 @@
-"""Shows our threads to threadpoolctl, whether that is imported before us or after.
+"""Lets threadpoolctl list and limit our threads, whether it is imported before us or after.
 
-Importing it here would cost everyone time, and it sets an environment variable.
+This module does not import threadpoolctl, because that is slow and sets an environment variable.
 """
 
 import importlib.util
@@ -15,7 +15,7 @@ _LIBRARY = "threadpoolctl"
 
 
 def _register(threadpoolctl: Any) -> None:
-    if not hasattr(threadpoolctl, "register"):  # before 3.2, and brought by some other package
+    if not hasattr(threadpoolctl, "register"):  # versions before 3.2 cannot be extended
         return
 
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]
@@ -36,6 +36,8 @@ def _register(threadpoolctl: Any) -> None:
 
 
 class _ImportWatcher:
+    """An import hook that has us registered with threadpoolctl as soon as that is imported."""
+
     _searching = False
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
@@ -52,6 +54,8 @@ class _ImportWatcher:
 
 
 class _RegisteringLoader:
+    """Wraps threadpoolctl's real loader, and registers us once the module has run."""
+
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 

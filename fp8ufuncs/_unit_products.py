@@ -18,7 +18,7 @@ from ._scaled.blocks import Shape
 from ._scaled.decoding import both_levels
 from ._scaled.flat import FLOAT32, check_real
 
-_WIDEST_VECTOR = 64  # in columns
+_WIDEST_VECTOR = 64  # the most columns that a kernel works on at once
 _PRODUCTS_AT_ONCE = 2**32  # for each thread, so that Ctrl-C is noticed within about a second
 _FEWEST_ROWS_AT_ONCE = 128
 
@@ -26,6 +26,8 @@ _kernel_for = cache(UnitKernel)
 
 
 class _ByName(dict[str, Unit]):
+    """A dict of units that also finds them by their other names, which it does not list."""
+
     def __missing__(self, name: str) -> Unit:
         return self[OTHER_NAMES[name]]
 
@@ -85,7 +87,8 @@ def matmul(
     promote_every : int, optional
         Splits K into G chunks of this length, as kernels do to keep the error small. The unit adds
         up each chunk from zero, and that sum is scaled and added to ``c`` in ordinary float32. The
-        length must be a multiple of the unit's ``step``. By default, all of K is one chunk.
+        length must be a multiple of the unit's ``step``. By default, all of K is one chunk if there
+        are scales. With no scales either, the unit's own sum starts from ``c``.
     scale_a, scale_b : float or array_like, optional
         The sum of chunk ``g`` for row ``i`` and column ``j`` is multiplied by
         ``scale_a[i, g] * scale_b[g, j]``. Each is a number, or a matrix that broadcasts to (M, G)
@@ -216,7 +219,7 @@ def _scales_of(
 
 
 def _own_scales(side: str, array: QuantizedArray, k_axis: int, chunk: int) -> NDArray[np.float32]:
-    """One for each chunk of K, in each row or column."""
+    """The array's scales as a matrix, with one for each chunk of K in each row or column."""
     depth, length = array.shape[k_axis], array.block[k_axis]
     if length < depth and length % chunk:
         raise ValueError(
@@ -227,7 +230,7 @@ def _own_scales(side: str, array: QuantizedArray, k_axis: int, chunk: int) -> ND
         np.arange(0, size, chunk if axis == k_axis else 1) // min(array.block[axis], max(size, 1))
         for axis, size in enumerate(array.shape)
     ]
-    with DefaultModes():  # the least e8m0 scale is a subnormal
+    with DefaultModes():  # the least e8m0 scale is subnormal in float32, and must not be flushed
         return both_levels(array.scales, array._tensor_scale)[np.ix_(*places)]
 
 
@@ -241,7 +244,8 @@ def _add_product(
 ) -> None:
     if not (a.size and b.size):
         return
-    if result.shape[1] < min(len(result), _WIDEST_VECTOR):  # the rule treats `a` and `b` alike
+    # Too few columns would leave vectors part empty. The transposed product has the same bits.
+    if result.shape[1] < min(len(result), _WIDEST_VECTOR):
         a, b, result, scales = b.T, a.T, result.T, tuple(each.T for each in scales[::-1])
     at_once = max(_PRODUCTS_AT_ONCE * thread_count() // b.size, _FEWEST_ROWS_AT_ONCE)
     for top in range(0, len(a), at_once):

@@ -148,7 +148,8 @@ def _set_num_threads(n: int | str, setting: str) -> None:
 def _default_num_threads() -> int:
     has_affinity = hasattr(_os, "sched_getaffinity")
     count = len(_os.sched_getaffinity(0)) if has_affinity else _os.cpu_count() or 1
-    # This is a list, outermost level first. It is not ours, so a bad one is no error.
+    # OpenMP allows a list, with the outermost level first. The variable belongs to other libraries,
+    # so a value that we cannot read is ignored.
     limit = _os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         count = min(count, int(limit))

@@ -51,7 +51,7 @@ def test_ml_dtypes_shares_memory(spec):
 
 @each_narrow
 def test_ml_dtypes_is_given_no_spare_bits(spec):
-    """It would take them for a sign."""
+    """ml_dtypes would misread an unused high bit as a sign."""
     q = spec.all_bytes
     for theirs in (f8.to_ml_dtypes(q), q.astype(spec.ml_dtype), f8.convert(q, spec.ml_dtype)):
         assert theirs.dtype == spec.ml_dtype

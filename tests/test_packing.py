@@ -65,7 +65,7 @@ def test_other_mistakes():
 
 
 def stream_of(spec, row, multiple):
-    """The bytes of one long integer."""
+    """Packs a row by making one long integer of its codes, padded to `multiple` bytes."""
     number = sum(code << spec.bits * index for index, code in enumerate(spec.code_in(row).tolist()))
     return number.to_bytes(-(-len(row) * spec.bits // (8 * multiple)) * multiple, "little")
 

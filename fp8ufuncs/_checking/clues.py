@@ -1,4 +1,7 @@
-"""Signs that a dump is not what its best explanation says. Inputs and codes come in pairs."""
+"""Signs that a kernel did something other than what its best explanation says.
+
+The functions here take the inputs and the codes already paired, item for item.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,7 @@ _STANDARD_DEVIATIONS = 6
 def _telling(
     x: NDArray[np.float64], codes: NDArray[np.uint8]
 ) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-    """An even sample of the pairs whose input is finite and not zero."""
+    """An evenly spaced sample of the pairs whose input is finite and not zero."""
     places = np.flatnonzero(np.isfinite(x) & (x != 0))
     places = places[:: 1 + places.size // _MOST_PAIRS]
     return x.take(places), codes.take(places)
@@ -27,7 +30,10 @@ def _is_normal(fmt: Format, sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def looks_random(candidate: Candidate, x: NDArray[np.float64], codes: NDArray[np.uint8]) -> bool:
-    """Whether inputs go up as often as stochastic rounding has it, in each quarter of a step."""
+    """Whether inputs were rounded up about as often as stochastic rounding would round them up.
+
+    Inputs are grouped by the quarter of a step in which they lie, and every group must pass.
+    """
     x, codes = _telling(x, codes)
     fmt, sizes = candidate.fmt, np.abs(x) / 2.0**candidate.exponent
     results = np.abs(fmt.values[codes])
@@ -44,7 +50,7 @@ def looks_random(candidate: Candidate, x: NDArray[np.float64], codes: NDArray[np
 def odd_scale(
     x: NDArray[np.float64], codes: NDArray[np.uint8], label: Format | None
 ) -> tuple[Format, float] | None:
-    """A format and a scale that is no power of two, which together give nine in ten codes."""
+    """Looks for a format and a scale, not a power of two, that explain nine codes in ten."""
     x, codes = _telling(x, codes)
     found = {}
     for fmt in ALL_FORMATS:
@@ -52,17 +58,17 @@ def odd_scale(
         ratios = (x / values)[_is_normal(fmt, np.abs(values))]
         if ratios.size < _FEWEST_FOR_A_SCALE or not fmt.signed:
             continue
-        # The errors of rounding cancel in a mean, from which the median keeps out wild codes.
+        # Rounding errors cancel in a mean. Ratios far from the median are corrupt, and left out.
         middle = np.sort(ratios)[ratios.size // 2]
         scale = (
             ratios[np.abs(ratios / middle - 1) < 0.3].mean() if 0 < abs(middle) < np.inf else 1.0
         )
         is_right = bits_of(rounded(x / scale, DTYPES[fmt], overflow="saturate")) == codes
         share, octaves = is_right.mean(), np.log2(abs(scale))
-        is_varied = np.unique(codes[is_right]).size > 2  # some scale gives any one code
+        is_varied = np.unique(codes[is_right]).size > 2  # a few codes fit some scale by chance
         if share >= 0.9 and is_varied and abs(octaves - round(octaves)) > 0.01:
             found[fmt] = float(scale)
-    # Formats with one mantissa fit about equally well, so the likeliest is named.
+    # Formats with the same mantissa fit about equally well, so the likeliest is named.
     likeliest = sorted(
         found, key=lambda fmt: (fmt is not label, not fmt.signed_zero, fmt.is_narrow)
     )

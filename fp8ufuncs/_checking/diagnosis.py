@@ -87,13 +87,13 @@ class _Explanations(list[Explanation]):
         return str(self._report)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """IPython would otherwise show a list."""
+        """Makes IPython show the report too, where it would otherwise show a list."""
         printer.text(repr(self))
 
 
 @contextmanager
 def _plain_arithmetic() -> Iterator[None]:
-    """NaN and overflow are ordinary data here, and the caller's flush-to-zero must not apply."""
+    """Silences NumPy's warnings, since NaN and overflow are data here, and keeps subnormals."""
     with DefaultModes(), np.errstate(all="ignore"):
         yield
 
@@ -106,7 +106,7 @@ class Unexplained(NamedTuple):
 
 
 class Report:
-    """The explanations of a dump, and what else there is to say. It keeps none of the data."""
+    """The explanations of a dump, with notes and doubts about them. It keeps none of the data."""
 
     @_plain_arithmetic()
     def __init__(self, x: ArrayLike, codes: ArrayLike) -> None:
@@ -186,13 +186,19 @@ class Report:
 
 
 def _is_clearly_better(stochastic: int, fixed: int, size: int) -> bool:
-    """Stochastic rounding allows more codes, so by luck it explains some corrupt bytes too."""
+    """Whether stochastic rounding has so many fewer mismatches that it is to be believed.
+
+    It allows two codes for each input, so by luck it explains some corrupt bytes too.
+    """
     margin = min(3 * stochastic, size // 10) + 4 if stochastic else 0
     return fixed > stochastic + margin
 
 
 def _is_evidence(fmt: Format) -> NDArray[np.bool_]:
-    """For each byte. A wrong guess explains the extremes too, if its scale is far enough off."""
+    """For each code, whether explaining it supports a guess.
+
+    The smallest and largest magnitudes do not, as any guess with a far-off scale explains them.
+    """
     sizes = np.abs(fmt.values)
     return np.asarray((sizes > np.nanmin(sizes)) & (sizes < fmt.largest_value))
 

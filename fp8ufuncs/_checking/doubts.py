@@ -18,9 +18,9 @@ _MOST_NAMED, _MOST_TRIED = 4, 200
 
 
 def rivals_by_field(ties: Ties) -> dict[str, list[Candidate]]:
-    """Each tie belongs to the first field in which it differs from the best.
+    """Groups the candidates that tie with the best by the first field in which they differ.
 
-    For each value of that field, the tie that is most like the best stands for them all.
+    For each value of that field, only the candidate that is most like the best is kept.
     """
     differs = ties.rows != ties.rows[0]
     first_fields, differences = differs.argmax(1), differs.sum(1)
@@ -37,7 +37,7 @@ def rivals_by_field(ties: Ties) -> dict[str, list[Candidate]]:
 def doubts(
     best: Candidate, rivals: dict[str, list[Candidate]], source: Descriptor
 ) -> Iterator[str]:
-    """A line for each field that the data leaves open."""
+    """Yields a line of the report for each field that the data leaves open."""
     for field, others in rivals.items():
         named = others[:_MOST_NAMED]
         names = [_difference(best, each) for each in named]
@@ -83,7 +83,10 @@ def _probes(dtype: Descriptor, exponent: int, source: Descriptor) -> NDArray[np.
 
 
 def _witness(best: Candidate, other: Candidate, source: Descriptor) -> str | None:
-    """The input with the shortest name for which the two have no code in common."""
+    """An input that would tell two candidates apart, as text, or None if there is none.
+
+    Of the inputs for which they allow no code in common, this prefers one that is short to write.
+    """
     x = np.concatenate([_probes(DTYPES[each.fmt], each.exponent, source) for each in (best, other)])
     is_telling = ~(allowed_codes(best, x) & allowed_codes(other, x)).any(1)
     # Values with few bits tend to have short names, and writing them all out would be slow.

@@ -1,4 +1,4 @@
-"""A kernel's inputs and bytes, and the ways in which the one may belong to the other."""
+"""A *dump* is a kernel's inputs with the bytes that it wrote. This pairs them in any byte order."""
 
 import itertools
 import math
@@ -22,19 +22,19 @@ _IF_SPREAD = " (if each word has one code, in its lowest byte, cast the words to
 
 
 class Via(NamedTuple):
-    """A rounding on the way to the codes."""
+    """A type to which a kernel may have rounded its inputs first, before or after scaling them."""
 
     dtype: Descriptor | None
     follows_scale: bool = False
 
 
-VIA_FLOAT32 = Via(np.dtype(np.float32))  # it changes only wider inputs
+VIA_FLOAT32 = Via(np.dtype(np.float32))  # this changes only inputs that are wider than float32
 # bfloat16 has the range of float32, so only for float16 does it matter when the scale is applied.
 VIAS = [Via(None), *map(Via, HALF_FLOATS), VIA_FLOAT32, Via(HALF_FLOATS[0], follows_scale=True)]
 
 
 def scaled_keys(x: NDArray[np.float64], via: Via, exponent: int) -> Keys:
-    """The keys of `x` once it has been through `via`. They are yet to be divided by the scale."""
+    """The keys of `x` after it was rounded as `via` says, but not yet divided by the scale."""
     if via.dtype is None:
         return keys_of(x)
     scale = 2.0 ** (exponent * via.follows_scale)
@@ -42,7 +42,10 @@ def scaled_keys(x: NDArray[np.float64], via: Via, exponent: int) -> Keys:
 
 
 class Lane(NamedTuple):
-    """One byte of each word with one of that word's inputs, in whole words or at the rows' ends."""
+    """Pairs one byte of every word with one of that word's four inputs.
+
+    A lane covers either the whole words, or with `is_tail` the partial word at the end of each row.
+    """
 
     byte: int
     input: int
@@ -50,7 +53,10 @@ class Lane(NamedTuple):
 
 
 class Dump:
-    """`x` and `codes` are matrices, and each of their rows starts a word."""
+    """A kernel's inputs `x` and its bytes `codes`, as matrices in which each row starts a word.
+
+    `label` is the format that the codes were passed as, if any. `source` is the inputs' float type.
+    """
 
     def __init__(self, x: ArrayLike, codes: ArrayLike) -> None:
         inputs, given = as_array(x), as_array(codes)
@@ -72,16 +78,23 @@ class Dump:
         return self._keys[place]
 
     def words(self, matrix: NDArray[Any]) -> NDArray[Any]:
-        """The whole words of `x`, `codes` or the keys, or else rows that are padded to one."""
+        """Reshapes `x`, `codes` or the keys to have a row for each whole word.
+
+        If the rows are shorter than a word but their codes were padded to one, they count as words.
+        """
         if not self._whole and self.codes.shape[1] == WORD:
             return matrix
         return matrix[:, : self._whole].reshape(-1, WORD)
 
     def body(self, order: Order) -> list[Lane]:
+        """The lanes of the whole words, for this byte order."""
         return [Lane(*pair, False) for pair in enumerate(order) if self._whole]
 
     def tails(self, order: Order) -> list[list[Lane]]:
-        """A partial word may be in the same order if its bytes are all there, or else in order."""
+        """The possible layouts of the partial word at the end of a row, each as its lanes.
+
+        It may follow `order`, if all the bytes that this needs are there, or it may be in order.
+        """
         ways = [
             [Lane(byte, item, True) for byte, item in enumerate(each) if item < self._tail]
             for each in dict.fromkeys([order, IN_ORDER])
@@ -90,7 +103,7 @@ class Dump:
         return [way for way in ways if all(lane.byte < present for lane in way)]
 
     def columns(self, lane: Lane) -> tuple[slice, slice]:
-        """Those of the lane's inputs, and those of its codes."""
+        """The columns of `x` and the columns of `codes` that a lane pairs."""
         start, stop = (self._whole, None) if lane.is_tail else (0, self._whole)
         return slice(start + lane.input, stop, WORD), slice(start + lane.byte, stop, WORD)
 
@@ -136,7 +149,7 @@ def _bytes_of(codes: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _count_rows(x: NDArray[Any], codes: NDArray[Any], nbytes: int) -> int:
-    """More than one only where each row was padded to whole words, as `pack` does."""
+    """The number of rows that were each padded to whole words, as by `pack`, or else 1."""
 
     def fills(length: int, found: int) -> bool:
         return length <= found <= length + -length % WORD

@@ -19,7 +19,10 @@ HALF_FLOATS = (np.dtype(np.float16), BFLOAT16)
 
 @cache
 def turning_points(fmt: Format) -> NDArray[np.float64]:
-    """The finite magnitudes, the first that is too large, and the midpoints between, in order."""
+    """The magnitudes at which the result of some rounding mode changes, in order.
+
+    They are the finite values, the first value that is too large, and the midpoints between them.
+    """
     codes = range(fmt.largest_code + 2)
     values = np.array([math.ldexp(fmt.units(code), fmt.unit_exponent) for code in codes])
     return np.union1d(values, (values[:-1] + values[1:]) / 2)
@@ -68,11 +71,11 @@ def edge_cases(dtype: DTypeLike, source: DTypeLike = np.float32) -> NDArray[Any]
     if (native := np.dtype(source.type)) not in WIDE_FLOATS:
         raise TypeError(f"source must be float16, bfloat16, float32 or float64, not {source}")
     points = np.append(turning_points(fmt), [0, np.inf])
-    # Rounding via one type and via another differ only on values this far from a turning point.
+    # A first rounding to one of these types shows only within a step of it from a turning point.
     nearby = [widened(_around(points, via)) for via in (*HALF_FLOATS, np.dtype(np.float32))]
     found = [_around(points, native), *(rounded(each, native) for each in nearby)]
     magnitudes = widened(np.unique(bits_of(np.concatenate(found))).view(native))
-    # The 1 is there twice if that is what fills the last word.
+    # A second 1 is added if needed, so that with both signs the count is a multiple of 4.
     magnitudes = np.append(magnitudes, [np.nan] + [1] * (magnitudes.size % 2 == 0))
     return rounded(_scattered(np.append(magnitudes, -magnitudes)), source)
 
@@ -86,7 +89,7 @@ def _around(points: NDArray[np.float64], dtype: Descriptor) -> NDArray[Any]:
 
 
 def _scattered(x: NDArray[Any]) -> NDArray[Any]:
-    """A stride near the golden section keeps any few items in a row far apart."""
+    """Shuffles in a fixed way. A stride near the golden section parts items that were close."""
     strides = itertools.count(round(0.382 * x.size))
     stride = next(each for each in strides if math.gcd(each, x.size) == 1)
     return x[np.arange(x.size) * stride % x.size]

@@ -71,7 +71,7 @@ class Explanation:
 
 
 def explanation(candidate: Candidate, mismatches: int, frame: str) -> Explanation:
-    """`frame` is its sentence, with {} in the place of what the kernel did."""
+    """Makes the `Explanation` of a candidate. `frame` is its sentence, with {} for the steps."""
     via = VIAS[candidate.via]
     made = Explanation(
         DTYPES[candidate.fmt],
@@ -118,7 +118,7 @@ def _deeds(
     return ", then ".join(steps) + "," * (len(steps) > 1)
 
 
-# By a Candidate's field: what to call it, and the words for one of its values.
+# For each field of a Candidate: its name in the report, and a function that describes its value.
 TOPICS: dict[str, tuple[str, Callable[[Candidate], str]]] = {
     "format": ("the format", lambda each: each.fmt.name),
     "exponent": ("the scale", lambda each: f"a scale of {_scale(2.0**each.exponent)}"),

@@ -1,8 +1,8 @@
-"""Keys: inputs without the bits that no conversion to one of our formats can see.
+"""A *key* is an input, shortened to the bits that can affect its conversion to one of our formats.
 
-A key is a float64's sign, its exponent, five bits of its mantissa, and one bit that says whether
-any other was set. That is enough to round to four mantissa bits in any mode. A million inputs have
-only a few thousand keys, and dividing by a power of two is a subtraction.
+It has a float64's sign, its exponent, five bits of its mantissa, and one bit that says whether any
+other was set. That is enough to round to four mantissa bits in any mode. A million inputs have
+only a few thousand different keys, and dividing a key by a power of two is a subtraction.
 """
 
 from typing import Any, TypeAlias
@@ -31,7 +31,7 @@ def keys_of(x: NDArray[np.float64]) -> Keys:
 
 
 def is_scalable(keys: Keys) -> NDArray[np.bool_]:
-    """Whether a key is none of zero, Inf and NaN, which no scale changes."""
+    """Whether a scale changes each key. It changes all but those of zero, Inf and NaN."""
     magnitudes = keys & SIGN - 1
     return (magnitudes > 0) & (magnitudes < INFINITY)
 

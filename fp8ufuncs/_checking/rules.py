@@ -1,4 +1,4 @@
-"""For each format, the modes in which an input may give a code."""
+"""Tables that say, for each format, in which modes an input may be converted to a given code."""
 
 import enum
 import itertools
@@ -33,11 +33,12 @@ _VANISHES, _OVERFLOWS = 2.0**-150, 2.0**128
 
 
 class Rules:
-    """The inputs between two turning points of a format all convert alike, and form a class.
+    """Judges pairs of an input and a code for one format, in all the modes at once.
 
-    Each point is a class too. A class and a code have a verdict, which is the set of the modes
-    that take the one to the other. There are few such sets, so counting the verdicts of a dump
-    counts its mismatches in all the modes at once.
+    All the inputs between two turning points convert alike, so they form one *class*. Each turning
+    point is a class too. The *verdict* on a class and a code is the set of modes that convert that
+    class to that code. There are few different verdicts, so counting them in a dump gives its
+    mismatches in every mode.
     """
 
     def __init__(self, fmt: Format) -> None:
@@ -51,7 +52,7 @@ class Rules:
 
         masks = _masks(fmt, np.append(magnitudes, -magnitudes))
         distinct = np.union1d(masks[masks != 0], np.zeros(1, masks.dtype))
-        self._verdicts = np.zeros(masks.shape, np.uint16)  # the first is that no mode fits
+        self._verdicts = np.zeros(masks.shape, np.uint16)  # verdict 0 means that no mode fits
         self._verdicts[masks != 0] = np.searchsorted(distinct, masks[masks != 0])
         bits = np.arange(len(_MODES), dtype=np.uint64)
         self._fails: NDArray[np.bool_] = distinct[:, None] >> bits & 1 == 0
@@ -67,17 +68,21 @@ class Rules:
         return self._verdicts.take(cells)
 
     def allows(self, keys: Keys, codes: NDArray[Any], mode: int) -> NDArray[np.bool_]:
+        """Whether the mode may convert each key to the code that is paired with it."""
         return ~self._fails[:, mode].take(self._verdicts_of(keys, codes))
 
     def allowed_codes(self, keys: Keys, mode: int) -> NDArray[np.bool_]:
-        """The same for each key and all 256 bytes."""
+        """For each key and each of the 256 bytes, whether the mode may convert the key to it."""
         classes, places = np.unique(self._classes.take(keys), return_inverse=True)
         return (~self._fails[:, mode].take(self._verdicts[classes]))[places]
 
     def mismatches(
         self, keys: Keys, codes: NDArray[Any], counts: NDArray[Any], exponents: NDArray[Any]
     ) -> NDArray[np.int64]:
-        """By the scale's exponent and by mode, where each key has its code `counts` times."""
+        """Counts the mismatches for each scale's exponent (in rows) and each mode (in columns).
+
+        `counts` says how often each pair of a key and a code occurs.
+        """
         shape = exponents.size, len(self._fails)
         verdicts = self._verdicts_of(divided(keys, exponents[:, None]), codes)
         cells = verdicts + np.arange(shape[0])[:, None] * shape[1]
@@ -86,7 +91,7 @@ class Rules:
         return np.asarray(totals @ self._fails, np.int64)
 
     def exponent_ranges(self, keys: Keys, codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """For each key, the start and the stop of the exponents at which it may give its code."""
+        """For each key and code, the start and stop of the scale exponents that explain them."""
         cells = (keys // SIGN << 8 | codes).astype(np.intp)
         start = -((self._greatest.take(cells) - keys) // BINADE)
         stop = (keys - self._least.take(cells)) // BINADE + 1
@@ -101,7 +106,7 @@ rules_of = cache(Rules)
 
 
 def _masks(fmt: Format, x: NDArray[np.float64]) -> NDArray[np.uint64]:
-    """For each input and code, a bit for each mode that takes the one to the other."""
+    """For each input and code, a bit for each mode that may convert that input to that code."""
     masks, rows = np.zeros((x.size, 256), np.uint64), np.arange(x.size)
     # A kernel may divide by its scale in float32, or in a wider type.
     sizes = np.abs(x)
@@ -127,7 +132,7 @@ def _masks(fmt: Format, x: NDArray[np.float64]) -> NDArray[np.uint64]:
 def possible_codes(
     fmt: Format, x: NDArray[np.float64], rounding: Rounding, overflow: Overflow
 ) -> NDArray[np.uint8]:
-    """What `convert` may give, along a new first axis: one code, or if stochastic two."""
+    """The codes that `convert` may give, along a new first axis: two if stochastic, or else one."""
 
     def codes(rounding: Rounding) -> NDArray[np.uint8]:
         return bits_of(rounded(x, DTYPES[fmt], rounding, overflow))
@@ -141,7 +146,7 @@ def possible_codes(
 
 @cache
 def _flushed(fmt: Format, flush: Flush) -> NDArray[np.uint8]:
-    """What each code becomes."""
+    """A table of what each code becomes when subnormal results are treated as `flush` says."""
     codes = np.arange(256, dtype=np.uint8)
     if flush is not Flush.KEPT:
         is_small = np.abs(fmt.values) < 2.0**fmt.least_exponent

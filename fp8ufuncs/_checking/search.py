@@ -19,14 +19,15 @@ from .keys import BINADE, ONE, SIGN, is_scalable
 from .rules import MODE_SHAPE, Flush, rules_of
 
 ALL_FORMATS = list(FORMATS.values())
-CODES_FOR_A_MISMATCH = 20  # in an explanation that nearly fits
+CODES_FOR_A_MISMATCH = 20  # an explanation nearly fits if it misses one code in this many
 # The scales are all the powers of two that float32 holds, and their inverses.
 _FARTHEST = 149
 _EXPONENTS = np.arange(-_FARTHEST, _FARTHEST + 1)
 _SAMPLED_WORDS = 128
 # These limit the work where hardly any setting is better than the next, as when nothing fits.
 _MOST_LOOKUPS, _FEWEST_SETTINGS = 4_000_000, 6
-# Shares of the sample that the best setting misses. Past the second, only chance picks the best.
+# If the best setting misses more than the first share of the sample, few settings are counted.
+# If it misses more than the second, it is best only by chance, so only plain casts are counted.
 _POOR, _HOPELESS = 0.125, 0.75
 _EARLY_VIAS = [via for via in VIAS if not via.follows_scale]
 _PLAIN_CASTS = np.array([[i, 0, 0, 0] for i, fmt in enumerate(ALL_FORMATS) if fmt.sign_bit == 0x80])
@@ -37,7 +38,11 @@ _LANES_IN_ORDERS = np.eye(WORD, dtype=np.float32)[ORDERS]
 
 
 class Candidate(NamedTuple):
-    """The exponent is the scale's. The others index their tables, whose first entry is plainest."""
+    """One guess at what a kernel did. Its first four fields are a setting, and the rest a mode.
+
+    The scale is 2 to the power `exponent`. Each other field is an index into a table of choices,
+    in which the simplest choice comes first.
+    """
 
     format: int
     exponent: int
@@ -58,7 +63,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Ties:
-    """Equally good candidates, one in each row, from the plainest on."""
+    """Equally good candidates, one in each row, with the simplest first."""
 
     rows: NDArray[Any]
     mismatches: int
@@ -72,7 +77,7 @@ class Ties:
 
 
 def search(dump: Dump) -> tuple[Ties, Ties]:
-    """The best candidates that leave nothing to chance, and the best stochastic ones."""
+    """The best candidates that are not stochastic, and the best that are."""
     settings = _contenders(dump)
     counts = _count(dump, settings)
     fixed = _ties(dump, settings, counts, is_stochastic=False)
@@ -86,7 +91,7 @@ def search(dump: Dump) -> tuple[Ties, Ties]:
 
 
 def plain_cast(dump: Dump) -> Ties:
-    """To the format of the label, or else to the one that explains the most."""
+    """The candidate for an ordinary cast, to the codes' own format or else to the likeliest."""
     settings = _PLAIN_CASTS
     if dump.label:
         settings = np.array([[ALL_FORMATS.index(dump.label), 0, 0, 0]])
@@ -97,7 +102,10 @@ def plain_cast(dump: Dump) -> Ties:
 
 
 def _sampled_words(dump: Dump) -> NDArray[np.intp]:
-    """Half are evenly spaced. The rest seek unlike inputs, lest a sample be nothing but zeros."""
+    """Picks a sample of the words.
+
+    Half are evenly spaced. The rest cover unlike inputs, so that a sample is not just zeros.
+    """
     keys = dump.words(dump.keys(VIAS[0]))
     if len(keys) <= _SAMPLED_WORDS:
         return np.arange(len(keys))
@@ -109,7 +117,7 @@ def _sampled_words(dump: Dump) -> NDArray[np.intp]:
 
 
 def _lower_bounds(dump: Dump, words: NDArray[np.intp]) -> NDArray[np.float32]:
-    """How many codes of these words no mode explains, with the axes of a setting."""
+    """For each format, scale, via and order, how many codes of these words no mode explains."""
     # The axes are the via, the byte, the input and the word.
     keys = np.stack([dump.words(dump.keys(via))[words].T for via in _EARLY_VIAS])[:, None]
     codes = dump.words(dump.codes)[words].T[:, None]
@@ -132,7 +140,10 @@ def _lower_bounds(dump: Dump, words: NDArray[np.intp]) -> NDArray[np.float32]:
 
 
 def _has_effect(dump: Dump) -> NDArray[np.bool_]:
-    """By format and exponent. Once all inputs overflow or vanish, further scales add nothing."""
+    """Whether each scale is worth trying with each format.
+
+    Once every input overflows or becomes zero, scales that are further out give the same codes.
+    """
     keys = dump.keys(VIAS[0])
     magnitudes = keys[is_scalable(keys)] & SIGN - 1
     if not magnitudes.size:
@@ -176,7 +187,7 @@ def _contenders(dump: Dump) -> NDArray[Any]:
 
 
 def _count(dump: Dump, settings: NDArray[Any]) -> NDArray[np.int64]:
-    """The mismatches in all the data, by setting, rounding, overflow and flushing."""
+    """Counts mismatches in all the data, by setting, rounding, overflow and flushing."""
     counts = np.empty((len(settings), np.prod(MODE_SHAPE)), np.int64)
     formats, exponents, vias, orders = settings.T
     # Settings that share their keys and their rules are counted together.
@@ -214,8 +225,8 @@ def _ties(
     dump: Dump, settings: NDArray[Any], counts: NDArray[np.int64], *, is_stochastic: bool
 ) -> Ties:
     is_wanted = (np.arange(len(ROUNDINGS)) == _STOCHASTIC)[:, None, None] == is_stochastic
-    # The fields of an Explanation cannot express two variants. So those must come close to fitting,
-    # and they lose every tie.
+    # An Explanation has no field for rounding after the scale, or for flushing to +0. So these two
+    # variants count only if they nearly fit, and they lose every tie.
     is_late = (settings[:, 2] == _LATE_VIA)[:, None, None, None]
     variants = is_late.astype(np.int8) + (np.arange(len(Flush)) == Flush.POSITIVE_ZERO)
     is_wanted = is_wanted & ((variants == 0) | (counts <= dump.size // CODES_FOR_A_MISMATCH))

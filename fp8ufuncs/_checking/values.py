@@ -18,7 +18,7 @@ def rounded(
     rounding: Rounding = "nearest_even",
     overflow: Overflow = "nonfinite",
 ) -> NDArray[Any]:
-    """As `convert`, but without its warnings, since overflow is often what is being checked."""
+    """Does what `convert` does, but never warns, since overflow is often what is being checked."""
     converter = converter_for(x.dtype, dtype, rounding, overflow)  # type: ignore[arg-type]
     return converter.convert(x, None, 0)[0] if converter else x.astype(dtype, copy=False)
 
@@ -36,7 +36,7 @@ def bits_of(x: NDArray[Any]) -> NDArray[Any]:
 
 
 def number(value: Any, dtype: Descriptor = _BYTE) -> str:
-    """The fewest digits that give a value back: as a float32 if it is one, or else as a float64."""
+    """Writes a value with the fewest digits that identify it as a float32, or else as a float64."""
     return str(np.float32(value) if dtype.type is np.float32 else float(value))
 
 

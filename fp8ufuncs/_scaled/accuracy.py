@@ -63,7 +63,11 @@ class ErrorReport:
 
 
 class Errors(NamedTuple):
-    """A report in a form that adds up. `signal` and `noise` are norms, as squares can overflow."""
+    """The figures behind an `ErrorReport`, in a form in which those of pieces can be joined.
+
+    `signal` and `noise` are the Euclidean norms of the values and of the errors. Sums of squares
+    would be simpler, but can overflow.
+    """
 
     size: int = 0
     signal: float = 0.0
@@ -72,7 +76,7 @@ class Errors(NamedTuple):
     saturated: int = 0
     flushed: int = 0
     nonfinite: int = 0
-    mean: float = 0.0  # of the original values
+    mean: float = 0.0  # the mean of the original values
     spread: float = 0.0  # the norm of their differences from that mean
 
     @property
@@ -112,11 +116,13 @@ class Errors(NamedTuple):
 
 
 def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
+    """Compares values with their codes and scales, in one pass of a kernel if that is accurate."""
     is_double, dtype = values.dtype == FLOAT64, coded.codes.dtype
     # Rounding a scale to float32 may leave its block's peak this far past the largest code.
     limit = required_format(dtype).largest_value * (1 + 2 ** (-22 if is_double else -24))
     total, signal, noise, *rest = block_kernels.audit(decoding_of(dtype), *coded, values, limit)
     found = Errors(values.size, math.sqrt(signal), math.sqrt(noise), *rest)  # type: ignore[arg-type]
+    # The kernel's sums of squares can overflow or underflow for extreme float64 values.
     if is_double and found.max_error and not 1e-140 < min(found[1:3]) <= max(found[1:3]) < math.inf:
         return errors_of_values(values, coded.restored())._replace(saturated=found.saturated)
     mean = total / max(found.compared, 1)
@@ -133,6 +139,7 @@ def errors_of_codes(values: NDArray[Any], coded: Coded) -> Errors:
 def errors_of_values(
     original: NDArray[Any], restored: NDArray[Any], *, needs_spread: bool = True
 ) -> Errors:
+    """Compares two plain arrays in float64, with NumPy. This cannot count saturated values."""
     with np.errstate(all="ignore"):
         size, finite = original.size, np.isfinite(original) & np.isfinite(restored)
         if nonfinite := size - int(np.count_nonzero(finite)):
@@ -153,6 +160,7 @@ def _is_long_integer(dtype: Descriptor) -> bool:
 
 
 def _lost_in_float64(values: NDArray[Any]) -> Any:
+    """What a cast to float64 rounds away from each value. Only 64-bit integers lose anything."""
     if not _is_long_integer(values.dtype):
         return 0
     low_bits = values & 0x7FF  # without them, any 64-bit integer is exact in float64
@@ -176,7 +184,7 @@ def _norm_and_peak(scratch: NDArray[np.float64]) -> tuple[float, float]:
 
 
 class Comparison:
-    """Finds the errors of the pieces of `tiling` in any order, on any thread."""
+    """Compares two arrays piece by piece. The pieces of `tiling` may go to any threads."""
 
     def __init__(
         self, original: FlatData, quantized: FlatData, *, needs_spread: bool = True
@@ -202,6 +210,6 @@ class Comparison:
             return errors_of_values(values, restored, needs_spread=self._needs_spread)
         coded = self._quantized.coded(piece)
         found = errors_of_codes(values.astype(self._dtype, copy=False), coded)
-        if _is_long_integer(values.dtype) and not found.max_error:  # float64 may have hidden it
+        if _is_long_integer(values.dtype) and not found.max_error:  # float64 may hide an error
             return errors_of_values(values, coded.restored())
         return found

@@ -1,6 +1,6 @@
-"""The one table of the orders in which GPU kernels work out a scale and apply it.
+"""The choices for `arithmetic=`: the orders in which GPU kernels work out a scale and apply it.
 
-All are the same but for their roundings, which change a few codes or a scale's last bit.
+They differ only in where they round, which changes a few codes or the last bit of a scale.
 """
 
 from typing import Literal, NamedTuple, TypeAlias
@@ -11,7 +11,10 @@ Arithmetic: TypeAlias = Literal[
 
 
 class Order(NamedTuple):
-    """Fields of f8_scale_rule, in parameters.h. With none set, x / (peak / max_value) is coded."""
+    """Some fields of f8_scale_rule, which _kernels/parameters.h explains.
+
+    If none is set, the value that is rounded to a code is x / (peak / max_value).
+    """
 
     multiplies: bool = False
     factor_from_peak: bool = False

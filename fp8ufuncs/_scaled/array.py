@@ -422,11 +422,11 @@ class QuantizedArray:
         return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
-        """One item is true unless it is zero. Otherwise this says whether there are any rows."""
+        """An array of one item is true unless that is zero. Any other is true if it has rows."""
         return bool(self.dequantize(FLOAT64) if self.size == 1 else len(self))
 
     def __eq__(self, other: object) -> bool:
-        """Python's default would answer False for equal values."""
+        """Refuses to compare with numbers, since Python's default is False for equal values."""
         holds_numbers = isinstance(other, Number | list | tuple) or hasattr(other, "__array__")
         if holds_numbers and other is not self:
             raise TypeError(_NOT_AN_ARRAY)
@@ -435,7 +435,7 @@ class QuantizedArray:
     __hash__ = object.__hash__
 
     def __getitem__(self, key: Any) -> Any:
-        """What `dequantize()[key]` gives, at the cost of those items alone."""
+        """Gives what `dequantize()[key]` would, but dequantizes only the items that are picked."""
         parts = self._codes, self._scales, self._block
         found = picked_values(*parts, key, lambda *picked: self._with(*picked).dequantize())
         return self.dequantize()[key] if found is None else found[()]
@@ -453,7 +453,7 @@ class QuantizedArray:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            """Dask asks for `chunks` as it wraps an array, whose values it would label as fp8."""
+            """Stops Dask, which asks for `chunks`, from wrapping this as an array of fp8."""
             if name == "chunks":
                 raise TypeError(_NOT_AN_ARRAY)
             return object.__getattribute__(self, name)
@@ -461,7 +461,7 @@ class QuantizedArray:
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
     ) -> Any:
-        """NumPy's functions run as usual, but for two that turn any error into the answer False."""
+        """Refuses the two NumPy functions that would turn our TypeError into the answer False."""
         if function in (np.array_equal, np.array_equiv):
             raise TypeError(_NOT_AN_ARRAY)
         others = [each for each in types if not issubclass(each, QuantizedArray)]
@@ -482,7 +482,9 @@ class QuantizedArray:
 
 
 class _Slicer:
-    __iter__ = None  # or Python would try each index in turn
+    """What `QuantizedArray.slice` returns. Indexing it gives a `QuantizedArray`."""
+
+    __iter__ = None  # otherwise Python would iterate by trying each index in turn
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
@@ -645,9 +647,10 @@ def quantize(
         if not scheme.format.has_nan:
             given = spoiled(working_dtype(flat.dtype), given, measure_all(flat, block, scheme))
 
-    if rounding == "stochastic":  # its random bits follow C order
+    if rounding == "stochastic":  # random bits are dealt out in C order, so never transpose
         codes, found, second_level = encode_all(flat, block, scheme, given, (random_key(rng), 0))
     elif array.flags.fnc and not scheme.format.is_narrow:
+        # The transpose of an array in Fortran order is contiguous, and so quicker to read.
         given = None if given is None else given.T
         encoded = encode_all(FlatArray(array.T), block[::-1], scheme, given)
         codes, found, second_level = encoded.unpacked_codes().T, encoded.scales.T, None

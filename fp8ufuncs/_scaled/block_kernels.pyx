@@ -95,10 +95,11 @@ cdef f8_packed_run run_of(const f8_short_blocks *blocks, stream, values) except 
 
 
 cdef class Quantizer:
-    """For values of one wide float type. `encoder` takes float32, or float64 if they are that.
+    """Chooses scales and makes codes, for values of `dtype`: float16, bfloat16, float32 or float64.
 
-    parameters.h explains `rule`, `grid` and `steps`. Blocks of `short_length`, unless that is 0,
-    suit `quantize_short`. A search takes values as float32, or as float64 if they are that.
+    `encoder` and the searches take float64 if that is `dtype`, and otherwise float32.
+    parameters.h explains `rule`, `grid` and `steps`. `short_length` is the length of block that
+    `quantize_short` takes, or 0 if that cannot be used.
     """
 
     cdef f8_quantizer fields
@@ -141,7 +142,7 @@ cdef class Quantizer:
         return self.fields.rule.multiplies
 
     def measure(self, piece, values, bint is_finite):
-        """Each block's peak as the bits of a value. With `is_finite`, no NaN or Inf is one."""
+        """The bits of each block's largest magnitude. `is_finite` always skips NaN and Inf."""
         cdef f8_quantizer fields = self.fields
         if is_finite:
             fields.infinity = self.infinity
@@ -166,7 +167,10 @@ cdef class Quantizer:
         return scales
 
     def quantize(self, piece, codes, scales, values, bint chooses, key, first_index):
-        """Writes the codes, and with `chooses` the scales. If it `multiplies`, it reads factors."""
+        """Writes the codes. With `chooses` it writes `scales` too, and otherwise it reads them.
+
+        If `multiplies` is true, what it reads from `scales` are the factors to multiply by.
+        """
         cdef f8_blocked_array array
         cdef f8_stream stream = f8_stream(key, first_index)
         describe(&array, piece, codes, scales, values)
@@ -175,7 +179,7 @@ cdef class Quantizer:
             c.quantize(&array, &self.fields, chooses, stream)
 
     def quantize_short(self, values, stream, scales, bint searches):
-        """Writes the stream and the scales, in their own type, and returns whether it could."""
+        """Writes packed codes and one-byte scales. Returns False if a scale does not suit it."""
         assert self.short_length and values.itemsize == self.width >= 4u * searches
         cdef f8_short_quantizer packing = self.packing
         packing.search = &self.searching if searches else NULL
@@ -187,7 +191,7 @@ cdef class Quantizer:
         return not status
 
     def search(self, piece, scales, peaks, values):
-        """Replaces the plain scales of whole blocks. Peaks are float32."""
+        """Replaces the plain scales of whole blocks with the best ones. `peaks` is float32."""
         cdef f8_blocked_array array
         cdef size_t count = describe(&array, piece, None, scales, values).scales
         cdef float *first_peak = <float *>start_of(peaks, count, 4)
@@ -196,7 +200,7 @@ cdef class Quantizer:
             c.search_scales(&array, &self.searching, first_peak)
 
     def zero_sums(self, size_t count, bint is_exact):
-        """A row for each block, in which the errors of its parts add up. search.h explains it."""
+        """Makes a row of zeros for each block, for `add_errors`. search.h explains the rows."""
         if is_exact:
             return np.zeros((count, f8_tally_size(&self.searching)), np.int64)
         return np.zeros((count, f8_estimates_size(&self.searching)))
@@ -218,7 +222,7 @@ cdef class Quantizer:
             c.add_errors(&array, &self.searching, first_peak, totals)
 
     def pick_scales(self, scales, sums):
-        """Replaces the plain scales, and returns whether the sums were enough for all of them."""
+        """Replaces plain scales with the best. Returns False if estimates left any in doubt."""
         cdef size_t count = len(scales)
         cdef float *first_scale = <float *>start_of(scales, count, 4)
         cdef f8_error_sums totals = self.sums_in(sums, count)
@@ -240,7 +244,7 @@ def dequantize(Decoding decoding not None, piece, codes, scales, values):
 
 
 def dequantize_short(Decoding decoding not None, size_t length, stream, scales, values):
-    """From packed codes in whole blocks. Returns the status, or None if the scales do not suit."""
+    """Dequantizes whole blocks of packed codes. Returns the status, or None for unusual scales."""
     cdef f8_short_blocks blocks
     blocks.length, blocks.bits = length, 8 - decoding.fields.spare_bits
     blocks.decoding = &decoding.fields
@@ -254,7 +258,7 @@ def dequantize_short(Decoding decoding not None, size_t length, stream, scales, 
 
 
 def audit(Decoding decoding not None, piece, codes, scales, values, double limit):
-    """The fields of f8_errors."""
+    """Compares values with their codes and scales, and returns the fields of f8_errors."""
     cdef f8_blocked_array array
     cdef f8_kernel_id kernel = kernel_for("audit", values.dtype)
     cdef f8_audit parameters
@@ -270,7 +274,7 @@ def audit(Decoding decoding not None, piece, codes, scales, values, double limit
 
 
 def dot(Decoding decoding not None, piece, codes, scales, vector, bint by_columns):
-    """The product of each line, or of each column, with a float32 vector, and the status."""
+    """Multiplies each row, or each column, by a float32 vector. Returns the sums and the status."""
     cdef f8_blocked_array array
     cdef size_t items = describe(&array, piece, codes, scales).items
     cdef size_t length = array.shape[array.axes - 1]
@@ -289,7 +293,7 @@ def dot(Decoding decoding not None, piece, codes, scales, vector, bint by_column
 def dot_nibbles(
     list values, KernelLoop decoder not None, size_t length, stream, scales, tensor_scale, vector
 ):
-    """As `dot`, for packed rows of four-bit codes, which have these `values`, in whole blocks.
+    """Does what `dot` does, for packed 4-bit codes in whole blocks. Codes stand for `values`.
 
     `decoder` turns the scales, which have one byte, into float32.
     """
@@ -317,7 +321,7 @@ cdef class Search:
 
     cdef f8_queries queries
     cdef size_t columns
-    cdef tuple arrays  # own what the queries point to
+    cdef tuple arrays  # keeps alive the memory that `queries` points to
 
     def __init__(self, int metric, values, norms, costs, indices):
         self.arrays, self.columns = (values, norms, costs, indices), values.shape[1]
@@ -350,7 +354,7 @@ cdef class Search:
 
 
 def move_rows(int bits, codes, streams, *, bint packs):
-    """Between matrices whose rows are contiguous, one of codes and one of their packed bytes."""
+    """Packs `codes` into `streams`, or unpacks them. Both are matrices with contiguous rows."""
     assert isinstance(codes, ndarray) and isinstance(streams, ndarray) and bits in (4, 6)
     cdef f8_packed_rows rows
     rows.bits, (rows.rows, rows.length) = bits, codes.shape
@@ -367,7 +371,10 @@ def move_rows(int bits, codes, streams, *, bint packs):
 
 
 def extreme_magnitude(values, *, bint least=False):
-    """The largest, or the least but zero, in an array that has a type of scales. NaN is largest."""
+    """The largest magnitude, or the least that is not zero. NaN counts as the largest.
+
+    `values` has one of the dtypes that scales may have.
+    """
     cdef size_t count = values.size, width = values.itemsize
     cdef char *first = start_of(values, count, width)
     cdef uint32_t bits

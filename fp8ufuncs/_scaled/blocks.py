@@ -10,12 +10,17 @@ Shape: TypeAlias = tuple[int, ...]
 
 
 class Blocking(NamedTuple):
-    """Which items share a scale, in an array of any shape. By default they all do."""
+    """Which items share a scale, in an array of any shape. By default they all do.
 
-    kept_axes: int | Sequence[int] = ()  # a block spans all the others
-    sizes: int | Sequence[int] | None = None  # of a block, along the trailing axes
-    spans_last_axis: bool = False  # and no other
-    adapts: bool = False  # to arrays with too few axes, which `full_block` would refuse
+    A block has the given `sizes` along the trailing axes. Without those, it spans every axis but
+    the `kept_axes`, or with `spans_last_axis` only the last one. If it `adapts`, it also suits an
+    array with too few axes: surplus sizes are dropped, and a vector gets one scale.
+    """
+
+    kept_axes: int | Sequence[int] = ()
+    sizes: int | Sequence[int] | None = None
+    spans_last_axis: bool = False
+    adapts: bool = False
 
     def trailing_sizes(self, shape: Shape) -> Any:
         if self.sizes is None:
@@ -32,13 +37,13 @@ BY_CHANNEL = Blocking(spans_last_axis=True)
 
 
 def block_keeping(shape: Shape, axis: int | Sequence[int] = ()) -> Shape:
-    """Spans every axis but those given."""
+    """The block that has the size 1 along the given axes, and spans all the others."""
     kept = normalize_axis_tuple(axis, len(shape), "axis")
     return tuple(1 if index in kept else max(size, 1) for index, size in enumerate(shape))
 
 
 def full_block(shape: Shape, block: int | Sequence[int]) -> Shape:
-    """From the sizes along the trailing axes."""
+    """Checks a block's sizes along the trailing axes, and gives it the size 1 along the others."""
     try:
         sizes = tuple(map(operator.index, block if hasattr(block, "__len__") else [block]))  # type: ignore[arg-type]
     except TypeError:

@@ -1,7 +1,9 @@
-"""Finds scales where that takes a pass of its own over the values.
+"""Chooses scales in the cases that need a separate pass over the values.
 
-Peaks and tallies of parts of an array add up to those of the whole, so Dask and Zarr use the same
-steps on their chunks.
+A *peak* is the largest magnitude in a block, and its *plain* scale is the one that follows from
+that. A search tries other *candidates* too, and a *tally* holds the squared error of each. The
+peaks and tallies of parts of an array combine into those of the whole, so Dask and Zarr use these
+same steps on their chunks.
 """
 
 from collections.abc import Callable
@@ -19,7 +21,7 @@ from .flat import FLOAT32, FLOAT64, FlatBox, FlatData, gives_views, working_dtyp
 from .scheme import LEAST_TENSOR_SCALE, Scheme
 from .tiling import Piece, Tiling, boxes, tiling_of
 
-_SEARCHED_AT_ONCE = 2048  # blocks that span pieces, each of which has a tally of up to 776 bytes
+_SEARCHED_AT_ONCE = 2048  # this many blocks, since the tally of each takes up to 776 bytes
 
 
 def _combined(
@@ -32,10 +34,10 @@ def _combined(
 def measure_all(
     source: FlatData, block: Shape, scheme: Scheme, *, is_finite: bool = False
 ) -> NDArray[Any]:
-    """Each block's peak, as bits of the working dtype, which order alike.
+    """Each block's peak, as the bits of a value of the working dtype, which sort as values do.
 
-    A peak is the largest finite magnitude. If the format has no NaN, any NaN or Inf is the peak
-    instead, unless `is_finite`.
+    A peak is the largest finite magnitude. But if the format has no NaN, a NaN or Inf counts as
+    the peak, so that it can spoil its block's scale. `is_finite` turns that exception off.
     """
     dtype = working_dtype(source.dtype)
     views = is_finite and gives_views(source, dtype)
@@ -56,14 +58,14 @@ def peaks_as_float32(peaks: NDArray[Any], dtype: Descriptor) -> NDArray[np.float
 
 
 def finite_peak(source: FlatData, scheme: Scheme) -> float:
-    """The largest finite magnitude of all."""
+    """The largest finite magnitude in the whole array."""
     peaks = measure_all(source, block_keeping(source.shape), scheme, is_finite=True)
     with DefaultModes():
         return float(np.asarray(peaks.max(initial=0)).view(working_dtype(source.dtype)))
 
 
 def with_tensor_scale(scheme: Scheme, peak: float) -> Scheme:
-    """The largest scale times the largest code then stands for the finite `peak`."""
+    """Sets the tensor scale so that the largest code with the largest scale stands for `peak`."""
     with np.errstate(all="ignore"), DefaultModes():
         peak = max(peak, scheme.min_absmax)
         found = float(np.float32(peak) / np.float32(scheme.two_level_reach)) if peak else 1.0
@@ -80,7 +82,10 @@ def _too_large(scheme: Scheme) -> OverflowError:
 
 
 def largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
-    """NaN if any is that. Refuses Inf, which the kernels give for a scale that does not fit."""
+    """The largest scale, or NaN if any is NaN.
+
+    The kernels give Inf for a scale that does not fit its type, so that raises an OverflowError.
+    """
     largest = extreme_magnitude(scales)
     if largest == np.inf or (largest != largest and np.isinf(scales).any()):
         raise _too_large(scheme)
@@ -88,7 +93,7 @@ def largest_scale(scales: NDArray[np.float32], scheme: Scheme) -> float:
 
 
 def plain_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDArray[np.float32]:
-    """With both levels, in the shape of the peaks."""
+    """The scale for each peak without a search, as float32 and times any tensor scale."""
     scales = scheme.quantizer(dtype).choose_scales(np.require(np.ravel(peaks), None, "A"))
     largest_scale(scales, scheme)
     return scales.reshape(np.shape(peaks))
@@ -97,9 +102,10 @@ def plain_scales(scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any]) -> NDAr
 def tally_all(
     source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any], *, is_exact: bool = True
 ) -> NDArray[Any]:
-    """The errors of each block's candidates, along a last axis. Estimates are far quicker.
+    """The errors of each block's candidate scales, along an extra last axis.
 
-    `peaks` are those of the whole blocks, of which `source` may hold only parts.
+    Without `is_exact` they are estimates, which are far quicker. `peaks` are those of the whole
+    blocks, of which `source` may hold only parts.
     """
     dtype, tiling = working_dtype(source.dtype), tiling_of(source.shape, block)
     quantizer, scales = scheme.quantizer(dtype), plain_scales(scheme, dtype, peaks).ravel()
@@ -119,7 +125,7 @@ def tally_all(
 def choose_scales(
     scheme: Scheme, dtype: Descriptor, peaks: NDArray[Any], tallies: NDArray[Any] | None = None
 ) -> NDArray[Any]:
-    """In their own type. A search needs exact tallies."""
+    """The scales in the scheme's `scale_dtype`. For a search, pass the exact `tallies` too."""
     scales = plain_scales(scheme, dtype, peaks)
     if tallies is not None:
         scheme.quantizer(dtype).pick_scales(scales.reshape(-1), np.ascontiguousarray(tallies))
@@ -127,6 +133,7 @@ def choose_scales(
 
 
 def scales_of(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any]) -> NDArray[Any]:
+    """The scales for these peaks. A search reads `source` again, some blocks at a time."""
     dtype = working_dtype(source.dtype)
     if not scheme.search:
         return choose_scales(scheme, dtype, peaks)
@@ -144,6 +151,7 @@ def scales_of(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any
 
 
 def _searched(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any]) -> NDArray[Any]:
+    """Searches with estimated errors, and again with exact ones if those leave a doubt."""
     dtype = working_dtype(source.dtype)
     scales = plain_scales(scheme, dtype, peaks)
     estimates = tally_all(source, block, scheme, peaks, is_exact=False)
@@ -153,7 +161,7 @@ def _searched(source: FlatData, block: Shape, scheme: Scheme, peaks: NDArray[Any
 
 
 def spoiled(dtype: Descriptor, scales: NDArray[Any], peaks: NDArray[Any]) -> NDArray[Any]:
-    """Given scales, with NaN for each block whose peak is not finite."""
+    """A copy of the user's scales, with NaN for each block whose peak is NaN or Inf."""
     infinity = np.array(np.inf, dtype).view(peaks.dtype)
     result = np.array(scales)
     result[peaks >= infinity] = np.nan

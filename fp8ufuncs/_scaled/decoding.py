@@ -16,7 +16,7 @@ from .flat import FLOAT32, FlatArray, FlatData, swapped, swapped_shape
 from .packed import FlatPacked
 from .tiling import Piece, tiling_of
 
-SHORT_LENGTHS = (16, 32)  # of the blocks for which kernels unpack codes in registers
+SHORT_LENGTHS = (16, 32)  # for blocks of these lengths, kernels read packed codes directly
 
 
 @cache
@@ -27,7 +27,7 @@ def decoding_of(dtype: Descriptor) -> Decoding:
 def both_levels(
     scales: NDArray[Any], tensor_scale: float | NDArray[Any] | None
 ) -> NDArray[np.float32]:
-    """The scales as the kernels take them."""
+    """The scales times any tensor scale, as float32, which is how the kernels take them."""
     wide = scales.astype(FLOAT32, copy=False)
     if tensor_scale is None:
         return wide
@@ -36,25 +36,25 @@ def both_levels(
 
 
 class Coded(NamedTuple):
-    """The codes of one piece, one a byte, and their scales as `both_levels` gives them."""
+    """One piece's codes, each in its own byte, and their scales as `both_levels` gives them."""
 
     piece: Piece
     codes: NDArray[Any]
     scales: NDArray[np.float32]
 
     def restore(self, values: NDArray[Any]) -> int:
-        """Writes the values, and returns the status."""
+        """Writes the values, and returns the kernel's status, which says whether any overflowed."""
         return block_kernels.dequantize(decoding_of(self.codes.dtype), *self, values)
 
     def restored(self, dtype: Descriptor = FLOAT32) -> NDArray[Any]:
-        """With no warning of overflow."""
+        """The values in a new array. An overflow gives no warning."""
         values = np.empty(self.codes.size, dtype)
         self.restore(values)
         return values
 
 
 class FlatScaled:
-    """The values that some codes and scales stand for."""
+    """A `FlatData` whose items are codes times their scales. It dequantizes what is read."""
 
     dtype = FLOAT32
 
@@ -82,7 +82,7 @@ class FlatScaled:
         return length in SHORT_LENGTHS and not others and piece.shape[0] % length == 0
 
     def restore(self, piece: Piece, values: NDArray[Any]) -> int:
-        """Writes the values, and returns the status."""
+        """Does what `Coded.restore` does, straight from packed codes where a kernel can."""
         if not self._unpacks_in_registers(piece, values.dtype):
             return self.coded(piece).restore(values)
         assert isinstance(self.codes, FlatPacked)
@@ -92,7 +92,7 @@ class FlatScaled:
         if status is not None:
             return status
         start, status = piece.items.start, 0
-        for part in self.tiling.in_small_pieces(piece.items):  # unpacking takes memory
+        for part in self.tiling.in_small_pieces(piece.items):  # to bound the unpacked copy
             room = values[part.items.start - start : part.items.stop - start]
             status |= self.coded(part).restore(room)
         return status

@@ -34,16 +34,21 @@ from .scheme import Scheme, reciprocals
 from .tiling import Piece, tiling_of
 
 LARGEST_FLOAT32 = float(np.finfo(FLOAT32).max)
-_MOST_UNPACKED = 1 << 17  # items, where a kernel that packs has given up
+# If the kernel that packs meets an unusual scale, at most this many codes are made unpacked.
+_MOST_UNPACKED = 1 << 17
 
 
 class Quantization:
-    """Codes the pieces of `tiling` in any order, on any thread.
+    """Quantizes an array piece by piece. The pieces of `tiling` may go to any threads.
 
-    Making this reads all the values if a tensor scale is to be found, and again if pieces share a
-    scale and none is given. `stream` is the key of stochastic rounding, and the index of the first
-    item. `peaks` are those from which the given scales were chosen, if they were. `has_threads` is
-    as in Tiling.
+    The constructor reads all the values if it must find a tensor scale. It reads them again if
+    blocks span several pieces and `scales` is not given.
+
+    `stream` is the key for stochastic rounding, and the index of the first item in its stream of
+    random bits. `peaks` are the largest magnitudes from which `scales` were chosen, if known.
+    `has_threads` is as in `Tiling`.
+
+    `packs_in_registers` says whether one kernel quantizes and packs, with no unpacked codes.
     """
 
     def __init__(
@@ -65,7 +70,7 @@ class Quantization:
         self._quantizer, self._stream = scheme.quantizer(self._dtype), stream
         self._code_dtype = DTYPES[scheme.format]
         self.packs_in_registers = scales is None and self._suits_short_kernels(block)
-        # Pieces that are views are large, so they must need no unpacked codes.
+        # Pieces that are views are large, so they are used only if no temporary of their size is.
         is_direct = self.packs_in_registers or not (scheme.format.is_narrow or scheme.search)
         self.tiling = tiling_of(
             source.shape,
@@ -91,7 +96,7 @@ class Quantization:
     def encode(
         self, piece: Piece, values: NDArray[Any], codes: NDArray[Any] | None = None
     ) -> Coded:
-        """With one code a byte."""
+        """Quantizes one piece. Each code of the result has its own byte."""
         if not self.packs_in_registers:
             return self._encode(piece, values, self._known_scales(piece, values), codes)
         stream = np.empty(byte_count(self._code_dtype, values.size), BYTE)
@@ -103,7 +108,7 @@ class Quantization:
     def pack(
         self, piece: Piece, values: NDArray[Any], stream: NDArray[np.uint8], scales: NDArray[Any]
     ) -> None:
-        """Writes the stream, and the scales in their own type, if it `packs_in_registers`."""
+        """Writes a piece's packed codes and its scales. Call it only if `packs_in_registers`."""
         if self._quantizer.quantize_short(values, stream, scales, self.scheme.search):
             return
         if values.size <= _MOST_UNPACKED:
@@ -120,7 +125,7 @@ class Quantization:
             self.pack(part, values[start:stop], room, scales[start // length : stop // length])
 
     def _known_scales(self, piece: Piece, values: NDArray[Any]) -> NDArray[np.float32] | None:
-        """None if the kernel is to choose them, while the values are in the cache."""
+        """The piece's scales, or None if the kernel is to choose them as it quantizes."""
         if self._scales:
             return both_levels(self._scales.read(piece.scales), self.scheme.tensor_scale)
         if not self.scheme.search:
@@ -151,7 +156,7 @@ class Quantization:
         else:
             operands = coded
         self._quantizer.quantize(*operands, values, known is None, key, first + piece.items.start)
-        if scheme.max_value:  # rounding a scale down, or a code up, may pass it
+        if scheme.max_value:  # rounding a scale down, or a code up, may take a code past it
             clipper_for(scheme.format, scheme.max_value).convert(codes, codes)
         if not largest_scale(scales, scheme) * scheme.format.largest_value <= LARGEST_FLOAT32:
             _mend_codes(coded)
@@ -159,7 +164,7 @@ class Quantization:
 
 
 def _mend_codes(coded: Coded) -> None:
-    """Clears the codes whose scale is NaN. Steps toward zero those whose value passes float32."""
+    """Zeroes codes whose scale is NaN, and lowers those whose value would overflow float32."""
     finite, bits = np.isfinite(coded.codes), coded.codes.view(np.uint8)
     values = coded.restored()
     bits[np.isnan(values) & finite] = 0
@@ -185,7 +190,7 @@ def encode_all(
     stream: tuple[int, int] = (0, 0),
     peaks: NDArray[Any] | None = None,
 ) -> Encoded:
-    """Narrow codes come packed."""
+    """Quantizes a whole array, with the `given` scales if any. fp6 and fp4 codes come packed."""
     job = Quantization(source, block, scheme, given, stream, peaks, has_threads=True)
     scales, dtype = np.empty(job.tiling.scale_count, scheme.scale_dtype), DTYPES[scheme.format]
 

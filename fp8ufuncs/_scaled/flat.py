@@ -1,4 +1,4 @@
-"""Whatever gives its items as flat ranges in C order: an array, a file, or dequantized codes."""
+"""`FlatData`: one way to read an array, a file or dequantized codes, a range of items at a time."""
 
 import math
 import threading
@@ -22,7 +22,7 @@ class FlatData(Protocol):
 
     @property
     def dtype(self) -> Descriptor:
-        """In native byte order."""
+        """The dtype of the items, in native byte order."""
 
     def read(self, items: slice, /) -> NDArray[Any]:
         """A range of the items in C order, as a flat, contiguous and aligned array."""
@@ -33,7 +33,7 @@ def native(dtype: Descriptor) -> Descriptor:
 
 
 def working_dtype(dtype: Descriptor) -> Descriptor:
-    """The float type in which the kernels take such values."""
+    """The float type in which the kernels take values of this dtype, which must be native."""
     if dtype in WIDE_FLOATS:
         return dtype
     if dtype.kind in "biu" or format_of(dtype):
@@ -49,6 +49,8 @@ def check_real(dtype: Descriptor) -> None:
 
 
 class FlatArray:
+    """A NumPy array as `FlatData`, which can be written too. Any memory layout will do."""
+
     def __init__(self, array: NDArray[Any]) -> None:
         self.shape, self.dtype, self._array = array.shape, native(array.dtype), array
         flags = array.flags
@@ -66,7 +68,7 @@ class FlatArray:
         return result
 
     def room_for(self, items: slice) -> NDArray[Any]:
-        """The items themselves where that can be, so that neither `read` nor `write` copies."""
+        """A buffer for these items. Where possible it is a view, and then nothing is copied."""
         if self._flat is None:
             return np.empty(items.stop - items.start, self.dtype)
         return self._flat[items]
@@ -76,6 +78,7 @@ class FlatArray:
             box[...] = copy
 
     def _pairs(self, items: slice, room: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Each box of the array that the items cover, with the part of `room` that matches it."""
         if self._flat is not None:
             return []
         array, pairs = np.atleast_1d(self._array), []
@@ -87,17 +90,17 @@ class FlatArray:
 
 
 def in_runs(source: FlatData) -> Iterator[NDArray[Any]]:
-    """All the items, a few at a time."""
+    """Reads all the items, in consecutive runs that are small enough to keep memory bounded."""
     return (source.read(piece.items) for piece in tiling_of(source.shape, (1,) * len(source.shape)))
 
 
 def gives_views(source: FlatData, dtype: Descriptor) -> bool:
-    """Whether reading it as `dtype` takes no memory."""
+    """Whether `source` can be read as `dtype` without a copy."""
     return isinstance(source, FlatArray) and source.gives_views and source.dtype == dtype
 
 
 class FlatBox:
-    """Of the original, a range along each of the first axes, and all of the others."""
+    """A part of other data: a range along each of its first axes, and the whole of the others."""
 
     def __init__(self, original: FlatData, ranges: list[range]) -> None:
         self._original, self._ranges, self.dtype = original, ranges, original.dtype
@@ -120,7 +123,7 @@ def swapped_shape(shape: Shape) -> Shape:
 
 
 class FlatSwapped:
-    """With its last two axes swapped. It holds a matrix or two of the original in memory."""
+    """Other data with its last two axes swapped. It keeps a matrix or two of that in memory."""
 
     def __init__(self, original: FlatData) -> None:
         self.original, self.dtype = original, original.dtype
@@ -149,7 +152,7 @@ class FlatSwapped:
 
     def _matrix(self, index: int, size: int) -> NDArray[Any]:
         with self._lock:
-            if index not in self._matrices:  # threads may still want the one before
+            if index not in self._matrices:  # keep its neighbours, which threads may still need
                 self._matrices = {at: m for at, m in self._matrices.items() if abs(at - index) == 1}
                 self._matrices[index] = self._matrices_in(index, index + 1, size)[0]
             return self._matrices[index]

@@ -11,9 +11,9 @@ from .blocks import Shape
 from .flat import FLOAT32, FlatArray
 from .packed import Codes, PackedCodes
 
-# It takes codes, their scales, and their block along the trailing axes.
+# A function that dequantizes some codes, given their scales and their block's trailing sizes.
 _Dequantize: TypeAlias = Callable[[Any, NDArray[Any], Shape], NDArray[Any]]
-_LOOKED_UP_AT_ONCE = 1 << 15  # items, each of which needs several indexes of eight bytes
+_LOOKED_UP_AT_ONCE = 1 << 15  # this many items, since each needs several 8-byte indexes
 
 
 def picked_values(
@@ -23,7 +23,7 @@ def picked_values(
     key: Any,
     dequantize: _Dequantize,
 ) -> NDArray[Any] | None:
-    """None where dequantizing all would be cheaper than finding a scale for each item."""
+    """The values at `key`, or None if it would be cheaper to dequantize the whole array."""
     shape, key = codes.shape, _shortened(key, len(codes.shape))
     items = _quickly_picked(codes, key)
     if items is not None and (rows := _rows(key, shape)) is not None:
@@ -52,7 +52,7 @@ def picked_values(
 
 
 def _shortened(key: Any, axes: int) -> Any:
-    """`rows, :` and `rows, ...` become `rows`, for which there is a quicker way."""
+    """Shortens the keys `[rows, :]` and `[rows, ...]` to `[rows]`, which has a quicker path."""
     if not (isinstance(key, tuple) and 0 < len(key) <= axes):
         return key
     first, *others = key
@@ -63,7 +63,7 @@ def _shortened(key: Any, axes: int) -> Any:
 
 
 def _quickly_picked(codes: Codes, key: Any) -> Codes | None:
-    """NumPy checks the key. Packed codes can only be picked by whole rows."""
+    """The codes at `key`, or None if they are packed and the key does not pick whole rows."""
     if not isinstance(codes, PackedCodes):
         return np.asarray(codes[key])
     if len(codes.shape) < 2 + codes.is_swapped or _rows(key, codes.shape) is None:
@@ -74,7 +74,7 @@ def _quickly_picked(codes: Codes, key: Any) -> Codes | None:
 
 
 def _rows(key: Any, shape: Shape) -> Any:
-    """The indexes that a valid key picks, if it is for the first axis alone."""
+    """The indexes that a valid key picks, or None unless it is for the first axis alone."""
     if isinstance(key, slice):
         return np.arange(*key.indices(shape[0]))
     if isinstance(key, tuple) or (index := np.asarray(key)).dtype.kind not in "iub":

@@ -118,13 +118,13 @@ def _common_length(parts: list[Parts], axis: int) -> int:
 
 
 def _length_across(parts: list[Parts], axis: int) -> int:
-    """Of the new block, along an axis that all the parts share."""
+    """The length of the result's block along an axis on which the parts are not joined."""
     divided = [each for each in parts if each.block[axis] < each.shape[axis]]
     return _common_length(divided, axis) if divided else max(each.block[axis] for each in parts)
 
 
 def _length_along(parts: list[Parts], axis: int) -> int:
-    """Of the new block, along the axis on which the parts follow one another."""
+    """The length of the result's block along the axis on which the parts are joined."""
     *seams, size = itertools.accumulate(each.shape[axis] for each in parts)
     if not (fixed := [each for each in parts if not each.spans(axis)]):
         return math.gcd(*seams) or size

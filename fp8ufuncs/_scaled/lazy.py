@@ -130,7 +130,7 @@ def quantize(
     if scales is not None:
         scales = _lazy(scales)
         check_scales_shape(scales.shape, x.shape, block)
-        scheme.stored_scales(np.empty(0, scales.dtype))  # tells of a wrong type now, and here
+        scheme.stored_scales(np.empty(0, scales.dtype))  # reports a wrong dtype before computing
     key = random_key(rng) if rounding == "stochastic" else 0
     if not scheme.needs_tensor_scale:
         return _codes_and_scales(x, _Plan(scheme, []), scales, key)
@@ -139,13 +139,13 @@ def quantize(
 
 
 class _Plan(NamedTuple):
-    """A scheme, whose tensor scale may be known only once the graph runs."""
+    """A scheme for the tasks of a graph. Its tensor scale may be known only once the graph runs."""
 
     scheme: Scheme
-    late: list[Any]  # that scale, or nothing
+    late: list[Any]  # holds the tensor scale as a Dask array, or is empty
 
     def map(self, function: Any, arrays: list[Any], chunks: Any, dtype: Any) -> Any:
-        """`function` takes the scheme, the corner of its first chunk, and the chunks."""
+        """Maps `function(scheme, corner, *chunks)`, where `corner` is the first chunk's place."""
         task = partial(_with_scheme, function, self.scheme, len(arrays))
         return _map(task, [*arrays, *self.late], chunks, dtype)
 
@@ -191,7 +191,8 @@ def _codes_and_scales(x: Any, plan: _Plan, scales: Any, key: int) -> tuple[Any, 
     elif chunking.splits_blocks or scheme.rounding == "stochastic":
         peaks = _peaks(values, chunking, scheme)
         scales = _chosen_scales(values, peaks, chunking, plan)
-        origins = [peaks] if scheme.multiplies else []  # a factor may not follow from its scale
+        # The factor that multiplies the values may depend on the peak, and not just on the scale.
+        origins = [peaks] if scheme.multiplies else []
     else:
         pairs = plan.map(_encode_whole, [values], chunking.chunks, object)
         codes = _map(operator.itemgetter(0), [pairs], chunking.chunks, code_dtype)
@@ -263,9 +264,8 @@ def dequantize(
         return _lazy(np.empty(codes.shape, dtype))
     chunking = _Chunking(codes, block)
     inputs = [codes.rechunk(chunking.chunks), chunking.spread(scales), *late]
-    return _map(partial(_decode, block, dtype), inputs, chunking.chunks, dtype).rechunk(
-        codes.chunks
-    )
+    values = _map(partial(_decode, block, dtype), inputs, chunking.chunks, dtype)
+    return values.rechunk(codes.chunks)
 
 
 def _lazy(x: Any) -> Any:
@@ -282,7 +282,10 @@ def _map(function: Any, arrays: list[Any], chunks: Any, dtype: Any) -> Any:
 
 
 class _Chunking:
-    """Chunks near an array's own. Along each axis they hold whole blocks, or lie within one."""
+    """Chunks that are close to an array's own, but suit its blocks.
+
+    Along each axis, a chunk either holds whole blocks or lies within one block.
+    """
 
     def __init__(self, array: Any, block: Shape) -> None:
         self.block, edges = block, list(map(_edges, array.chunks, block))
@@ -300,7 +303,10 @@ class _Chunking:
         self.splits_blocks = bool(self.owners)
 
     def spread(self, scales: Any) -> Any:
-        """With a chunk for each of the array's. A single one is broadcast."""
+        """Gives the scales one chunk for each chunk of the array, repeating those of split blocks.
+
+        If an axis has only one block, its scale is not repeated, because Dask broadcasts it.
+        """
         chunks = list(self.scale_chunks)
         for axis, owners in self.owners.items():
             if owners[-1]:
@@ -310,7 +316,7 @@ class _Chunking:
         return scales.rechunk(chunks)
 
     def gather(self, found: Any, combine: Any) -> Any:
-        """From what each chunk has of a block to the whole, by `np.max` or `np.sum`."""
+        """Combines the figures of the chunks that share a block, with `np.max` or `np.sum`."""
         for axis, owners in self.owners.items():
             if owners[-1]:
                 found = found.rechunk({axis: tuple(np.bincount(owners).tolist())})
@@ -324,6 +330,7 @@ class _Chunking:
 
 
 def _edges(sizes: Shape, length: int) -> list[int]:
+    """The edges of the new chunks along an axis, given its old chunks and its block's length."""
     edges = {0, *itertools.accumulate(sizes)}
     end = max(edges)
     if length <= max(sizes):
@@ -365,6 +372,7 @@ def _tally(scheme: Scheme, corner: Shape, chunk: Any, peaks: Any) -> NDArray[Any
 
 
 def _encode_whole(scheme: Scheme, corner: Shape, chunk: Any) -> tuple[Any, Any]:
+    """The codes and the scales of a chunk that holds whole blocks."""
     values = as_array(chunk)
     encoded = encode_all(FlatArray(values), scheme.block_for(values.shape), scheme)
     scheme.check_nan(values, encoded.codes, encoded.scales, corner)
@@ -380,8 +388,10 @@ def _encode(
     scales: Any,
     peaks: Any = None,
 ) -> NDArray[Any]:
+    """The codes of a chunk whose scales are known. `shape` is that of the whole array."""
     values, scales, block = as_array(chunk), np.asarray(scales), scheme.block_for(shape)
-    # Random bits go by an item's place in the whole array, so each run of places is a job.
+    # An item's random bits depend on its index in the whole array. So for stochastic rounding,
+    # each run of items that are consecutive there is encoded by itself.
     cut = [axis for axis, size in enumerate(shape) if values.shape[axis] < size]
     axis = max(cut, default=0) if scheme.rounding == "stochastic" else 0
     codes = np.empty(values.shape, DTYPES[scheme.format])

@@ -7,7 +7,8 @@ from .._base.known_dtypes import DTYPES, Descriptor
 from .blocks import Blocking
 
 E8M0 = DTYPES[FORMATS["e8m0fnu"]]
-# Scales of this type have so little range that a scale for the whole tensor multiplies them.
+# NVFP4's type of scale. It has so little range that scales come in two levels: each block's own
+# scale is multiplied by a second one for the whole tensor.
 TWO_LEVEL = DTYPES[FORMATS["e4m3fn"]]
 
 
@@ -15,7 +16,7 @@ TWO_LEVEL = DTYPES[FORMATS["e4m3fn"]]
 class NamedScheme:
     name: str
     format: Format
-    length: int = 32  # of a block, along the last axis
+    length: int = 32  # the number of values in a block, along the last axis
     scale_dtype: Descriptor = E8M0
 
     @property

@@ -96,6 +96,7 @@ def nearest(
 
 
 def _plain_rows(array: NDArray[Any]) -> Parts | NDArray[Any]:
+    """Wraps a plain fp8 matrix so that the kernels read its codes. Others are left as they are."""
     check_real(array.dtype)
     fmt = format_of(array.dtype)
     if array.ndim == 2 and array.size and fmt and fmt.signed and not fmt.is_narrow:
@@ -126,7 +127,7 @@ def _check(rows: tuple[int, ...], queries: tuple[int, ...], k: int, metric: str)
 def _best(
     rows: Parts | NDArray[Any], queries: NDArray[Any], k: int, metric: Metric
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Their costs, of which the lowest is the best, and their indices."""
+    """The costs and the indices of the best `k` rows for each query. The lowest cost is best."""
     values = np.array(queries, FLOAT64, order="C")
     if metric == "cosine":  # a power of two changes no cosine, and keeps the squares in range
         values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=1, keepdims=True))[1])

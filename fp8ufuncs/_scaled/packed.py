@@ -1,4 +1,4 @@
-"""Narrow codes as a dense stream of bits, in which each row of the last axis starts afresh."""
+"""Packed fp6 and fp4 codes. Each row is a stream of bits with no gaps, and starts a new byte."""
 
 import math
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def packed_shape(dtype: Descriptor, shape: Shape) -> Shape:
 
 
 def packed_nbytes(dtype: Descriptor, shape: Shape) -> int:
-    """The size of an array of any dtype, if narrow codes are packed."""
+    """The bytes that an array of any dtype takes, with fp6 and fp4 codes counted as packed."""
     return math.prod(packed_shape(dtype, shape)) if narrow_format(dtype) else nbytes(dtype, shape)
 
 
@@ -40,7 +40,7 @@ def is_dense(dtype: Descriptor, shape: Shape) -> bool:
 
 
 def pack_rows(codes: NDArray[Any], stream: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
-    """Takes matrices whose rows are contiguous. Bytes past the end of a row's stream are kept."""
+    """Packs a matrix whose rows are contiguous. Spare bytes at the end of `stream`'s rows stay."""
     if stream is None:
         stream = np.empty(packed_shape(codes.dtype, codes.shape), BYTE)
     block_kernels.move_rows(required_format(codes.dtype).bits, codes, stream, packs=True)
@@ -77,14 +77,14 @@ class Packer:
 
 
 class FlatPacked:
-    """Gives one code a byte, from the bytes of `stream`."""
+    """Packed codes as `FlatData`. It unpacks what is read, so each code has its own byte."""
 
     def __init__(self, stream: FlatData, dtype: Descriptor, shape: Shape) -> None:
         self.stream, self.dtype, self.shape = stream, dtype, shape
         self.is_dense, self._bits = is_dense(dtype, shape), required_format(dtype).bits
 
     def bytes_for(self, items: slice) -> NDArray[np.uint8]:
-        """For dense codes, and a range that starts at a whole byte."""
+        """The packed bytes of some items. It needs `is_dense`, and items that start a byte."""
         start, stop = items.start * self._bits // 8, byte_count(self.dtype, items.stop)
         return self.stream.read(slice(start, stop))
 
@@ -106,7 +106,9 @@ class FlatPacked:
 
 
 class PackedCodes(NamedTuple):
-    """In memory. If it `is_swapped`, the stream holds the array with its last two axes swapped.
+    """Packed codes in memory. `shape` is that of the codes, not of their bytes.
+
+    If `is_swapped`, `stream` holds the array with its last two axes swapped.
 
     Pickles hold this class, so it must keep its place and its fields.
     """
@@ -132,7 +134,10 @@ class PackedCodes(NamedTuple):
 
     @classmethod
     def along(cls, axis: int, data: NDArray[np.uint8], dtype: Descriptor, shape: Shape) -> "Codes":
-        """From bytes whose streams run along `axis`. They stay packed if it is of the last two."""
+        """The codes in bytes that are packed along `axis`.
+
+        They are unpacked unless that is one of the last two axes, which this class can express.
+        """
         moved = (*shape[:axis], *shape[axis + 1 :], shape[axis])
         codes = cls(np.moveaxis(data, axis, -1) if axis < len(shape) - 1 else data, dtype, moved)
         if axis < len(shape) - 2:
@@ -141,12 +146,12 @@ class PackedCodes(NamedTuple):
 
     @property
     def axis(self) -> int:
-        """Along which the streams run."""
+        """The axis along which the codes are packed."""
         return len(self.shape) - 1 - self.is_swapped
 
     @property
     def data(self) -> NDArray[np.uint8]:
-        """The stream, with its axes in the order of the codes'."""
+        """The bytes of `stream`, with their axes in the same order as those of the codes."""
         return self.stream.mT if self.is_swapped else self.stream
 
     def transpose(self, axes: Shape) -> "Codes":
@@ -169,7 +174,7 @@ class PackedCodes(NamedTuple):
         return self.flat().read(slice(0, math.prod(self.shape))).reshape(self.shape)
 
     def at(self, places: list[NDArray[np.intp]]) -> NDArray[Any]:
-        """The codes at an index along each axis."""
+        """The codes at some places, which are given as an array of indexes for each axis."""
         if self.is_swapped:
             return self.swapped().at([*places[:-2], places[-1], places[-2]])
         fmt = required_format(self.dtype)

@@ -17,7 +17,7 @@ _NAMED_BLOCKS = {(each.length, each.scale_dtype) for each in NAMED_SCHEMES.value
 
 
 class Parts(NamedTuple):
-    """The arguments of a QuantizedArray."""
+    """The contents of a QuantizedArray, in the order of its constructor's arguments."""
 
     codes: Codes
     scales: NDArray[Any]
@@ -30,7 +30,7 @@ class Parts(NamedTuple):
 
     @property
     def lies_by_columns(self) -> bool:
-        """Whether memory has its last two axes the other way round."""
+        """Whether the items of a column are closer together in memory than those of a row."""
         if isinstance(self.codes, PackedCodes):
             return self.codes.is_swapped
         if self.codes.ndim < 2 or 1 in self.shape[-2:]:
@@ -38,7 +38,10 @@ class Parts(NamedTuple):
         return abs(self.codes.strides[-2]) < abs(self.codes.strides[-1])
 
     def spans(self, axis: int) -> bool:
-        """Whether a block is simply the whole of this axis, and so may take on any other length."""
+        """Whether a block is the whole of this axis, so that its length may change with the axis.
+
+        That does not hold for the block of a named scheme, which must keep its length.
+        """
         length = self.block[axis]
         return length == self.shape[axis] and (length, self.scales.dtype) not in _NAMED_BLOCKS
 

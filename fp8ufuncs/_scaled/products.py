@@ -22,15 +22,16 @@ from .parts import Parts
 from .tiled_products import Factor, as_floats, by_tiles
 from .tiling import Piece, tiling_of
 
-_LONGEST_DECODED = 1 << 20  # items of a factor that is made float32 as a whole, for the kernels
-_SHORTEST_COLUMN = 64  # for which a call of a kernel pays
-# Codes lie between 2^-17 and 2^16, so their products with these are normal in float32.
+_LONGEST_DECODED = 1 << 20  # a factor with at most this many items may be made float32 as a whole
+_SHORTEST_COLUMN = 64  # shorter columns are not worth a call of the kernel that works by columns
+# Codes lie between 2^-17 and 2^16, so their products with factors in this range are normal floats.
 _LEAST_FACTOR, _LARGEST_FACTOR = 2.0**-109, 2.0**110
-_LARGEST_FOR_NIBBLES = 2.0**80  # their kernel multiplies by the scales last
+# The kernel for 4-bit codes (nibbles) multiplies by the scales last, so it needs a narrower range.
+_LARGEST_FOR_NIBBLES = 2.0**80
 
 
 def product(left: Factor, right: Factor) -> Any:
-    """As np.matmul. At least one factor is quantized."""
+    """Multiplies as `np.matmul` does. At least one factor is quantized."""
     shape = _result_shape(left.shape, right.shape)
     plain = right if isinstance(left, Parts) else left
     dtype = FLOAT32 if isinstance(plain, Parts) else np.promote_types(plain.dtype, FLOAT32)
@@ -60,6 +61,7 @@ def _result_shape(left: Shape, right: Shape) -> Shape:
 
 
 def _is_one_line(shape: Shape, summed_axis: int) -> bool:
+    """Whether a factor is a vector, apart from any axes of the size 1."""
     return len(shape) == 1 or math.prod(shape) == shape[summed_axis]
 
 
@@ -71,7 +73,10 @@ def _as_matrices(factor: Factor, shape_of_a_vector: Shape) -> Factor:
 
 
 def _by_kernels(left: Factor, right: Factor) -> NDArray[Any] | None:
-    """Where one factor is a plain vector or matrix. The result is in C order, but in any shape."""
+    """The product with a plain vector or matrix in float32, or None if the factors do not suit.
+
+    The result has its items in C order, but the caller must give it its shape.
+    """
     if isinstance(right, Parts):
         if isinstance(left, Parts) or not _is_one_line(left.shape, -1):
             return None
@@ -86,6 +91,7 @@ def _by_kernels(left: Factor, right: Factor) -> NDArray[Any] | None:
 
 
 def _in_float32(parts: Parts, right: NDArray[Any]) -> NDArray[Any]:
+    """Multiplies by a float32 factor, in the fastest way that stays within float32's range."""
     left, (least, largest) = parts.flat(), _range_of(right)
     is_usual = largest < _LARGEST_FOR_NIBBLES and not 0 < least < 1 / _LARGEST_FOR_NIBBLES
     if right.ndim == 1 and is_usual and (stream := _rows_of_nibbles(left)) is not None:
@@ -112,7 +118,10 @@ def _in_float32(parts: Parts, right: NDArray[Any]) -> NDArray[Any]:
 
 
 def _rows_of_nibbles(left: FlatScaled) -> NDArray[np.uint8] | None:
-    """The packed codes, if they have four bits and are in short blocks with scales of one byte."""
+    """The packed codes if they suit the kernel for four bits, or else None.
+
+    That kernel needs whole blocks of 16 or 32 along the rows, and scales of one byte.
+    """
     codes, (*others, length) = left.codes, left.block
     if not (isinstance(codes, FlatPacked) and required_format(codes.dtype).bits == 4):
         return None
@@ -145,12 +154,13 @@ def _by_nibbles(
 
 
 def _range_of(values: NDArray[Any]) -> tuple[float, float]:
+    """The least magnitude that is not zero, and the largest."""
     flat = values.ravel("K")
     return block_kernels.extreme_magnitude(flat, least=True), block_kernels.extreme_magnitude(flat)
 
 
 def _range_of_scales(scales: NDArray[Any], tensor_scale: float | None) -> tuple[float, float]:
-    """Of both levels, whose products are made only a few at a time."""
+    """`_range_of` the scales times any tensor scale, without making all those products at once."""
     if tensor_scale is None:
         return _range_of(scales)
     runs = (both_levels(run, tensor_scale) for run in in_runs(FlatArray(scales.ravel("K"))))

@@ -19,10 +19,11 @@ from .block_kernels import Quantizer
 from .flat import FLOAT32, FLOAT64
 from .named import E8M0, NAMED_SCHEMES, TWO_LEVEL
 
-# The candidates of a search, for each type of scale. parameters.h explains the steps.
+# How far each scale that a search tries is from the plain one. For NVFP4's type of scale a step is
+# one code, and for the others it is a sixteenth of the plain scale.
 _USUAL_STEPS = (0, *range(-8, 0), *range(1, 16))
 _SEARCH_STEPS = {E8M0: (0, -8, 16), TWO_LEVEL: (0, -2, -1, *range(1, 7))}
-# The blocks for which a kernel packs the codes as it makes them.
+# By format and type of scale, the length of block for which a kernel packs codes as it makes them.
 _SHORT_LENGTHS = {
     (each.format, each.scale_dtype): each.length
     for each in NAMED_SCHEMES.values()
@@ -76,19 +77,19 @@ def quantizer_for(
 
 
 def _last_code(fmt: Format, max_value: float) -> int:
-    """Of the largest value that is not past `max_value`."""
+    """The code of the largest value that is not above `max_value`."""
     return int(np.count_nonzero(fmt.values[: fmt.sign_bit] <= max_value)) - 1
 
 
 def recoding(source: Format, codes: NDArray[Any]) -> Converter:
-    """Replaces each code of the format `source` with the one at its place in `codes`."""
+    """A converter that looks up each code of the format `source` in the table `codes`."""
     table, dtype = Table(codes), DTYPES[source]
     return Converter(dtype, codes.dtype, Mode(), table.kernel, table, read_as=dtype)
 
 
 @lru_cache(256)
 def clipper_for(fmt: Format, max_value: float) -> Converter:
-    """Turns each finite code that is past `max_value` into the largest that is not."""
+    """A converter that lowers the magnitude of each finite code to at most `max_value`."""
     codes = np.arange(256, dtype=np.uint8)
     is_past = np.isfinite(fmt.values) & (np.abs(fmt.values) > max_value)
     codes[is_past] = codes[is_past] & fmt.sign_bit | _last_code(fmt, max_value)

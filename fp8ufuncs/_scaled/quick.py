@@ -1,4 +1,4 @@
-"""Quantizes small arrays, for which checking the arguments again would take most of the time."""
+"""A shortcut for quantizing small arrays, where the usual checks would take most of the time."""
 
 from functools import lru_cache
 from typing import Any
@@ -16,10 +16,10 @@ from .tiling import tiling_of
 
 
 class OnePiece:
-    """Quantizes C-order arrays of one shape and wide float type, with little but one call.
+    """Quantizes C-order arrays of one shape and one float type, with a single call of a kernel.
 
-    The scheme must have codes of 8 bits, choose plain scales of one level, have no `max_value`,
-    and not round stochastically.
+    The scheme must have codes of 8 bits. It must have no search, no tensor scale, no `max_value`
+    and no stochastic rounding.
     """
 
     def __init__(self, shape: Shape, dtype: Descriptor, scheme: Scheme) -> None:
@@ -29,7 +29,7 @@ class OnePiece:
         self._largest_scale = LARGEST_FLOAT32 / 2 / scheme.format.largest_value
 
     def encode(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], Shape] | None:
-        """As `encode_all`, or None if the array is not one piece or a scale is huge."""
+        """The codes, the scales and the block, or None if the array or a scale is too large."""
         tiling = tiling_of(self._shape, self.block, views=True, has_threads=True)
         if not (piece := tiling.only) or not tiling.keeps_blocks_whole:
             return None

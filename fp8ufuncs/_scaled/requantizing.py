@@ -1,4 +1,8 @@
-"""Changes of format. Some keep every value, as the new format has them all or only another bias."""
+"""Changes of format, and the cases in which they keep every value.
+
+Values are kept if the new format has all those of the old one. They are also kept if it has them
+but for a power of two, because the scales can then make up for that.
+"""
 
 from functools import cache
 from typing import Any
@@ -26,7 +30,7 @@ def requantizing_scheme(
     scale_rounding: ScaleRounding | None,
     search: bool = False,
 ) -> Scheme:
-    """Powers of two are rounded up by default, so that no value that fitted before is clipped."""
+    """The new scheme. Scales that are powers of two round up by default, so nothing is clipped."""
     blocking = None if block is None else Blocking(sizes=block)
     if isinstance(target, NamedScheme):
         blocking, scale_dtype = target.blocking, target.scale_dtype
@@ -37,12 +41,16 @@ def requantizing_scheme(
 
 
 def _exponent_shift(source: Format, target: Format) -> int:
-    """How much smaller a code's value becomes, as a power of two. 8-bit codes keep their bits."""
+    """By how many powers of two a code's value shrinks in the new format.
+
+    Codes of 8 bits keep their bits, so their values follow the bias. Narrower ones keep values.
+    """
     return 0 if source.is_narrow else target.bias - source.bias
 
 
 @cache
 def _has_room(source: Format, target: Format) -> bool:
+    """Whether `target` has a code for every finite value of `source`, after `_exponent_shift`."""
     if source.is_narrow:
         return bool(np.isin(source.values, target.values).all())
     same_fields = source.mantissa_bits == target.mantissa_bits
@@ -52,7 +60,7 @@ def _has_room(source: Format, target: Format) -> bool:
 def keeps_values(
     source: Format, shape: Shape, block: Shape, scale_dtype: Descriptor, scheme: Scheme
 ) -> bool:
-    """Whether `recoder` and `rescaled` turn codes with such scales into those of `scheme`."""
+    """Whether `recoder` and `rescaled` can move such an array to `scheme` with no rounding."""
     if scale_dtype == TWO_LEVEL and _exponent_shift(source, scheme.format):
         return False
     is_alike = (scheme.block_for(shape), scheme.scale_dtype) == (block, scale_dtype)
@@ -61,7 +69,7 @@ def keeps_values(
 
 @cache
 def recoder(source: Format, target: Format) -> Converter:
-    """-0, NaN and Inf get the codes that `target` has for them."""
+    """Gives each code's counterpart in `target`. -0, NaN and Inf become what it has for them."""
     values = np.ldexp(source.values, -_exponent_shift(source, target))
     encoder = converter_for(values.dtype, DTYPES[target], None, "saturate_finite")
     assert encoder
@@ -80,8 +88,9 @@ def recoded(codes: Codes, target: Format) -> Codes:
 
 
 def rescaled(scales: NDArray[Any], source: Format, target: Format) -> NDArray[Any]:
+    """The scales that make up for `_exponent_shift`, so that every value stays the same."""
     factor = np.float32(2.0 ** _exponent_shift(source, target))
-    if source.is_narrow:  # it has many scales, and none changes
+    if source.is_narrow:  # fp6 and fp4 codes keep their values, so no scale changes
         return scales.copy()
     wide: NDArray[Any] = scales.astype(
         np.float64 if scales.itemsize > 4 else np.float32, copy=False

@@ -1,4 +1,4 @@
-"""The choices that turn values into codes and scales."""
+"""`Scheme`, the choices that turn values into codes and scales, and the checks of those choices."""
 
 import warnings
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ def _one_float32(name: str, given: ArrayLike) -> float:
 
 
 def _checked_min_absmax(given: float) -> float:
-    """Rounded to float32."""
+    """Checks `min_absmax`, and rounds it to float32."""
     value = _one_float32("min_absmax", given)
     if not (0 < value < np.inf or given == 0):
         raise ValueError(f"min_absmax must be 0, or finite and above zero as float32, not {given}")
@@ -84,7 +84,7 @@ def _checked_min_absmax(given: float) -> float:
 
 
 def checked_tensor_scale(given: ArrayLike, least: float = 0.0) -> float:
-    """Rounded to float32."""
+    """Checks a tensor scale, and rounds it to float32."""
     value = _one_float32("tensor_scale", given)
     if not (0 < value < np.inf and value >= least):
         bound = f"at least {least:g}" if least else "above zero"
@@ -99,6 +99,8 @@ def reciprocals(scales: NDArray[Any]) -> NDArray[np.float32]:
 
 @dataclass(frozen=True)
 class Scheme:
+    """Every choice about how to quantize. Most fields are arguments of `quantize`."""
+
     format: Format
     blocking: Blocking | None  # None where the codes have no scales
     scale_dtype: Descriptor = FLOAT32
@@ -107,7 +109,7 @@ class Scheme:
     rounding: Rounding | None = None
     refuses_nan: bool = False
     search: bool = False
-    tensor_scale: float | None = None  # with two levels, None until the values have been measured
+    tensor_scale: float | None = None  # for NVFP4, None until the values have been measured
     arithmetic: Arithmetic = "divide"
     min_absmax: float = 0.0
 
@@ -152,7 +154,7 @@ class Scheme:
         return (self.max_value or self.format.largest_value) * largest_scale
 
     def first_level(self, scales: NDArray[np.float32]) -> NDArray[Any]:
-        """From scales as the kernels give them, to their own type."""
+        """Undoes `both_levels`: divides out any tensor scale, and casts to `scale_dtype`."""
         if self.tensor_scale is None:
             return scales.astype(self.scale_dtype, copy=False)
         with DefaultModes():  # the error of the two roundings is far below half a step
@@ -163,18 +165,21 @@ class Scheme:
         return full_block(shape, self.blocking.trailing_sizes(shape))
 
     def quantizer(self, dtype: Descriptor) -> Quantizer:
-        """For values of a wide float type. It serves every blocking."""
+        """The kernels' settings for values of this working dtype. They suit any block."""
         scaling = self.scale_dtype, self.scale_rounding, self.max_value, self.tensor_scale
         order = ORDERS[self.arithmetic]
-        # The reciprocal of a power of two is exact, so dividing differs only by keeping float64.
+        # The reciprocal of a power of two is exact, so multiplying gives the same bits as dividing.
+        # The exception is float64 values, which only multiplying rounds to float32 first.
         if self.scale_dtype == E8M0:
             order = Order(multiplies=order.multiplies and dtype == FLOAT64)
         return quantizer_for(dtype, self.format, self.rounding, *scaling, order, self.min_absmax)
 
     def stored_scales(self, scales: ArrayLike) -> NDArray[Any]:
+        """Checks scales that the user gave, and rounds them to `scale_dtype`."""
         given, dtype = as_array(scales), self.scale_dtype
         check_real(given.dtype)
-        # Kernels dump these scales as bytes. Wider integers are suspect unless all are powers of 2.
+        # GPU kernels dump fp8 scales as bytes, which a user may pass without viewing them as fp8.
+        # So warn of bytes, and of wider integers unless they are all powers of two.
         is_integer = dtype in BYTES_AS_SCALES and given.dtype.kind in "iu"
         if is_integer and (given.itemsize == 1 or np.any(given & (given - 1))):
             grid = "powers of two" if dtype == E8M0 else dtype
@@ -186,7 +191,7 @@ class Scheme:
         with np.errstate(all="ignore"), DefaultModes():
             stored = given.astype(dtype)
             is_valid = np.isfinite(stored) & (stored > 0)
-            if not (self.format.has_nan or self.refuses_nan):  # it marks a block that had a NaN
+            if not (self.format.has_nan or self.refuses_nan):  # a NaN scale marks a spoiled block
                 is_valid |= np.isnan(given)
             if not np.all(is_valid):
                 first = float(given.flat[np.argmin(is_valid)])
@@ -199,7 +204,10 @@ class Scheme:
         return stored
 
     def check_nan(self, values: NDArray[Any], codes: Any, scales: Any, corner: Any = 0) -> None:
-        """`corner` is the place of the values in a larger array."""
+        """For nan_policy="raise", names the first value that made a NaN in the result.
+
+        If `values` is a part of a larger array, `corner` is the index of its first item there.
+        """
         if not (self.refuses_nan and values.size):
             return
         if not np.isnan((codes if self.format.has_nan else scales).max()):
@@ -261,7 +269,7 @@ def scheme_of(
     arithmetic: Arithmetic = "divide",
     min_absmax: float | None = None,
 ) -> Scheme:
-    """From the arguments of `quantize`."""
+    """Checks the arguments of `quantize`, and makes their `Scheme`."""
     if scales is not None and (max_value is not None or scale_rounding is not None):
         raise ValueError("max_value and scale_rounding choose scales, so do not give scales too")
     if scales is not None and search:

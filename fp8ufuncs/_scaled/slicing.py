@@ -14,16 +14,16 @@ from .blocks import Shape
 from .packed import CODES_IN_WHOLE_BYTES, Codes, PackedCodes, byte_count, is_dense, unpacked
 from .parts import Parts, cut_error
 
-# For one axis: a slice, an integer or an array of them.
+# What an index picks along one axis: a slice, an integer or an array of integers.
 _Pick: TypeAlias = Any
-_COST_OF_ONE_CODE = 64  # in codes that could be unpacked in bulk
+_COST_OF_ONE_CODE = 64  # looking up one packed code takes as long as unpacking this many
 
 
 class _Key:
-    """An index, as a pick for each axis.
+    """A NumPy index, taken apart into a pick for each axis of the array.
 
-    Each axis of its result has an origin: the old axis, or None if it is new, or a negative number
-    that counts from the end of the index arrays' axes.
+    `origins` says where each axis of the result comes from. It is the number of the old axis, or
+    None for a new axis, or a negative number for an axis of the broadcast index arrays.
     """
 
     def __init__(self, key: Any, shape: Shape) -> None:
@@ -53,7 +53,10 @@ def _takes_no_axis(entry: Any) -> bool:
 
 
 def _entries(key: tuple[Any, ...], axes: int) -> list[Any]:
-    """With no masks, and with an Ellipsis for no axis, so that NumPy never gives a scalar."""
+    """Spells out a key, with an entry for every axis and with index arrays in place of masks.
+
+    The result always has an Ellipsis that stands for no axis, so that NumPy never gives a scalar.
+    """
     entries: list[Any] = []
     for each in key:
         if _takes_no_axis(each) or type(each) is slice:
@@ -72,7 +75,7 @@ def _entries(key: tuple[Any, ...], axes: int) -> list[Any]:
 
 def sliced(parts: Parts, given: Any) -> Parts:
     key, owners = _Key(given, parts.shape), []
-    lengths: dict[int | None, int] = {}  # of the new block, by origin
+    lengths: dict[int | None, int] = {}  # the new block's lengths, by the origin of each axis
     for axis, pick in enumerate(key.picks):
         size, length = parts.shape[axis], parts.block[axis]
         found: Any
@@ -95,6 +98,7 @@ def sliced(parts: Parts, given: Any) -> Parts:
 
 
 def _blocks_of_range(indexes: range, length: int) -> slice | None:
+    """The blocks in which a range of indexes lies, or None if it would cut through them."""
     if not indexes:
         return slice(0)
     first, last = indexes[0] // length, indexes[-1] // length
@@ -108,7 +112,10 @@ def _blocks_of_range(indexes: range, length: int) -> slice | None:
 def _blocks_of_indexes(
     indexes: NDArray[np.intp], length: int, lengths: dict[int | None, int]
 ) -> NDArray[np.intp] | None:
-    """Adds to `lengths` each axis along which the result has several blocks."""
+    """The blocks in which an array of indexes lies, or None if it would cut through them.
+
+    For each axis along which the result has several blocks, this puts their length in `lengths`.
+    """
     owners, length = indexes // length, length if indexes.size else 1
     if length > 1 and owners.min() == owners.max():
         return owners[(slice(1),) * owners.ndim]
@@ -136,7 +143,7 @@ def _picked_codes(codes: Codes, key: _Key) -> Codes:
 
 
 def _picked_from_streams(codes: PackedCodes, key: _Key, indexes: range) -> Codes:
-    """Unpacks only a range that has a step, or starts or ends within a byte."""
+    """Picks a range along the packed axis. It is unpacked only if it has a step or splits bytes."""
     dtype, axis, picks = codes.dtype, key.origins.index(codes.axis), key.picks.copy()
     ends = (indexes[0], indexes[-1]) if indexes else ()
     lowest, stop = min(ends, default=0), max(ends, default=-1) + 1

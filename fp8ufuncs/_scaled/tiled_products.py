@@ -19,10 +19,10 @@ from .slicing import sliced
 Factor: TypeAlias = Parts | NDArray[Any]
 _Box: TypeAlias = tuple[slice, ...]
 
-# In items. BLAS packs the other factor anew for each tile, so a tile grows with that one's width.
-# Beside a thin factor it is small, and stays in the cache.
+# These sizes count items. BLAS repacks the other factor for each tile, so the wider that factor is,
+# the larger a tile should be. Beside a thin factor, a tile is small enough to stay in the cache.
 _LARGEST_TILE, _SMALLEST_TILE, _TILE_FOR_EACH_LINE = 1 << 21, 1 << 19, 1 << 14
-_DEPTH = 4096  # of a tile, along the axis that is summed
+_DEPTH = 4096  # the usual length of a tile along the axis that is summed
 
 
 def _decoded_dtype(dtype: Descriptor) -> Descriptor:
@@ -30,7 +30,7 @@ def _decoded_dtype(dtype: Descriptor) -> Descriptor:
 
 
 def as_floats(factor: Factor, dtype: Descriptor) -> NDArray[Any]:
-    """All of a small factor, for a product of this type."""
+    """Decodes the whole of a small factor, for a product of the type `dtype`."""
     if not isinstance(factor, Parts):
         return factor.astype(dtype, copy=False)
     items = slice(0, math.prod(factor.shape))
@@ -38,7 +38,7 @@ def as_floats(factor: Factor, dtype: Descriptor) -> NDArray[Any]:
 
 
 class _Tiles:
-    """Gives boxes of one factor as floats. It keeps the last, which is often wanted again."""
+    """Decodes boxes of one factor as floats. It keeps the last box, which is often wanted again."""
 
     def __init__(self, factor: Factor, dtype: Descriptor) -> None:
         self._factor, self._dtype = factor, dtype
@@ -51,13 +51,13 @@ class _Tiles:
             self._room = np.empty(0, _decoded_dtype(dtype))
 
     def __getitem__(self, box: _Box) -> NDArray[Any]:
-        """The factor is broadcast along any axis of the stack that it lacks, or has of size 1."""
+        """Decodes a box. The factor is broadcast along stack axes that it lacks or has as 1."""
         shape = self._factor.shape
         stack = zip(box[len(box) - len(shape) : -2], shape, strict=False)
         matrix = box[:-3:-1] if self.lies_by_columns else box[-2:]
         box = (*(each if size > 1 else slice(None) for each, size in stack), *matrix)
         if box != self._last[0]:
-            del self._last  # its memory is wanted for the next
+            del self._last  # frees the old tile before the new one is made
             self._last = box, self._decoded(box)
         return self._last[1].mT if self.lies_by_columns else self._last[1]
 
@@ -73,7 +73,7 @@ class _Tiles:
 
 
 def by_tiles(left: Factor, right: Factor, dtype: Descriptor) -> NDArray[Any]:
-    """Of matrices, or of stacks of them that broadcast. Neither is empty."""
+    """Multiplies matrices, or stacks of them that broadcast. Neither factor may be empty."""
     if max(math.prod(left.shape), math.prod(right.shape)) <= _SMALLEST_TILE // 8:
         return np.ascontiguousarray(as_floats(left, dtype) @ as_floats(right, dtype))
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
@@ -99,7 +99,7 @@ def by_tiles(left: Factor, right: Factor, dtype: Descriptor) -> NDArray[Any]:
 
 
 def _as_one_matrix(stack: Factor) -> Factor:
-    """If the blocks allow it, and it takes no copy."""
+    """Joins a stack into one tall matrix, if its blocks allow that and no copy is needed."""
     shape = (math.prod(stack.shape[:-1]), stack.shape[-1])
     with suppress(ValueError):
         if not isinstance(stack, Parts):
@@ -134,11 +134,14 @@ def _steps(a: _Tiles, b: _Tiles, rows: int, columns: int, depth: int) -> tuple[i
 
 
 def _cuts(size: int, step: int, lengths: list[int]) -> Iterator[slice]:
-    """For blocks of each length, every piece starts at the start of one, or lies within one."""
+    """Cuts an axis into slices of at most `step` items that suit blocks of each of these lengths.
+
+    Each slice starts where a block starts, or lies within one block.
+    """
     start = 0
     while start < size:
         stop = min(start + step, size, *(start + -start % each for each in lengths if start % each))
-        for length in (32, *lengths):  # the first suits packed codes, and the kernels of BLAS
+        for length in (32, *lengths):  # multiples of 32 suit packed codes and BLAS
             if start < stop - stop % length and stop < size:
                 stop -= stop % length
         yield slice(start, stop)
@@ -146,7 +149,7 @@ def _cuts(size: int, step: int, lengths: list[int]) -> Iterator[slice]:
 
 
 def _groups(stack: Shape, count: int, *factors: Factor) -> Iterator[_Box]:
-    """Boxes of the stack, each with no more than `count` matrices, or else with one."""
+    """Cuts the stack into boxes of at most `count` matrices, but always of at least one."""
     blocks = [each.block[:-2] for each in factors if isinstance(each, Parts)]
     cuts = []
     for axis in range(-1, -len(stack) - 1, -1):

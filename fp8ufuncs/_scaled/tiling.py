@@ -12,17 +12,20 @@ import numpy as np
 from .._native import engine
 from .blocks import Shape, scales_shape
 
-# Items. A piece that is read from a file should still be in the cache when it is quantized.
+# These sizes count items. A piece that is read from a file should still be in the cache when it is
+# quantized.
 USUAL_PIECE = 1 << 19
 LARGEST_PIECE = 1 << 22
 _FEWEST_FOR_THREADS = 1 << 21
-# Each has a piece in memory, and this many already work faster than memory or disk.
+# Each thread holds a piece in memory, and this many already work faster than memory or disk.
 _MOST_THREADS = 8
 
 _Result = TypeVar("_Result")
 
 
 class Piece(NamedTuple):
+    """A part of an array: the flat ranges of its items and its scales, its shape and its block."""
+
     items: slice
     scales: slice
     shape: Shape
@@ -35,7 +38,10 @@ class Piece(NamedTuple):
 
 
 def boxes(shape: Shape, start: int, stop: int) -> Iterator[tuple[Shape, int, int]]:
-    """Covers a range of items. A box has an index on some axes, a range on one, and the rest."""
+    """Covers a flat range of items with boxes, each of which is `array[outer][first:last]`.
+
+    This yields `(outer, first, last)`, where `outer` has an index for each of the first few axes.
+    """
     while start < stop:
         axis, inner = 0, math.prod(shape[1:])
         while start % inner or stop - start < inner:
@@ -48,7 +54,7 @@ def boxes(shape: Shape, start: int, stop: int) -> Iterator[tuple[Shape, int, int
 
 
 def merged_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
-    """The same blocks along fewer axes, which gives the kernels longer lines."""
+    """A shape and a block with fewer axes that group the same items, for longer inner loops."""
     sizes, lengths = [1], [1]
     for size, length in zip(reversed(shape), reversed(block), strict=True):
         if lengths[0] == sizes[0]:
@@ -62,10 +68,14 @@ def merged_axes(shape: Shape, block: Shape) -> tuple[Shape, Shape]:
 
 
 class Tiling:
-    """If it `keeps_blocks_whole`, no two pieces share a scale.
+    """The pieces of an array with a given shape and block. Iterating over it gives them in order.
 
-    Pieces that are `views` take no memory, so they are larger and cost less to manage. For a kernel
-    that `has_threads` they are larger still, and are worked on one at a time.
+    `keeps_blocks_whole` says that no two pieces share a scale. `only` is the piece, if there is
+    just one.
+
+    Pass `views` if reading a piece makes no copy. Pieces are then larger, which costs less to
+    manage. Pass `has_threads` too if the kernel starts its own threads. Pieces may then be larger
+    still, and are worked on one at a time.
     """
 
     def __init__(
@@ -88,7 +98,7 @@ class Tiling:
         first_shared = next((axis for axis, n in enumerate(block) if n > 1), len(shape) - 1)
         smallest_whole = block[first_shared] * math.prod(shape[first_shared + 1 :])
         self.keeps_blocks_whole = smallest_whole <= LARGEST_PIECE
-        # A piece's scales are copied as float32, so they must be few.
+        # Threads are left to the kernel only if scales are few, as a piece's scales are copied.
         self._leaves_threads = views and has_threads and 32 * self.scale_count <= self.size
         large = min(self.size // _MOST_THREADS, LARGEST_PIECE)
         large = 4 * LARGEST_PIECE if self._leaves_threads else large * views
@@ -107,7 +117,7 @@ class Tiling:
                     yield self._piece(outer, first, min(first + self._step, stop))
 
     def covering(self, items: slice) -> Iterator[Piece]:
-        """Pieces for any range of items."""
+        """Pieces that cover exactly this range of items, wherever it starts and ends."""
         for outer, first, last in boxes(self._shape, items.start, items.stop):
             next_block = min(first + -first % self._block[len(outer)], last)
             for start, stop in ((first, next_block), (next_block, last)):
@@ -119,9 +129,10 @@ class Tiling:
             yield from self.covering(slice(first, min(first + USUAL_PIECE, items.stop)))
 
     def map(self, work: Callable[[Piece], _Result]) -> Iterator[_Result]:
-        """In order. Threads run only a few pieces ahead, which bounds the memory.
+        """Calls `work` on each piece, on threads for a large array, and yields results in order.
 
-        A piece may be worked on twice, though never at once.
+        Threads run only a few pieces ahead, which bounds the memory. If a thread cannot be started,
+        `work` may get the same piece twice, though never at the same time.
         """
         if self.only:
             return iter([work(self.only)])

@@ -43,7 +43,7 @@ class Kernel(NamedTuple):
         return codes
 
     def mismatches(self, x, codes):
-        """For a rounding that is not stochastic. One NaN is as good as another."""
+        """Counts the codes that are not this kernel's, unless stochastic. All NaNs are equal."""
         expected, values = self.run(x), self.spec.values
         return np.sum((codes != expected) & ~(np.isnan(values[codes]) & np.isnan(values[expected])))
 

@@ -16,7 +16,7 @@ E4M3 = f8.fp8_e4m3fn
 
 
 def steps(values, first, second):
-    """By counting along the sorted values of a format."""
+    """The distance in ulp, found by counting along the sorted values of a format."""
     line = np.unique(values[~np.isnan(values)])
     apart = np.abs(np.searchsorted(line, first) - np.searchsorted(line, second))
     nans = np.isnan(first).astype(int) + np.isnan(second)

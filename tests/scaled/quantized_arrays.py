@@ -19,7 +19,7 @@ specs = st.sampled_from(SIGNED) | st.sampled_from(list(NARROW_SPECS.values()))
 
 @st.composite
 def quantized_arrays(draw, least_axes=0, least_size=0, largest_exponent=90, shape=None):
-    """Of any codes, blocks and layout, with scales from all over their type's range."""
+    """Draws any codes, blocks and layout, with scales from the whole range of their type."""
     rng, spec = draw(generators), draw(specs)
     if shape is None:
         shape = draw(arrays.array_shapes(min_dims=least_axes, max_dims=3, min_side=least_size))

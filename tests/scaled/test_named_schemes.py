@@ -35,7 +35,7 @@ wide = pytest.mark.parametrize("wide", WIDE)
 
 
 def with_neighbours(points, dtype):
-    """Along the last axis, with both signs."""
+    """The points and their neighbours in `dtype`, with both signs, along the last axis."""
     middle = bits(cast(np.asarray(points), dtype))
     found = np.concatenate([middle, middle + 1, np.maximum(middle, 1) - 1], -1).view(dtype)
     found = np.where(np.isfinite(widen(found)), found, dtype(0))
@@ -294,7 +294,7 @@ def test_stochastic_rounding_is_that_of_convert(small_pieces, rng, name):
 
 @st.composite
 def calls(draw):
-    """An array, and any choices that go together."""
+    """Draws an array, and arguments for `quantize` that do not contradict each other."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     shape = (*rng.integers(1, 5, rng.integers(3)).tolist(), int(rng.choice([1, 7, 32, 70, 192])))
     x = varied(rng, shape, WIDE[rng.integers(4)])

@@ -90,7 +90,7 @@ def test_a_row_that_wins_by_what_a_query_of_bytes_leaves_out(target, metric, blo
 @each_metric
 @pytest.mark.parametrize("block", [32, 160])
 def test_a_row_that_wins_by_what_a_rough_reading_adds(target, metric, block):
-    """Its zeros are read as half of the least normal number."""
+    """The quick first pass reads the row's zeros as half of the least normal number."""
     codes, query = np.full((30, 160), 8, f8.fp8_e3m4), np.where(np.arange(160) < 16, -100.0, 0)
     codes[:, :16], codes[29, :16] = 2**-6, 0
     qa = f8.QuantizedArray(codes, np.ones((30, 160 // block)), (1, block))

@@ -118,7 +118,7 @@ def test_mx_in_compressed_tensors(target, rng, name, prefix, wide):
 
 @peers
 def test_nvfp4_in_compressed_tensors(rng):
-    """It works in the type of the weight, so this one has bfloat16's values in float32."""
+    """That library computes in the weight's type, so the bfloat16 values are given as float32."""
     qa = f8.quantize(x := varied(rng, (2048, 512), ml_dtypes.bfloat16).astype("f4"), "nvfp4")
     found = with_compressed_tensors(x, "NVFP4A16", "NVFP4PackedCompressor")
     assert found["weight_global_scale"].item() == pytest.approx(1 / qa.tensor_scale, 2e-7)

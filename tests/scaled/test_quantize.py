@@ -85,7 +85,7 @@ def test_powers_of_two_at_every_edge(target, spec, wide, rounding):
 @pytest.mark.parametrize("block", [(1, 256), (8, 64), (1, 32), (1, 100)])
 @pytest.mark.parametrize("scale_dtype", [np.float32, E8M0])
 def test_finite_values_of_every_size(target, rng, wide, block, scale_dtype):
-    """Kernels have shorter loops for these, and others again where scales are tiny."""
+    """Kernels have quicker loops for finite values, and separate ones for tiny scales."""
     least, largest = (-24, 13) if wide is np.float16 else (-149, 120)
     exponents = np.arange(least, largest)[:, None] - rng.integers(0, 20, 256)
     x = (rng.standard_normal(exponents.shape) * 2.0**exponents).astype(wide)

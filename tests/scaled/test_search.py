@@ -197,7 +197,7 @@ def test_stochastic_rounding_takes_the_scales_of_nearest_even(rng, name):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_large_array(rng, threads):
-    """Its pieces are views, and the model takes only some of its rows."""
+    """A large array is read in views. It repeats a few rows, because the model is slow."""
     f8.runtime.set_num_threads(threads)
     x = np.tile(rows := varied(rng, (5, 4096)), (110, 1))
     for name in ("mxfp4", "nvfp4"):
