@@ -13,9 +13,11 @@ LLAMA_CPP ?= build/llama.cpp
 # Runs make in a copy of the working tree, which has an environment and a build of its own.
 make_in_copy = mkdir -p build/$(1) && git ls-files -co --exclude-standard \
 	| tar -cT - --ignore-failed-read | tar -xC build/$(1) && $(MAKE) -C build/$(1)
+# Keeps a command's output in a log, and prints that only if the command fails.
+quietly = $(1) > $@.log 2>&1 || { cat $@.log; exit 1; }
 library = $(shell gcc -print-file-name=$(1).so)
 
-.PHONY: compile demo test test-model test-peers test-vendors test-emulated test-installs test-clang \
+.PHONY: compile demo docs pictures test test-model test-peers test-vendors test-emulated test-installs test-clang \
 	exhaustive sanitize fuzz lint format bench bench-quick bench-command bench-layouts \
 	bench-cluster bench-formats compare compare-narrow compare-gpus compare-datasets clean
 
@@ -23,6 +25,15 @@ demo: $(BUILT)
 	@$(BIN)/python examples/demo.py $(if $(FILE),"$$FILE")
 
 compile: $(BUILT)
+
+# Any warning, such as one about a broken link, fails the build.
+docs: $(BUILT) $(VENV)/has-docs
+	rm -rf docs/api build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+	@echo 'The manual starts at build/docs/index.html.'
+
+pictures: $(BUILT) $(VENV)/has-extras
+	$(BIN)/python docs/pictures/draw.py
 
 test: $(BUILT) $(VENV)/has-test
 	$(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
@@ -120,17 +131,20 @@ compare: $(BUILT) $(VENV)/has-compare
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 clean:
-	rm -rf $(VENV) build .asv *.egg-info fp8ufuncs/*/*.so
+	rm -rf $(VENV) build docs/api .asv *.egg-info fp8ufuncs/*/*.so
 
 $(VENV)/created:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q 'pip>=25.1'
+	@echo 'Making an environment in $(VENV).'
+	@$(PYTHON) -m venv $(VENV)
+	@$(call quietly,$(BIN)/pip install 'pip>=25.1')
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml $(VENV)/created
-	$(BIN)/pip install -q --group $* $(PINS)
+	@echo 'Installing the packages of the group "$*".'
+	@$(call quietly,$(BIN)/pip install --group $* $(PINS))
 	@touch $@
 
 $(BUILT): $(VENV)/has-build setup.py $(C_FILES) $(CYTHON_FILES)
-	$(BIN)/pip install -q --no-build-isolation --editable .
+	@echo 'Compiling fp8ufuncs, which takes a minute or two.'
+	@$(call quietly,$(BIN)/pip install --verbose --no-build-isolation --editable .)
 	@touch $@
