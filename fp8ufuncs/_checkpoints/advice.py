@@ -1,5 +1,40 @@
-"""The ways out that refusals of other people's codes offer."""
+"""The words and the advice that several refusals share."""
 
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .._io.errors import FileFormatError, bad_file
+
+# `inspect` repeats some refusals as notes, so these three texts are a part of what `--json` prints.
 OTHER_LIBRARY = "Convert it with the library that wrote it, or start from the original weights"
 BARE_CODES = "If the codes themselves are the values, add --bare-codes"
 GIVE_FOLDER = "For one file of a model, give its folder"
+
+DEQUANTIZE_FIRST = "dequantize the source first, and then quantize the result"
+_FETCH_AGAIN = (
+    ". The tensors and their description disagree: fetch the whole model again, or convert it "
+    "with the library that wrote it"
+)
+
+
+def contradiction(path: Path, cause: str) -> FileFormatError:
+    """The error for tensors that are not as the model's description says, with advice added."""
+    return bad_file(path, cause + _FETCH_AGAIN)
+
+
+def as_note(error: FileFormatError) -> str:
+    """The error as a sentence for a summary, without the advice that `contradiction` adds."""
+    return f"{str(error).removesuffix(_FETCH_AGAIN)}."
+
+
+def wrong_scales(wanted: Sequence[str], found: Sequence[str]) -> str:
+    """Says what a weight has, when it should have scales under exactly one `wanted` name."""
+    if found:
+        return f"two sets of scales, {' and '.join(map(repr, found))}"
+    return f"no scales called {' or '.join(map(repr, wanted))}"
+
+
+def either(choices: Iterable[str]) -> str:
+    """Lists the choices as "a, b or c"."""
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last

@@ -36,9 +36,9 @@ class Form:
         return None
 
 
-_KEYS = (KEY, "compression_config")
+CONFIG_KEYS = (KEY, "compression_config")  # the second is an older name for the first
 TRANSFORMERS = Form(
-    "config.json", "model.safetensors", [*_KEYS, *(f"text_config.{k}" for k in _KEYS)]
+    "config.json", "model.safetensors", [*CONFIG_KEYS, *(f"text_config.{k}" for k in CONFIG_KEYS)]
 )
 MISTRAL = Form("params.json", "consolidated.safetensors", ["quantization"])
 FORMS = (TRANSFORMERS, MISTRAL)

@@ -51,17 +51,23 @@ def checked_groups(
     if stacks := model.layout.stacks:
         kept = [name for name in reasons if stacks.fullmatch(name) and reasons[name]]
         if kept or not groups:
-            found = f"{kept[0]!r} would be kept ({reasons[kept[0]]})" if kept else "there is none"
+            found = "there is none among this model's tensors: use --layout compressed-tensors"
+            if kept:
+                found = (
+                    f"{kept[0]!r} would be kept ({reasons[kept[0]]}): leave out --include and "
+                    "--exclude, or use --layout compressed-tensors"
+                )
             raise model.refusal(
                 f"the {model.layout.name} layout must have all experts quantized, but {found}"
             )
     if not groups:
         raise model.refusal(
-            "no linear layer is left to quantize: `fp8ufuncs inspect` lists the tensors, "
-            "and --include '*.NAME' declares that layers called NAME are linear"
+            "no linear layer is left to quantize: check any --exclude against the names that "
+            "`fp8ufuncs inspect` lists. Linear layers are recognised by name, so if yours are "
+            "called NAME, add --include '*.NAME'"
         )
     for name, tensor in model.source.tensors.items():
-        is_matrix = name.endswith(".weight") and len(tensor.data.shape) == 2
+        is_matrix = layers.is_weight_matrix(name, tensor.data.shape)
         if tensor.holds_codes or (is_matrix and tensor.data.dtype.itemsize == 1):
             raise bad_file(
                 tensor.data.path,

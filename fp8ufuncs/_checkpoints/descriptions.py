@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._io.kinds import SAFETENSORS
 from .._io.stored import TensorFile
-from .checkpoint import FORMS, MISTRAL
+from .checkpoint import CONFIG_KEYS, FORMS, MISTRAL
 from .codes import Companions
-from .folders import INDEX, MODEL_KEYS, json_or_nothing
-from .layouts import KEY
+from .folders import INDEX, MODEL_KEYS, is_safetensors, json_or_nothing
 from .layouts.record import Layout, is_turned_on
 
 _CONFIGS = [form.config for form in FORMS]
@@ -91,7 +89,7 @@ def without_settings(config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: without_settings(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if key not in (KEY, "compression_config")
+        if key not in CONFIG_KEYS
         and (key, value) != ("expert_dtype", "fp4")
         and not (is_usual_key(key) and _says_something(value))
     }
@@ -177,4 +175,4 @@ class Folder:
     def has_model_of(self, path: Path) -> bool:
         is_mistral = path.name.startswith("consolidated") and self._configs.get(MISTRAL.config)
         has_config = any(config.keys() & MODEL_KEYS for config in self._configs.values())
-        return path.suffix.lower() in SAFETENSORS.suffixes and bool(is_mistral or has_config)
+        return is_safetensors(path) and bool(is_mistral or has_config)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .._base.known_dtypes import WIDE_FLOATS
 from .._io.errors import bad_file
 from .._io.stored import Tensor
-from .advice import OTHER_LIBRARY
+from .advice import OTHER_LIBRARY, contradiction
 from .checkpoint import Extra
 from .codes import CACHE_SCALE, is_all
 from .layouts.record import Description, Layout, Use, layer_of, name_in
@@ -76,7 +76,7 @@ def _is_unused_scale(layout: Layout, name: str, tensors: Mapping[str, Tensor]) -
         if layout.is_lenient:  # the review refuses it if its weight looks like codes
             return weight is not None
         if weight is None:
-            raise bad_file(tensors[name].data.path, f"{name!r} has no weight to scale")
+            raise contradiction(tensors[name].data.path, f"{name!r} has no weight to scale")
         if weight.holds_codes:  # the review finds it unexplained
             return False
         if weight.data.dtype in WIDE_FLOATS and is_all(tensors[name], 1):

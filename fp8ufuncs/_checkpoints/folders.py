@@ -11,9 +11,10 @@ from .._base.known_dtypes import nbytes
 from .._io import safetensors
 from .._io.errors import FileFormatError, bad_file
 from .._io.json_text import read_json
-from .._io.kinds import KINDS, is_plain_folder, kind_of
+from .._io.kinds import KINDS, SAFETENSORS, is_plain_folder, kind_of
 from .._io.pickles import PICKLE_SUFFIXES
 from .._io.stored import TensorFile
+from .advice import either
 from .checkpoint import MISTRAL, TRANSFORMERS, Checkpoint
 
 CONFIG, WEIGHTS, INDEX = TRANSFORMERS.config, TRANSFORMERS.weights, TRANSFORMERS.index
@@ -23,6 +24,15 @@ WEIGHT_ENDINGS = (
     *(".safetensors", ".index.json", ".h5", ".msgpack", ".ot", ".onnx", ".onnx_data", ".gguf"),
     *(".tflite", ".pb", ".mlmodel", ".keras", ".npz", ".zarr"),
 )
+
+NO_TENSOR_FILES = (
+    f"has no file that ends in {either(KINDS)}: check the path, or save the data in such a file"
+)
+_FETCH_AGAIN = "fetch or copy the whole model again"
+
+
+def is_safetensors(path: Path) -> bool:
+    return path.suffix.lower() in SAFETENSORS.suffixes
 
 
 def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
@@ -50,13 +60,14 @@ def open_folder(folder: Path, only: Container[Path] | None, *, finds_mistral: bo
         files = _shards(index)
     elif CONFIG in at_top and any(name.startswith(("model-", "pytorch_model")) for name in at_top):
         has_pickles = any(name.endswith(PICKLE_SUFFIXES) for name in at_top)
-        advice = "Pickled weights are never opened: save" if has_pickles else "Fetch it, or save"
+        advice = f": {_FETCH_AGAIN}, or save it"
+        if has_pickles:
+            advice = ", and pickled weights are never opened: load the model and save it"
         raise bad_file(
-            folder,
-            f"has neither {WEIGHTS} nor {INDEX}. {advice} the model again with save_pretrained",
+            folder, f"has neither {WEIGHTS} nor {INDEX}{advice} with transformers' save_pretrained"
         )
     elif not (files := [kind.read(path) for path in paths if (kind := kind_of(path))]):
-        raise bad_file(folder, f"has no file that ends in {', '.join(KINDS)}")
+        raise bad_file(folder, NO_TENSOR_FILES)
     has_index = bool(index) and (config is None or not weights)
     names = (form.config, form.index) if weights or index else ()
     descriptions = [at_top[name] for name in names if name in at_top]
@@ -83,10 +94,16 @@ def json_or_nothing(path: Path) -> dict[str, Any]:
 def weight_map(index: Path) -> dict[str, str]:
     places = read_json(index).get("weight_map")
     if not (isinstance(places, dict) and {type(each) for each in places.values()} == {str}):
-        raise bad_file(index, "needs a weight_map from tensors to shards")
+        raise bad_file(
+            index, f"needs a weight_map that names the file of each tensor: {_FETCH_AGAIN}"
+        )
     for shard in sorted(set(places.values())):
         if PureWindowsPath(shard).name != shard or shard in ("", "..") or "\0" in shard:
-            raise bad_file(index, f"the shard name {shard!r} leaves the folder")
+            raise bad_file(
+                index,
+                f"the shard name {shard!r} leaves the folder: put each shard beside this index, "
+                "and list it by its file name alone",
+            )
     return places
 
 
@@ -94,15 +111,19 @@ def _shards(index: Path) -> list[TensorFile]:
     places, files, found = weight_map(index), dict[str, TensorFile](), dict[str, str]()
     for shard in sorted(set(places.values())):
         if not (path := index.parent / shard).exists():
-            raise bad_file(path, f"is missing, though {index.name} lists this shard")
+            raise bad_file(
+                path, f"is missing, though {index.name} lists this shard: {_FETCH_AGAIN}"
+            )
         files[shard] = safetensors.read(path)
         for name, tensor in files[shard].tensors.items():
             for each in tensor.scaling.all_names(name) if tensor.scaling else [name]:
                 if found.setdefault(each, shard) != shard:
-                    raise bad_file(path, f"{found[each]} has a tensor {each!r} too")
+                    raise bad_file(path, f"{found[each]} has a tensor {each!r} too: {_FETCH_AGAIN}")
     for name, shard in places.items():
         if name not in found:
-            raise bad_file(files[shard].path, f"lacks {name!r}, which {index.name} puts there")
+            raise bad_file(
+                files[shard].path, f"lacks {name!r}, which {index.name} puts there: {_FETCH_AGAIN}"
+            )
     return list(files.values())
 
 

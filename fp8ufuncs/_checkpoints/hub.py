@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.extras import needing
-from .._io.kinds import KINDS, SAFETENSORS
+from .._io.kinds import KINDS
 from .checkpoint import FORMS
 from .descriptions import is_named_as_side_file
-from .folders import other_copies, weight_map
+from .folders import NO_TENSOR_FILES, is_safetensors, other_copies, weight_map
 
 _SCHEME = "hf:"  # a Path has made one slash of the two that follow it
 
@@ -34,7 +34,8 @@ def _in_one_line(address: str, error: Exception) -> Exception:
     not_an_address = "is not an address like hf://ORG/NAME or hf://datasets/ORG/NAME"
     known = {
         errors.GatedRepoError: "is gated: accept its terms on the Hub, and run `hf auth login`",
-        errors.RevisionNotFoundError: "has no such revision",
+        errors.RevisionNotFoundError: "has no such revision: check the branch, tag or commit that "
+        "follows the @",
         errors.RepositoryNotFoundError: "was not found: check the id, which for a dataset starts "
         "with hf://datasets/, or run `hf auth login` if it is private",
         errors.HFValidationError: not_an_address,
@@ -51,9 +52,13 @@ def _in_one_line(address: str, error: Exception) -> Exception:
     detail = str(cause).strip().partition("\n")[0] or type(cause).__name__
     if isinstance(error, errors.LocalEntryNotFoundError):
         return ConnectionError(
-            f"{address}: cannot reach the Hub over the network, and it is not cached: {detail}"
+            f"{address}: cannot reach the Hub over the network, and it is not cached ({detail}): "
+            "check the connection, and that HF_HUB_OFFLINE is not set"
         )
-    return OSError(f"{address}: the download failed: {detail}")
+    return OSError(
+        f"{address}: the download failed ({detail}): check the connection and the free disk "
+        "space, and try again"
+    )
 
 
 class _Repository:
@@ -108,18 +113,18 @@ def fetch(path: Path, *, with_other_files: bool) -> Fetched:
     base, places = _picked(names, Path(repository.uri.path_in_repo))
     if base in places:  # a file, whose neighbours may say what its codes mean
         beside = [each for each in names if each.parent == base.parent and _describes(each)]
-        places = [base, *beside * (base.suffix.lower() in SAFETENSORS.suffixes)]
+        places = [base, *beside * is_safetensors(base)]
     elif weights := _weights_of(repository, base, places):
         others = [each.relative_to(base) for each in places if each not in weights]
         copied = {*others} - {*other_copies(others)} if with_other_files else set()
         described = [each for each in others if len(each.parts) == 1 and _describes(each)]
         places = [*weights, *(base / each for each in {*copied, *described})]
     elif data := [each for each in places if _holds_tensors(each)]:
-        folders = {each.parent for each in data if each.suffix.lower() in SAFETENSORS.suffixes}
+        folders = {each.parent for each in data if is_safetensors(each)}
         places = data + [each for each in names if each.parent in folders and _describes(each)]
     else:
-        fault = f"has no file that ends in {', '.join(KINDS)}" if places else "has no such file"
-        raise ValueError(f"{address}: {fault}")
+        absent = "has no such file: check the path against the list of files on the Hub"
+        raise ValueError(f"{address}: {NO_TENSOR_FILES if places else absent}")
     repository.get(places)
     files = {repository.top / part for each in places for part in (each, *each.parents)}
     return Fetched(repository.top / base, files)

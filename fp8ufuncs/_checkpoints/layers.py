@@ -23,6 +23,10 @@ def is_linear(leaf: str) -> bool:
     return bool(_LINEAR.fullmatch(leaf))
 
 
+def is_weight_matrix(name: str, shape: tuple[int, ...]) -> bool:
+    return name.endswith(".weight") and len(shape) == 2
+
+
 def is_lookup_table(leaf: str) -> bool:
     return bool(_LOOKUP_TABLE.fullmatch(leaf))
 

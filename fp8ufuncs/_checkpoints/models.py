@@ -1,78 +1,41 @@
 """What loaders expect of a quantized model. They check little, so a mistake gives wrong numbers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from .._base.formats import Format
 from .._base.known_dtypes import Descriptor, wide_float_named
 from .._io.json_text import read_json
-from .._io.kinds import SAFETENSORS
 from .._io.stored import Scaling, Source
 from .._scaled.blocks import BY_TENSOR, full_block
-from .._scaled.named import E8M0, NamedScheme
+from .._scaled.named import E8M0
 from . import layers, model_types, servers
 from .checkpoint import Checkpoint
-from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS
-from .layouts import DEFAULT_LAYOUT, KEY, WRITABLE_LAYOUTS
+from .folders import CONFIG, INDEX, MODEL_KEYS, WEIGHTS, is_safetensors
+from .layouts import KEY
 from .layouts.record import OTHER_WAY, Contents, Group, Layout, is_matrix_block
 from .packed_weights import packed_scaling
+from .writable import general_layout
 
-_FORMAT_NOTES = {
-    "e4m3fnuz": "An e4m3fnuz model is for your own kernels. Give loaders the e4m3fn one: vLLM and "
-    "SGLang convert that themselves, and compressed-tensors rounds the smallest e4m3fnuz values."
-}
-
-
-def check_format(folder: Path, target: Format | NamedScheme, layout: Layout | None) -> list[str]:
-    """Without a layout, it is enough that any has the format. Returns notes for the summary."""
-    name = target.name if isinstance(target, NamedScheme) else target.suffix
-    anywhere = [each for other in WRITABLE_LAYOUTS.values() for each in _formats_of(other)]
-    if name not in (allowed := _formats_of(layout) if layout else anywhere):
-        advice = ", or requantize that" if name in anywhere else f". {OTHER_WAY}"
-        if isinstance(target, NamedScheme) or target.is_narrow:
-            advice = "".join(f" or {each}" for each in dict.fromkeys(allowed[1:]))
-            advice += ", or leave out --layout" if name in anywhere else f". {OTHER_WAY}"
-        raise ValueError(
-            f"{folder}: loaders would misread {name} weights: use --format {allowed[0]}{advice}"
-        )
-    return [_FORMAT_NOTES[name]] if name in _FORMAT_NOTES else []
-
-
-def _formats_of(layout: Layout) -> list[str]:
-    return [*layout.formats, *(each.name for each in layout.schemes)]
-
-
-def loadable_formats() -> list[str]:
-    """Those that a model gets with no --layout, and that need no kernels of the user's own."""
-    return [name for name in _formats_of(DEFAULT_LAYOUT) if name not in _FORMAT_NOTES]
-
-
-def default_layout(config: dict[str, Any] | None, target: Format | NamedScheme) -> Layout:
-    kind = (config or {}).get("model_type")
-    name = _layout_that(lambda each: kind in each.own_model_types and target in each.schemes)
-    return WRITABLE_LAYOUTS[name] if name else DEFAULT_LAYOUT
-
-
-def _layout_that(suits: Callable[[Layout], bool]) -> str | None:
-    return next((name for name, layout in WRITABLE_LAYOUTS.items() if suits(layout)), None)
-
-
-def _general_layout(suits: Callable[[Layout], bool]) -> str | None:
-    return _layout_that(lambda each: not each.own_model_types and suits(each))
+_STAY = "Keep the model in its present layout, or dequantize it"
 
 
 def refuse_model_parts(source: Source) -> None:
     """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
     paths = [file.path for file in source.files]
-    folders = {path.parent for path in paths if path.suffix.lower() in SAFETENSORS.suffixes}
+    folders = {path.parent for path in paths if is_safetensors(path)}
     for path in source.other_files if source.config is None else ():
         if path.name == CONFIG and path.parent in folders and read_json(path).keys() & MODEL_KEYS:
             if (path.parent / WEIGHTS).exists() or (path.parent / INDEX).exists():
-                raise ValueError(f"{source.path}: has a model in {path.parent}: give that folder")
-            raise ValueError(f"{path.parent}: is a model, but not transformers'. {OTHER_WAY}")
+                raise ValueError(
+                    f"{source.path}: has a model in {path.parent}, which cannot be quantized as "
+                    "a part of a dataset: give that folder as the source"
+                )
+            raise ValueError(
+                f"{path.parent}: is a model, but not transformers' kind, as it has neither "
+                f"{WEIGHTS} nor {INDEX}. {OTHER_WAY}"
+            )
 
 
 def dtype_of_model(config: dict[str, Any]) -> Descriptor | None:
@@ -98,23 +61,26 @@ class NewModel:
 
     source: Checkpoint
     layout: Layout
-    advises_layouts: bool = True  # the command can write any other
+    is_moved: bool = False  # it is already quantized, so the flags of `quantize` are no help
 
     def __post_init__(self) -> None:
         if kind := self._type_among(model_types.CONV1D):
             raise self.refusal(
-                f"{kind} has Conv1D layers, which loaders do not dequantize. {OTHER_WAY}"
+                f"{kind} models have Conv1D layers, which loaders such as transformers cannot read "
+                f"once they are quantized. {OTHER_WAY}"
             )
         if (kinds := self.layout.own_model_types) and not self._type_among(kinds):
             raise self.refusal(
-                f"the {self.layout.name} layout is only for the model type {kinds[0]}"
+                f"the {self.layout.name} layout is only for the model type {kinds[0]}, and "
+                "this model is not of that type: leave out --layout"
             )
         if kind := self._type_among(self.layout.misread_model_types):
-            other = _general_layout(lambda each: not self._type_among(each.misread_model_types))
-            cause = f"transformers loses the scales of {kind} in the {self.layout.name} layout"
-            if self.advises_layouts:
-                cause += f". Use --layout {other}" if other else f". {OTHER_WAY}"
-            raise self.refusal(cause)
+            other = general_layout(lambda each: not self._type_among(each.misread_model_types))
+            advice = f"Use --layout {other}" if other else OTHER_WAY
+            raise self.refusal(
+                f"transformers loses the scales of {kind} in the {self.layout.name} layout, "
+                f"so the weights would load wrongly. {_STAY if self.is_moved else advice}"
+            )
 
     def _type_among(self, kinds: Sequence[str]) -> str | None:
         return next((kind for kind in _types_in(self.source.config) if kind in kinds), None)
@@ -148,12 +114,12 @@ class NewModel:
             assert self.layout.packed_weight
             scaling = packed_scaling(self.layout.packed_weight(name), scheme, shape, original)
         if (columns := shape[scaling.block.index(scheme.length)]) % scheme.length:
-            advice = ": leave it out with --exclude" * (
-                self.advises_layouts and not self.layout.stacks
-            )
+            advice = "Leave it out with --exclude, or use --format e4m3fn"
+            if self.layout.stacks:
+                advice = OTHER_WAY
             raise self.refusal(
                 f"{layer!r} has {columns} columns, and {scheme.name.upper()} needs a multiple of "
-                f"{scheme.length}{advice}"
+                f"{scheme.length}. {_STAY if self.is_moved else advice}"
             )
         return scaling
 
@@ -171,7 +137,7 @@ class NewModel:
             is_misread = shape[0] % -(-shape[0] // block[0]) == 0
             is_known = layer.rpartition(".")[2] in servers.WITH_PARTIAL_ROWS
             if has_partial[1] or is_misread or not is_known:
-                other = _general_layout(lambda each: each.allows_partial_blocks)
+                other = general_layout(lambda each: each.allows_partial_blocks)
                 raise self.refusal(
                     f"{name!r} has the shape {shape}, and loaders misread partial blocks of "
                     f"{block} in the {self.layout.name} layout: use --layout {other}"
@@ -193,23 +159,22 @@ class NewModel:
                 continue
             if (module := servers.experts_module(layer)) in experts:
                 raise self.refusal(
-                    f"loaders join the weights of {module!r}: quantize all of them or none"
+                    f"loaders join the weights of {module!r}, but {layer!r} would not be quantized "
+                    "like the others: quantize all of them or none"
                 )
             if renamed and layers.is_linear(layer.rpartition(".")[2]):
-                other = _general_layout(lambda each: renamed not in each.renamed_model_types)
-                cause = (
-                    f"transformers renames the layers of {renamed}, and would take {layer!r} for "
-                    "a quantized one"
+                other = general_layout(lambda each: renamed not in each.renamed_model_types)
+                advice = f"Quantize every linear layer, or use --layout {other}"
+                raise self.refusal(
+                    f"transformers renames the layers of {renamed} models, and would then take "
+                    f"{layer!r} for a quantized one. {_STAY if self.is_moved else advice}"
                 )
-                if self.advises_layouts:
-                    cause += f": quantize every linear layer, or use --layout {other}"
-                raise self.refusal(cause)
 
     def kept_layers(self, groups: Mapping[str, Group]) -> list[str]:
         return [
             layer
             for name, tensor in self.source.tensors.items()
-            if name.endswith(".weight") and len(tensor.data.shape) == 2
+            if layers.is_weight_matrix(name, tensor.data.shape)
             if (layer := name.removesuffix(".weight")) not in groups
         ]
 
@@ -287,7 +252,7 @@ class NewModel:
         if not self.layout.loads_blocks_of_experts and any(
             is_matrix_block(g.blocking) for g in found
         ):
-            other = _general_layout(lambda each: each.loads_blocks_of_experts)
+            other = general_layout(lambda each: each.loads_blocks_of_experts)
             yield (
                 f"transformers does not load experts with blocks in the {self.layout.name} "
                 f"layout. It needs the {other} layout for those."

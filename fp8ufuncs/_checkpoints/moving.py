@@ -12,6 +12,7 @@ from .._io.stored import Stored, Tensor, TensorFile
 from .._scaled.blocks import BY_CHANNEL, BY_ROW, Blocking
 from .._scaled.named import E8M0, MXFP8
 from . import layers, servers
+from .advice import DEQUANTIZE_FIRST
 from .checkpoint import TRANSFORMERS, Checkpoint, Extra, Reading
 from .layouts.record import MX_BLOCKING, Group, Layout, Use, is_matrix_block
 from .models import NewModel
@@ -31,11 +32,13 @@ def moved(source: Checkpoint, layout: Layout) -> Moved:
     if source.config is None or source.form is not TRANSFORMERS:
         raise ValueError(
             f"{source.path}: --layout is for a model folder with a config.json, and with "
-            "weights under the names that transformers uses"
+            "weights under the names that transformers uses: give such a folder, or use --format "
+            "without --layout"
         )
     if not source.readings:
         raise ValueError(
-            f"{source.path}: nothing says how it was quantized: start from the original weights"
+            f"{source.path}: nothing says how it was quantized, so it cannot be moved to another "
+            "layout: quantize the original weights instead"
         )
     return _Move(source, layout).result()
 
@@ -44,7 +47,7 @@ class _Move:
     def __init__(self, source: Checkpoint, layout: Layout) -> None:
         self._reading: Reading = source.distinct_readings[0]
         self._source = undescribed(source)
-        self._model = NewModel(self._source, layout, advises_layouts=False)
+        self._model = NewModel(self._source, layout, is_moved=True)
         self._tensors, self._layout = self._source.tensors, layout
         self._weights = {
             self._checked_layer(name, tensor): tensor
@@ -113,14 +116,17 @@ class _Move:
         if name not in self._reading.weights:
             cause = f"is fp8 with no scales that the description knows of, and {place} needs them"
         elif leaf != "weight" or not layer or len(tensor.data.shape) != 2:
-            cause = f"is not one layer's matrix, and {place} has no others, such as stacked experts"
+            cause = (
+                f"is not the weight matrix of one layer, and {place} cannot hold other quantized "
+                "tensors, such as stacked experts"
+            )
         elif suffix not in self._layout.formats and not self._reading.weights[name].scheme:
             cause = f"is {suffix}, and loaders of {place} need {self._layout.formats[0]}"
         elif layers.is_lookup_table(layer.rpartition(".")[2]):
             cause = f"is an fp8 embedding, which loaders of {place} would take for plain values"
         else:
             return layer
-        raise self._model.refusal(f"{name!r} {cause}: dequantize the model, and quantize that")
+        raise self._model.refusal(f"{name!r} {cause}: {DEQUANTIZE_FIRST}")
 
     def _carried_scales(self) -> dict[str, dict[str, Extra]]:
         """The static scales of inputs and of the KV cache, each with its new names."""
@@ -133,20 +139,22 @@ class _Move:
             if math.prod(data.shape) != 1 or data.dtype not in (*WIDE_FLOATS, E8M0):
                 raise self._model.refusal(
                     f"{name!r} is {data.dtype} of the shape {data.shape}, and a static scale of "
-                    "activations must be one float"
+                    f"activations must be one float: {DEQUANTIZE_FIRST}"
                 )
             for each in new:
                 is_taken = each in self._tensors and each not in self._reading.extras
                 if origins.setdefault(each, name) != name or is_taken:
                     other = each if is_taken else origins[each]
-                    raise self._model.refusal(f"{name!r} and {other!r} would both become {each!r}")
+                    raise self._model.refusal(
+                        f"{name!r} and {other!r} would both become {each!r}: {DEQUANTIZE_FIRST}"
+                    )
             carried[name] = new
         for extra in (extra for each in carried.values() for extra in each.values()):
             for name in _cache_names(extra.owner, "kv") if extra.is_of_attention else ():
                 if name not in origins:
                     raise self._model.refusal(
-                        f"the KV cache needs scales for both keys and values, "
-                        f"but {name!r} is missing"
+                        f"the KV cache needs scales for both keys and values, but {name!r} is "
+                        f"missing: {DEQUANTIZE_FIRST}"
                     )
         return carried
 
@@ -184,7 +192,8 @@ class _Move:
             use = self._reading.description.inputs_of(layer)
             if static and use in (Use.STATIC, Use.TWO_LEVEL) and layer not in static:
                 raise self._model.refusal(
-                    f"its activations are described as static, but {layer!r} has no scale for them"
+                    f"its activations are described as static, but {layer!r} has no scale for "
+                    f"them: {DEQUANTIZE_FIRST}"
                 )
             group = Group(blocking, "static" if layer in static else "dynamic", scheme)
             if group.is_packed and layer not in static and use is not Use.DYNAMIC:
@@ -201,7 +210,7 @@ class _Move:
             first, second, *_ = kinds.values()
             raise self._model.refusal(
                 f"{first!r} and {second!r} have different blocks, and a model with blocks must "
-                "have one kind: dequantize it, and quantize that"
+                f"have the same throughout: {DEQUANTIZE_FIRST}"
             )
         experts = defaultdict(list)
         for layer in groups:
@@ -211,7 +220,7 @@ class _Move:
             if other := next((each for each in others if groups[each] != groups[first]), None):
                 raise self._model.refusal(
                     f"loaders join {first!r} and {other!r}, but their scales are of different "
-                    "kinds: dequantize the model, and quantize that"
+                    f"kinds: {DEQUANTIZE_FIRST}"
                 )
 
     def _weight(self, layer: str, tensor: Tensor, groups: Mapping[str, Group]) -> Tensor:

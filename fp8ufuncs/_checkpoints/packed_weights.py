@@ -11,7 +11,7 @@ from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.flat import swapped_shape
 from .._scaled.named import E8M0, NamedScheme
 from .._scaled.packed import BYTE, byte_count
-from .advice import GIVE_FOLDER, OTHER_LIBRARY
+from .advice import GIVE_FOLDER, OTHER_LIBRARY, contradiction, wrong_scales
 from .checkpoint import Pair
 from .layouts.record import Description, PackedWeight
 
@@ -25,7 +25,9 @@ def pair_packed(description: Description, tensors: dict[str, Tensor]) -> dict[st
             continue
         joined, scheme = _joined(weight, tensors.pop(name).data, tensors)
         if weight.name in tensors:
-            raise bad_file(tensor.data.path, f"has both {weight.name!r} and its codes, {name!r}")
+            raise contradiction(
+                tensor.data.path, f"has both {weight.name!r} and its codes, {name!r}"
+            )
         tensors[weight.name] = joined
         pairs[weight.name] = Pair(name, [scheme.blocking], [scheme.format.suffix], scheme)
     return pairs
@@ -34,9 +36,7 @@ def pair_packed(description: Description, tensors: dict[str, Tensor]) -> dict[st
 def _take(weight: PackedWeight, path: Path, names: list[str], tensors: dict[str, Tensor]) -> str:
     """The one of `names` that exists."""
     if len(found := [each for each in names if each in tensors]) != 1:
-        fault = f"no scales called {' or '.join(map(repr, names))}"
-        if found:
-            fault = f"two sets of scales, {' and '.join(map(repr, found))}"
+        fault = wrong_scales(names, found)
         raise bad_file(path, f"packed tensor {weight.codes!r} has {fault}. {OTHER_LIBRARY}")
     return found[0]
 
@@ -56,7 +56,7 @@ def _scheme_for(weight: PackedWeight, codes: Stored, name: str, scales: Stored) 
         if codes.shape == needed and found == scheme.scale_dtype:
             return scheme
         expected.append(f"{scheme.name} would have {needed} bytes and {scheme.scale_dtype} scales")
-    raise bad_file(
+    raise contradiction(
         codes.path,
         f"packed tensor {weight.codes!r} has the shape {codes.shape}, and {name!r} is "
         f"{scales.dtype} of the shape {scales.shape}. They do not fit each other, or one is "

@@ -10,7 +10,7 @@ from .._io.errors import FileFormatError, bad_file
 from .._io.stored import Stored, Tensor, paired, scales_fit
 from .._scaled.blocks import Shape, full_block
 from .._scaled.named import E8M0
-from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY
+from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY, contradiction, wrong_scales
 from .checkpoint import Pair
 from .codes import looks_scaled
 from .layouts.record import Description, Layout, Weight
@@ -42,11 +42,13 @@ def pair_scales(
         plain_name = weight.name or name
         del tensors[name]
         if plain_name in tensors:
-            raise bad_file(tensor.data.path, f"has both {plain_name!r} and its codes, {name!r}")
+            raise contradiction(
+                tensor.data.path, f"has both {plain_name!r} and its codes, {name!r}"
+            )
         tensors[plain_name], pairs[plain_name] = _joined(path, name, tensor, weight, *found)
     if not pairs and not layout.is_lenient:
         kind = "a packed" if description.packed_of else "an fp8"
-        raise bad_file(
+        raise contradiction(
             path, f"describes the {layout.name} layout, but no tensor is {kind} weight with scales"
         )
     if description.packed_of:
@@ -59,7 +61,9 @@ def _check_listed(path: Path, description: Description, tensors: dict[str, Tenso
         if name not in tensors:
             raise bad_file(path, f"describes {name!r}, which is missing. {GIVE_FOLDER}")
         if not tensors[name].holds_codes:
-            raise bad_file(path, f"describes {name!r} as fp8, but it is {tensors[name].data.dtype}")
+            raise contradiction(
+                path, f"describes {name!r} as fp8, but it is {tensors[name].data.dtype}"
+            )
 
 
 def _take_scales(
@@ -75,16 +79,14 @@ def _take_scales(
         return found[0], tensors.pop(found[0]).data
     if weight.may_be_cast and not looks_scaled(tensor):
         return None
-    fault = f"no scales called {' or '.join(map(repr, weight.scales))}"
-    if found:
-        fault = f"two sets of scales, {' and '.join(map(repr, found))}"
+    fault = wrong_scales(weight.scales, found)
     raise bad_file(
         tensor.data.path, f"fp8 tensor {name!r} has {fault}. {OTHER_LIBRARY}. {BARE_CODES}"
     )
 
 
 def _disagreement(path: Path, name: str, found: object, expected: str) -> FileFormatError:
-    return bad_file(path, f"says that {name!r} is {expected}, but it is {found}")
+    return contradiction(path, f"says that {name!r} is {expected}, but it is {found}")
 
 
 def _joined(
@@ -109,7 +111,7 @@ def _joined(
         ours = _within(data.shape, old.block)
         fitting = {k: v for k, v in fitting.items() if _within(data.shape, v) == ours} or fitting
     if len({_within(data.shape, block) for block in fitting.values()}) > 1:
-        raise bad_file(path, f"several of its blocks fit the scales of {name!r}")
+        raise contradiction(path, f"several of its blocks fit the scales of {name!r}")
 
     block = next(iter((fitting or blocks).values()))
     original = old.original if old else weight.original

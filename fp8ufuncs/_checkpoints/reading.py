@@ -10,11 +10,11 @@ from typing import Any
 
 from .._io.errors import FileFormatError, bad_file
 from .._io.json_text import read_json
-from .._io.kinds import SAFETENSORS
 from .._io.stored import Tensor, TensorFile
 from .advice import OTHER_LIBRARY
 from .checkpoint import Checkpoint, Fault, Reading
 from .extras import extras_in
+from .folders import is_safetensors
 from .layouts import KEY, LAYOUTS
 from .layouts.record import Clues, Description, Layout
 from .packed_weights import as_stored, confirm_ours
@@ -64,7 +64,7 @@ def _has_only_our_codes(files: list[TensorFile]) -> bool:
 
 def _files_with_codes(source: Checkpoint) -> Iterator[list[TensorFile]]:
     for file in source.files:
-        if file.path.suffix.lower() in SAFETENSORS.suffixes and _has_codes(file):
+        if is_safetensors(file.path) and _has_codes(file):
             yield [file]
 
 

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 from .._base.known_dtypes import WIDE_FLOATS
 from .._io.errors import FileFormatError, bad_file
-from .._io.kinds import SAFETENSORS
 from .._io.stored import TensorFile
 from . import descriptions
-from .advice import GIVE_FOLDER, OTHER_LIBRARY
+from .advice import GIVE_FOLDER, OTHER_LIBRARY, as_note
 from .checkpoint import FORMS, TRANSFORMERS, Checkpoint, Fault, Reading
 from .codes import (
     SCALED_MAGNITUDE,
@@ -28,10 +27,14 @@ from .codes import (
     usual_scale_names,
 )
 from .descriptions import Folder, is_named_as_shard
+from .folders import is_safetensors
 from .layouts.record import USUAL_SUFFIXES
 
 _OF_MEANING = re.compile(r"(method|algo|format|fmt|axis|layout|order)\w*$")
-_PAIR = "Pair them with fp8ufuncs.QuantizedArray or, for a model, give its folder"
+_PAIR = (
+    "If this is a part of a model, give its folder, with its config.json. Otherwise pair the "
+    "codes with their scales in Python, with fp8ufuncs.QuantizedArray"
+)
 
 
 class _Doubt(NamedTuple):
@@ -92,7 +95,7 @@ class Review:
         """For those who show codes as they are, and so refuse nothing."""
         if not (self._fault or self._doubts):
             return []
-        cause = f"{self._fault.error}." if self._fault else _sentence(self._doubts)
+        cause = as_note(self._fault.error) if self._fault else _sentence(self._doubts)
         return [f"{cause} So the values may not be the real ones."]
 
     def warning(self) -> str | None:
@@ -116,7 +119,8 @@ class Review:
             raise bad_file(
                 self._readings[0].path,
                 f"describes weights that are already quantized, in the "
-                f"{self._readings[0].layout.name} layout: use requantize or the original",
+                f"{self._readings[0].layout.name} layout: use `fp8ufuncs requantize`, or quantize "
+                "the original weights",
             )
         if not self._doubts:
             return []
@@ -272,7 +276,7 @@ class Review:
 
     def _may_be_quantized(self, member: Member) -> bool:
         is_bytes = member.is_integer_matrix and member.tensor.data.dtype.itemsize == 1
-        is_checkpoint = member.file.path.suffix.lower() in SAFETENSORS.suffixes
+        is_checkpoint = is_safetensors(member.file.path)
         is_narrow = member.is_fp8 or member.is_integer_weight or (is_bytes and is_checkpoint)
         return not member.tensor.is_ours and (is_narrow or member.name in self._companions.names)
 

@@ -141,7 +141,9 @@ def jobs_for_each(
         place = file.path.relative_to(source.path).with_suffix(kind.suffixes[0])
         place = Path(source.form.weights) if source.is_model and not source.has_index else place
         if place in jobs:
-            raise bad_file(file.path, f"another file would become {place} too: rename one")
+            raise bad_file(
+                file.path, f"another file would become {place} too: rename one of the two"
+            )
         own = {name: steps[full] for name, full in _full_names(source, file, steps).items()}
         metadata = file.metadata if source.config is None else {"format": "pt", **file.metadata}
         names = {file.path: {name: name for name in own}}

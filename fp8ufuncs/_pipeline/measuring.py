@@ -17,7 +17,7 @@ from .._io.stored import Source, Stored, Tensor
 from .._scaled.accuracy import Comparison, Errors
 from .._scaled.flat import FLOAT32, FLOAT64, FlatData
 from .._scaled.tiling import Piece, tiling_of
-from .output import check_destination
+from .destinations import check_destination
 from .plot import Plot, histogram
 from .sources import left_out_notes, open_source, skipped_names, with_columns
 from .steps import naming
@@ -156,7 +156,10 @@ def _pairs(
         if {before.shape, after.shape} <= {(), (1,), (1, 1)}:  # layouts differ in this
             pairs[name] = pairs[name][0], Tensor(replace(after, shape=before.shape))
     if not pairs:
-        raise ValueError(f"{quantized.path}: has no tensor's name in common with {original.path}")
+        raise ValueError(
+            f"{quantized.path}: has no tensor's name in common with {original.path}, and tensors "
+            "are compared by name: `fp8ufuncs inspect` lists the names on each side"
+        )
     for source, names in ((original, befores), (quantized, afters)):
         if alone := [name for name in names if name not in pairs]:
             notes.append(f"Only in {source.path}: {', '.join(alone)}.")

@@ -1,63 +1,29 @@
 """Carries out a command's steps into a file, a folder or a model folder."""
 
-import itertools
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
 from .._base.known_dtypes import nbytes
+from .._checkpoints.advice import either
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.hub import is_on_hub
 from .._checkpoints.reading import Follows
 from .._io.atomic import check_vacant, hidden_folder, written_atomically
 from .._io.datasets.empty_shards import with_known_widths
-from .._io.kinds import FOLDER_KINDS, KINDS, SAFETENSORS, WRITABLE, kind_of
-from .._io.stamps import entries_under
-from .._io.stored import Source
+from .._io.errors import bad_file
+from .._io.kinds import FOLDER_KINDS, SAFETENSORS, WRITABLE, kind_of
 from .._scaled.accuracy import Errors
 from .._scaled.blocks import scales_shape
 from .._scaled.packed import packed_nbytes
+from .destinations import check_destination, check_flags, check_suits_source
 from .file_jobs import FileJob, job_for_all, jobs_for_each, write_descriptions
 from .sources import absolute, left_out_notes, open_source, skipped_names, some_of, with_columns
 from .steps import Step, naming
 from .summary import Summary, TensorSummary
 from .updating import Update
 from .workers import Progress, Workers, workers_at
-
-
-def check_destination(destination: Path, sources: list[Source], *, force: bool) -> None:
-    """By identity, so that links and other spellings of a path count too."""
-    sources = [each.whole for each in sources]
-    stores = [file.path.resolve() for each in sources for file in each.files if file.path.is_dir()]
-    if destination.exists():
-        links = (
-            Path(each) for store in stores for each in entries_under(store) if each.is_symlink()
-        )
-        if _is_on_the_way(destination, itertools.chain(links, *(each.paths for each in sources))):
-            raise ValueError(f"{destination}: is or holds the source, which is never overwritten")
-        if _is_on_the_way(destination, [Path.cwd()]):
-            raise ValueError(f"{destination}: holds the current folder, so it cannot be replaced")
-    if any(map(Path(os.path.realpath(destination)).is_relative_to, stores)):
-        raise ValueError(f"{destination}: is inside the source, which is never overwritten")
-    if not force:
-        check_vacant(destination)
-
-
-def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
-    """Whether it is one of `paths`, or holds one of them or any link that leads to one."""
-    seen, waiting = set(), [path.absolute() for path in paths]
-    while waiting:
-        if (place := waiting.pop()) in seen:
-            continue
-        seen.add(place)
-        if place.exists() and place.samefile(destination):
-            return True
-        waiting.append(Path(os.path.realpath(place)) if place.name == ".." else place.parent)
-        if place.is_symlink():
-            waiting.append(Path(os.path.realpath(place.parent), place.readlink()))
-    return False
 
 
 class Common(TypedDict, total=False):
@@ -95,55 +61,45 @@ class Output:
         self.kind = WRITABLE.get(destination.suffix.lower())  # a folder has none
         self._file_kind = self.kind or FOLDER_KINDS[kind or "safetensors"]
         self.holds_scales = self._file_kind.holds_scales
-        self._check_before_opening(path, kind, update)
+        check_flags(destination, kind=kind, update=update, force=force)
+        if is_on_hub(path) and not (force or update):  # fail now, and not after a long download
+            check_vacant(destination)
         source = open_source(path, follows, with_other_files=not self.kind)
         if self._file_kind.has_rows:
             source = replace(source, files=with_known_widths(source.files))
         self.source = with_columns(source, column, needs_choice=True, reads_codes=reads_codes)
-        self._check_destination(update)
+        check_destination(destination, [self.source], force=force or update)
+        check_suits_source(destination, self.source, self._file_kind, update=update)
         self._update, self._skipped_files = None, self.source.other_files
         if update:
             picks = {"column": sorted({*column}), "kind": self._file_kind != SAFETENSORS and kind}
             given = {"command": command, **options, **picks}
             self._update = Update(destination, {key: each for key, each in given.items() if each})
 
-    def _check_before_opening(self, path: Path, kind: str | None, update: bool) -> None:
-        destination = self._destination
-        if is_on_hub(destination):
-            raise ValueError("only the source may be on the Hub: write to a folder, and upload it")
-        if update and self._force:
-            raise ValueError("--update deletes nothing, so it cannot go with --force")
-        if self.kind and (kind or update):
-            raise ValueError(
-                f"{destination}: {'--update' if update else '--kind'} is for a folder of files, "
-                f"whose name must not end in {destination.suffix}"
-            )
-        if is_on_hub(path) and not (self._force or update):  # before a long download
-            check_vacant(destination)
-
-    def _check_destination(self, update: bool) -> None:
-        destination, source, kind = self._destination, self.source, self.kind
-        check_destination(destination, [source], force=self._force or update)
-        if kind and not kind.is_store and destination.is_dir():
-            raise ValueError(f"{destination}: is a folder")
-        if update and not source.is_folder:
-            raise ValueError(f"{source.path}: --update is for a folder of files")
-        if not kind and (destination.suffix.lower() in KINDS or not source.is_folder):
-            raise ValueError(f"{destination}: the name must end in {', '.join(WRITABLE)}")
-        if not kind and source.is_model and self._file_kind is not SAFETENSORS:
-            raise ValueError(f"{source.path}: --kind is for datasets: loaders need .safetensors")
-        if update and destination.exists() and not destination.is_dir():
-            raise ValueError(f"{destination}: is not a folder")
-        if update and destination.resolve().is_relative_to(source.path.resolve()):
-            raise ValueError(f"{destination}: is inside the source, so --update would read it too")
-
     def check_holds_scales(self) -> None:
         if not self.holds_scales:
-            raise ValueError(f"{self._destination}: holds codes alone: scales need .safetensors")
+            endings = either(ending for ending, kind in WRITABLE.items() if kind.holds_scales)
+            raise ValueError(
+                f"{self._destination}: this kind of file holds codes alone, but these options "
+                f"involve scales too, and scales need {endings}: use one of those endings"
+            )
 
     def check_holds_model(self) -> None:
         if self.kind:
-            raise ValueError(f"{self._destination}: a model needs a folder, for its config.json")
+            raise ValueError(
+                f"{self._destination}: a model needs a folder, to hold its config.json too: "
+                f"leave {self._destination.suffix} out of the name"
+            )
+
+    def check_holds_bfloat16(self, name: str) -> None:
+        """For `dequantize`. The writer would refuse too, but could not say which flag to change."""
+        if not (self._file_kind is SAFETENSORS or self._file_kind.is_store):
+            other_way = "write a .safetensors file" if self.kind else "leave out --kind"
+            raise bad_file(
+                self._destination,
+                f"cannot hold the bfloat16 values of {name!r}, as {self._file_kind.suffixes[0]} "
+                f"files have no bfloat16 type: use --dtype float32, or {other_way}",
+            )
 
     @property
     def holds_description(self) -> bool:

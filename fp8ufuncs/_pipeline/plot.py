@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import needing
+from .._checkpoints.advice import either
 from .._io.atomic import written_atomically
 from .._scaled.accuracy import ErrorReport
 from .summary import printable, worst_first
@@ -28,7 +29,7 @@ def histogram(values: NDArray[Any]) -> NDArray[np.intp]:
 class Plot:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in _SUFFIXES:
-            raise ValueError(f"{path}: the name must end in {', '.join(_SUFFIXES)}")
+            raise ValueError(f"{path}: for --plot, the name must end in {either(_SUFFIXES)}")
         with needing("plot"):
             import_module("matplotlib")
         self._path = path

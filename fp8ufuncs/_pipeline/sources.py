@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from .._checkpoints.advice import either
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.folders import open_folder
 from .._checkpoints.hub import fetch, is_on_hub
@@ -37,11 +38,15 @@ def open_source(
     if kind := kind_of(path):
         return with_layouts_read(Checkpoint(path, [kind.read(path)]), follows)
     if path.suffix.lower() not in PICKLE_SUFFIXES:
-        raise bad_file(path, f"expected a folder, or a name that ends in {', '.join(KINDS)}")
-    cause = "is a pickle, and those are never opened"
+        raise bad_file(
+            path,
+            "this kind of file cannot be read: give a folder, or a file with a name that ends in "
+            + either(KINDS),
+        )
+    cause = "is a pickle, and those are never opened, as they can run code"
     if not holds_a_pickle(path):
         cause = f"no {path.suffix} file is read, as raw data gives no dtype and no shape"
-    raise bad_file(path, f"{cause}: save it as .safetensors or .npy")
+    raise bad_file(path, f"{cause}: save its arrays as .safetensors or .npy")
 
 
 def with_columns(
@@ -61,11 +66,17 @@ def with_columns(
             floats = [name for name, each in file.tensors.items() if not each.is_ours]
             is_clear = len(floats) < 2 or (reads_codes and len(floats) < len(file.tensors))
             if needs_choice and kind and kind.needs_choice and not is_clear:
-                raise ValueError(f"{file.path}: pick a column with --column: {', '.join(floats)}")
+                raise ValueError(
+                    f"{file.path}: pick a column with --column: {', '.join(floats)} could each be "
+                    "converted. Repeat the flag to pick several"
+                )
             file.check_readable()
         return source
     if source.config is not None:
-        raise ValueError(f"{source.path}: --column is for datasets: a model needs all its tensors")
+        raise ValueError(
+            f"{source.path}: --column is for datasets, but this is a model, which needs all its "
+            "tensors: leave out --column. To quantize only some layers, use --include or --exclude"
+        )
     offered = dict.fromkeys(
         name for file in source.files for name in file.tensors | file.on_request
     )
@@ -74,8 +85,7 @@ def with_columns(
     for column in columns:
         if column not in offered:
             raise ValueError(
-                f"{source.path}: has no numbers called {column!r}: "
-                f"the choices are {some_of(list(offered))}"
+                f"{source.path}: has no numbers called {column!r}: {_choices_among(offered)}"
             )
     unused = [file.path for file in files if not file.tensors]
     return replace(
@@ -86,13 +96,18 @@ def with_columns(
     )
 
 
+def _choices_among(names: Iterable[str]) -> str:
+    listed = some_of(list(names))
+    return f"the choices are {listed}" if listed else "it has no numbers to pick"
+
+
 def _with_only(file: TensorFile, columns: list[str]) -> TensorFile:
     offered = file.tensors | file.on_request
     for column in columns:
         if column in file.left_out and column not in offered:
             raise ValueError(
                 f"{file.path}: cannot read {column!r} as an array of numbers: "
-                f"the choices are {some_of(list(offered))}"
+                + _choices_among(offered)
             )
     tensors = {name: offered[name] for name in columns if name in offered}
     left_out = [name for name in (*file.left_out, *file.tensors) if name not in tensors]

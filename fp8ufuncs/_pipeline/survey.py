@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.known_dtypes import DTYPES
-from .._checkpoints import models
 from .._checkpoints.checkpoint import Checkpoint
+from .._checkpoints.writable import loadable_formats
 from .._io.datasets.sampling import spread_places
 from .._io.stamps import unchanged
 from .._io.stored import Stored
@@ -87,7 +87,10 @@ def survey(
     opened = with_columns(open_source(source), column, needs_choice=True)
     tensors = {name: opened.tensors[name].data for name in quantized_by_default(opened)}
     if not (tensors := {name: each for name, each in tensors.items() if each.nbytes}):
-        raise ValueError(f"{opened.path}: has no floats that quantize would convert")
+        raise ValueError(
+            f"{opened.path}: has no floats that quantize would convert: `fp8ufuncs inspect` lists "
+            "what it holds. If it is already quantized, survey the original"
+        )
     shapes, is_table = [each.shape for each in tensors.values()], _is_table(opened, tensors)
     size, wanted = sum(map(math.prod, shapes)), _SAMPLE
     if is_table:
@@ -107,7 +110,7 @@ def survey(
             formats[name] = _figures(name, shapes, parts, search)
             advance(sample["size"] * 4)
     is_model = opened.config is not None
-    usable = models.loadable_formats() if is_model else [DEFAULT_TARGET, *TARGETS]
+    usable = loadable_formats() if is_model else [DEFAULT_TARGET, *TARGETS]
     best = _best({name: formats[name] for name in usable})  # of equals, it takes the first
     total = {
         "tensors": len(tensors),

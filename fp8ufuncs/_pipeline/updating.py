@@ -21,7 +21,10 @@ from .sources import some_of
 
 JOURNAL = ".fp8ufuncs-update.jsonl"
 _VERSION = 1
-_WAY_OUT = "write to a new folder, or replace this one with --force in place of --update"
+_WAY_OUT = (
+    "write to a new folder, or use --force in place of --update, which deletes all that the folder "
+    "holds and starts again"
+)
 
 
 def _digest(value: object) -> str:
@@ -63,9 +66,16 @@ class Update:
     def _read_journal(self) -> None:
         first = next(lines := _lines_of(self._journal), {})
         if type(version := first.get("version")) is int and version > _VERSION:
-            raise bad_file(self._journal, f"has version {version}: upgrade fp8ufuncs to read it")
+            raise bad_file(
+                self._journal,
+                f"has version {version}, so a newer release wrote it: upgrade fp8ufuncs to read it",
+            )
         if not isinstance(first.get("options"), dict):
-            raise bad_file(self._journal, "is damaged: delete it, and --update checks every file")
+            raise bad_file(
+                self._journal,
+                "this record of earlier updates is damaged: delete it and run the command again, "
+                "which then checks every file",
+            )
         if first["options"] != self._options:
             raise ValueError(
                 f"{self._folder}: was made by `{_as_flags(first['options'])}`, not by "
@@ -98,9 +108,10 @@ class Update:
             if kind_of(self._folder / place) and not (source.is_model and len(place.parts) > 1)
         ]
         if strays and source.is_model:
-            raise ValueError(
-                f"{self._folder}: has {some_of(strays)}, which a loader may take for a part of "
-                f"this model: move that away, or {_WAY_OUT}"
+            raise bad_file(
+                self._folder,
+                f"has {some_of(strays)}, which a loader may take for a part of this model: move "
+                f"that out of the folder, or {_WAY_OUT}",
             )
         self.files["without_source"] = strays
         # A model's config, README and the like would take the places of the folder's own.
@@ -134,14 +145,15 @@ class Update:
     def put(self, place: Path, job: FileJob, draft: Path) -> bool:
         """Returns whether the folder changed. A file that it already has is left as it is."""
         target = self._folder / place
-        is_same = target.is_file() and filecmp.cmp(draft, target, shallow=False)
+        is_same = _has_same_bytes(target, draft)
         if self._is_unknown(place):
             self._is_ours |= is_same and job.converts
             may_replace = self._is_ours and self._is_outdated(place, job)
             if not (is_same or (may_replace and _are_alike(job, draft, target))):
-                raise ValueError(
-                    f"{target}: is not what this command writes, so other options or another "
-                    f"source made it: {_WAY_OUT}"
+                raise bad_file(
+                    target,
+                    "is not what this command writes, so it was made with other options or from "
+                    f"another source: {_WAY_OUT}",
                 )
         if not is_same:
             self._start()
@@ -163,16 +175,17 @@ class Update:
         self._record()
         for draft in sorted(visible_files(drafts), key=lambda path: path == drafts / last):
             target = self._folder / draft.relative_to(drafts)
-            if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
+            if not _has_same_bytes(target, draft):
                 self._move(draft, target)
 
     def _start(self) -> None:
         if self._has_journal:
             return
         if self._unchecked and not self._is_ours:
-            raise ValueError(
-                f"{self._folder}: has {some_of(self._unchecked)}, and nothing shows that this "
-                f"command made the folder: {_WAY_OUT}"
+            raise bad_file(
+                self._folder,
+                f"has {some_of(self._unchecked)}, and nothing shows that this command made the "
+                f"folder, so --update leaves it alone: {_WAY_OUT}",
             )
         self._folder.mkdir(exist_ok=True)
         # Of two commands that start the folder at once, one fails here.
@@ -185,7 +198,7 @@ class Update:
     def _move(draft: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.is_dir():
-            raise ValueError(f"{target}: is a folder")
+            raise bad_file(target, "is a folder, but a file must go there: move the folder away")
         with written_atomically(target, replaces=target.exists()) as new:
             shutil.move(draft, new)
             sync(new)  # the journal must not speak of data that a power cut can lose
@@ -195,6 +208,10 @@ class Update:
         notes = [f"Wrote {len(written):,} file(s), and found {len(unchanged):,} up to date."]
         kept = f"Kept {len(strays):,} file(s) that have no source any more: {some_of(strays)}."
         return notes + [kept] * bool(strays)
+
+
+def _has_same_bytes(target: Path, draft: Path) -> bool:
+    return target.is_file() and filecmp.cmp(draft, target, shallow=False)
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -83,8 +83,14 @@ def workers_at(scheduler: str | None, advance: Advance) -> Iterator[Workers]:
                 dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
             )
         except (OSError, ValueError) as error:
-            raise ValueError(f"{scheduler}: no Dask scheduler answers there: {error}") from None
+            raise ValueError(
+                f"{scheduler}: no Dask scheduler answers there ({error}): check the address, "
+                "or use --scheduler local to start workers on this machine"
+            ) from None
         try:
             yield Workers(advance, client)
         except (dask.KilledWorker, dask.CancelledError) as error:
-            raise ValueError(f"{scheduler}: Dask gave up: {error}") from None
+            raise ValueError(
+                f"{scheduler}: Dask gave up ({error}): look for the cause in the workers' logs, "
+                "or run the command without --scheduler"
+            ) from None

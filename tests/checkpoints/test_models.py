@@ -171,6 +171,7 @@ def test_a_quantized_model_passes_through_or_changes_format(tmp_path, model, out
     [
         (["--format", "e5m2"], {}, {}, "would misread e5m2 weights: use --format e4m3fn"),
         (["--format", "e4m3fnuz"], {}, {}, "or requantize that"),
+        (["--layout", "gpt-oss"], {}, {}, "use --format mxfp4, or leave out --layout"),
         (["--scale", "mx"], {}, {}, "loaders need --scale row"),
         (["--scale", "none"], {}, {}, "loaders need --scale row"),
         (["--layout", "fine-grained", "--scale", "row"], {}, {}, "needs blocks"),
@@ -258,6 +259,17 @@ def test_scales_are_never_guessed(tmp_path, settings, suffixes, cause):
         f8.load(model)
 
 
+def test_the_advice_on_a_contradiction_is_in_the_error_but_not_in_the_note(tmp_path, out):
+    config = {"compression_config": {"quant_method": "fbgemm_fp8"}}
+    model = write_model(tmp_path / "model", {"a.weight": np.ones((2, 2), "f4")}, config)
+    cause = "describes the fbgemm layout, but no tensor is an fp8 weight with scales."
+    error = refusal("dequantize", model, out)
+    assert cause in error and "fetch the whole model again" in error
+    assert run("inspect", model)["total"]["notes"] == [
+        f"{model / 'config.json'}: {cause} So the values may not be the real ones."
+    ]
+
+
 def test_dequantize_keeps_parameters_that_are_called_scales(tmp_path, out):
     learned = {"attention.k_scale": np.ones(3, "f4"), "mixer.input_scale": np.ones(3, "f4")}
     run("quantize", write_model(tmp_path / "model", model_weights() | learned), out)
@@ -278,6 +290,7 @@ SHARD = "model-00001-of-00002.safetensors"
     [
         (SHARD, None, f"{SHARD}: is missing"),
         (SHARD, "version https://git-lfs.github.com/spec/v1", f"{SHARD}: is a Git LFS pointer"),
+        (SHARD, None, "lists this shard: fetch or copy the whole model again"),
         (INDEX, None, "has neither model.safetensors nor"),
         (INDEX, {"weight_map": {"a": 1}}, "needs a weight_map"),
         (INDEX, {"weight_map": {"a": SHARD}}, f"{SHARD}: lacks 'a'"),

@@ -145,6 +145,33 @@ def test_a_pipe_is_not_replaced():
     assert Path("out.safetensors").is_fifo()
 
 
+@pytest.mark.parametrize(
+    ("words", "advice", "mended"),
+    [
+        ("in/x.npy out", "which kind of file to write", "in/x.npy out.h5"),
+        ("in out.fvecs", "can be read but not written", "in out.npy"),
+        ("in out.h5 --kind hdf5", "leave that ending out", "in out --kind hdf5"),
+        ("in/x.npy out --update", "leave out --update", "in/x.npy out.h5"),
+        ("in out --update --force", "leave out one of the two", "in out --update"),
+        ("in in/out --update", "a folder outside in", "in out --update"),
+        ("in out.npz --scale row", ".h5, .hdf5 or .parquet", "in out.parquet --scale row"),
+        ("in out --include y", "such as '*part*'", "in out --include *x*"),
+    ],
+)
+def test_a_refusal_gives_advice_that_works(words, advice, mended):
+    assert advice in refusal("quantize", *words.split())
+    assert run("quantize", *mended.split())
+
+
+@pytest.mark.parametrize("words", ["out.h5", "out.parquet", "out.npz", "out --kind hdf5"])
+def test_a_destination_without_bfloat16_is_named_with_a_dtype_that_works(words):
+    destination, *flags = words.split()
+    run("quantize", "in", "q")
+    error = refusal("dequantize", "q", destination, *flags, "--dtype", "bfloat16")
+    assert error.startswith(f"fp8ufuncs: {destination}: ") and "use --dtype float32" in error
+    assert run("dequantize", "q", destination, *flags, "--dtype", "float32")
+
+
 def test_what_is_stored_opens_again():
     qa = f8.quantize(X, f8.fp8_e4m3fn, block=(1, 2**70))
     f8.save("huge.safetensors", {"x": qa, "a\0b": X})

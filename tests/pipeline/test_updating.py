@@ -142,9 +142,9 @@ def test_another_persons_file_is_not_overwritten():
     f8.save(OUT / "a.safetensors", {"precious": np.ones(3)})
     os.utime(OUT / "a.safetensors", (0, 0))
     before = contents(OUT)
-    assert "a.safetensors: is not what this command writes" in refusal(
-        "quantize", "in", OUT, "--update"
-    )
+    error = refusal("quantize", "in", OUT, "--update")
+    assert error.startswith(f"fp8ufuncs: {OUT / 'a.safetensors'}: is not what this command writes")
+    assert "--force in place of --update, which deletes" in error
     assert contents(OUT) == before
 
 

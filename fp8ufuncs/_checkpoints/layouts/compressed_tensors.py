@@ -230,7 +230,10 @@ def _reason_to_refuse(group: Group) -> str | None:
         )
     if group.scheme or group.blocking in _STRATEGIES or is_matrix_block(group.blocking):
         return None
-    return f"loaders need --scale row, tensor or block:ROWSxCOLUMNS, or --format mxfp8. {OTHER_WAY}"
+    return (
+        "a model with this choice of scales could not be loaded: loaders need --scale row, tensor "
+        f"or block:ROWSxCOLUMNS, or --format mxfp8. {OTHER_WAY}"
+    )
 
 
 LAYOUT = Layout(

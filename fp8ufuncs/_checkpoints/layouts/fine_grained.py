@@ -68,8 +68,12 @@ def _write_config(contents: Contents) -> Settings:
 def _reason_to_refuse(group: Group) -> str | None:
     if group.activations != "dynamic":
         return "the fine-grained layout always has dynamic activations: leave out --activations"
-    is_fit = is_matrix_block(group.blocking)
-    return None if is_fit else "the fine-grained layout needs blocks: leave out --scale"
+    if not is_matrix_block(group.blocking):
+        return (
+            "the fine-grained layout needs blocks of rows and columns: leave out --scale, or use "
+            "--scale block:ROWSxCOLUMNS"
+        )
+    return None
 
 
 LAYOUT = Layout(

@@ -17,7 +17,9 @@ Settings: TypeAlias = dict[str, Any]  # a quantization_config
 Activations: TypeAlias = Literal["dynamic", "none"]
 
 USUAL_SUFFIXES = ("_scale", "_scale_inv")
-OTHER_WAY = "To shrink it for storage alone, give its .safetensors files one at a time"
+OTHER_WAY = (
+    "To shrink the model for storage alone, run the command on each of its .safetensors files"
+)
 MX_BLOCKING = Blocking(sizes=(1, 32))
 # The formats of the codes that a description may call e4m3fn. `requantize` makes the second.
 E4M3 = ("e4m3fn", "e4m3fnuz")

@@ -44,5 +44,8 @@ def checked(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if "scale" in options:
         parse_scale(str(options["scale"]))
     if command == "requantize" and not options.keys() & {"format", "layout"}:
-        raise ValueError("requantize_files needs a format or a layout")
+        raise ValueError(
+            "requantize_files needs a format or a layout to convert to, "
+            "such as format='e4m3fnuz' or layout='compressed-tensors'"
+        )
     return options

@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from ..._base.known_dtypes import BFLOAT16
 from ..._checkpoints.advice import BARE_CODES
 from ..._checkpoints.models import dtype_of_model
 from ..._checkpoints.reading import Follows
@@ -39,8 +40,8 @@ def dequantize(
     if dtype == "model":
         if model_dtype is None:
             raise ValueError(
-                f"{plain.path}: --dtype model needs a model whose own config gives a float "
-                "dtype: name the type, as in --dtype bfloat16"
+                f"{plain.path}: --dtype model takes the float type from a model's config, and "
+                "this source states none: name the type yourself, as in --dtype bfloat16"
             )
         dtype = model_dtype.name
 
@@ -54,6 +55,9 @@ def dequantize(
 
     plan = {name: step(tensor) for name, tensor in plain.tensors.items()}
     changed = {name: each for name, each in plan.items() if not each.reason}
+    for name, each in changed.items():
+        if each.dtype == BFLOAT16:
+            output.check_holds_bfloat16(name)
     notes += dropped_notes(dropped, "a plain model has none")
     if unscaled := [name for name, each in changed.items() if not each.tensor.scaling]:
         verb = "Used" if bare_codes else "Found"

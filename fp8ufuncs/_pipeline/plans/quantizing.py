@@ -8,7 +8,7 @@ from typing import Unpack
 
 from ..._base.formats import Format
 from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, format_of
-from ..._checkpoints import choosing, models, servers
+from ..._checkpoints import choosing, models, servers, writable
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.layers import Patterns, matches
 from ..._checkpoints.layouts import DEFAULT_LAYOUT, WRITABLE_LAYOUTS
@@ -44,7 +44,7 @@ def parse_scale(text: str) -> tuple[Blocking | None, Descriptor]:
     if text in _SCALES:
         return _SCALES[text]
     if not re.fullmatch(r"block:[1-9][0-9]{0,17}(x[1-9][0-9]{0,17})*", text):
-        raise ValueError(f"expected one of {SCALE_SYNTAX}, not {text!r}")
+        raise ValueError(f"for the scale, expected one of {SCALE_SYNTAX}, not {text!r}")
     sizes = tuple(map(int, text.removeprefix("block:").split("x")))
     return Blocking(sizes=sizes, adapts=True), FLOAT32
 
@@ -81,14 +81,17 @@ def quantize(
         output.check_holds_model()
     elif layout or activations:
         flag = "--layout" if layout else "--activations"
-        raise ValueError(f"{opened.path}: {flag} is for a model folder, with a config.json")
+        raise ValueError(
+            f"{opened.path}: {flag} is for a model folder, with a config.json beside its weights, "
+            f"and this is not one: give such a folder, or leave out {flag}"
+        )
     models.refuse_model_parts(opened)
     notes = (review := Review(opened)).check_for_quantizing() + format_notes(format)
     if opened.config is not None and opened.readings:
         if any([format, scale, scale_rounding, search, layout, activations, include, exclude]):
             raise ValueError(
-                f"{opened.path}: is already quantized: "
-                "to change how, use requantize or the original"
+                f"{opened.path}: is already quantized, so these options would change nothing: "
+                "use `fp8ufuncs requantize`, or quantize the original model"
             )
         kept = {
             name: steps.keeping(each, _reason_not_to_quantize(each) or "left alone by its config")
@@ -97,7 +100,7 @@ def quantize(
         return output.carry_out("quantized", [], kept, opened, progress)
 
     target = target_named(format)
-    chosen = WRITABLE_LAYOUTS[layout] if layout else models.default_layout(opened.config, target)
+    chosen = WRITABLE_LAYOUTS[layout] if layout else writable.default_layout(opened.config, target)
     scheme = _scheme(output, target, chosen, scale, scale_rounding, search)
     reasons = _reasons_to_keep(opened, review, patterns, chosen)
     if opened.config is None:
@@ -105,7 +108,7 @@ def quantize(
         picked = (name for name, reason in reasons.items() if not reason)
         plan = {name: _step(opened.tensors[name], scheme) for name in picked}
     else:
-        notes += models.check_format(opened.path, target, chosen)
+        notes += writable.check_format(opened.path, target, chosen)
         named = target if isinstance(target, NamedScheme) else None
         default: Activations = "none" if scheme.format.is_narrow else "dynamic"
         group = Group(scheme.blocking, activations or default, named)
@@ -137,17 +140,22 @@ def _scheme(
         fmt, (blocking, scale_dtype) = target, parse_scale(scale) if scale else default
     elif scale and parse_scale(scale) != (target.blocking, target.scale_dtype):
         raise ValueError(
-            f"{target.name} has its own blocks and scales: leave out --scale, "
-            f"or use --format {target.format.suffix}"
+            f"--format {target.name} has its own blocks and scales: leave out --scale, or use "
+            f"--format {target.format.suffix} for the same codes with scales of your choice"
         )
     else:
         fmt, blocking, scale_dtype = target.format, target.blocking, target.scale_dtype
     if blocking or search:
         output.check_holds_scales()
     if search and not blocking:
-        raise ValueError("--search chooses scales, so it cannot go with --scale none")
+        raise ValueError(
+            "--search chooses scales, so it cannot go with --scale none: leave out one of the two"
+        )
     if scale_rounding and scale_dtype != E8M0:
-        raise ValueError("--scale-rounding is for powers of two: use an MX format, or --scale mx")
+        raise ValueError(
+            "--scale-rounding is for powers of two, but these options make no such scales: leave "
+            "it out, or use an MX format such as --format mxfp8, or --scale mx"
+        )
     return Scheme(fmt, blocking, scale_dtype, scale_rounding, search=search)
 
 
@@ -229,8 +237,13 @@ def _check_patterns(
         matched = {reason for name, reason in reasons.items() if matches(name, pattern)}
         if not matched & {None, "excluded", choosing.JOINED}:
             listed = ", ".join(sorted(map(str, matched)))
-            found = f"only what is kept ({listed})" if matched else "no tensor"
-            raise ValueError(f"{source.path}: --include {pattern!r} matches {found}")
+            found = "no tensor: give a whole name or a pattern such as '*part*'"
+            if matched:
+                found = f"only what is kept ({listed}) and never quantized: pick other tensors"
+            raise ValueError(
+                f"{source.path}: --include {pattern!r} matches {found}. "
+                "`fp8ufuncs inspect` lists the names"
+            )
     return [
         f"--exclude {pattern!r} matched no tensor."
         for pattern in patterns.exclude

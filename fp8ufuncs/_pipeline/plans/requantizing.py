@@ -8,8 +8,7 @@ from typing import Unpack
 
 from ..._base.formats import FORMATS, Format
 from ..._base.known_dtypes import DTYPES, WIDE_FLOATS, narrow_format, required_format
-from ..._checkpoints import models
-from ..._checkpoints.advice import BARE_CODES
+from ..._checkpoints.advice import BARE_CODES, DEQUANTIZE_FIRST
 from ..._checkpoints.checkpoint import Checkpoint, Extra
 from ..._checkpoints.layouts import TARGET_LAYOUTS
 from ..._checkpoints.layouts.record import E4M3, Use
@@ -17,6 +16,7 @@ from ..._checkpoints.moving import moved
 from ..._checkpoints.reading import Follows
 from ..._checkpoints.review import Review
 from ..._checkpoints.rewriting import ACTIVATIONS_KEY, undescribed, with_activations_for
+from ..._checkpoints.writable import check_format
 from ..._io.stored import Tensor, TensorFile
 from ..._scaled.blocks import full_block
 from ..._scaled.flat import swapped_shape
@@ -46,7 +46,10 @@ def requantize(
     **common: Unpack[Common],
 ) -> Summary:
     if layout and bare_codes:
-        raise ValueError(f"{source}: --layout needs the scales that --bare-codes passes over")
+        raise ValueError(
+            f"{source}: --layout needs the model's scales, and --bare-codes ignores them: "
+            "leave out one of the two"
+        )
     follows = Follows.NOTHING if bare_codes else Follows.EVERYTHING
     options = {
         "format": format,
@@ -61,18 +64,27 @@ def requantize(
     tensors = opened.tensors.values()
     if not any(each.holds_codes for each in tensors):
         among = " among those picked" if opened.picked_from else ""
-        raise ValueError(f"{opened.path}: has no fp8 tensor{among}, nor fp6 or fp4: use quantize")
+        raise ValueError(
+            f"{opened.path}: has no fp8 tensor{among}, nor any of fp6 or fp4, so there is nothing "
+            "to requantize: use quantize to convert wider floats"
+        )
     scale_dtypes = [each.scaling.dtype for each in tensors if each.scaling]
     if isinstance(target, NamedScheme):
         scale_dtypes = [target.scale_dtype]
         output.check_holds_scales()
     if search and not (format and output.holds_scales):
-        raise ValueError(f"{opened.path}: --search chooses new scales, and none are to be written")
+        cause = "the destination cannot hold any" if format else "only --format changes the scales"
+        raise ValueError(
+            f"{opened.path}: --search chooses new scales, but {cause}: leave out --search"
+        )
     if scale_rounding and E8M0 not in scale_dtypes:
-        raise ValueError(f"{opened.path}: --scale-rounding is for e8m0 scales, and it has none")
+        raise ValueError(
+            f"{opened.path}: --scale-rounding is for e8m0 scales, which are powers of two, and the "
+            "result would have none: leave it out, or use an MX format such as --format mxfp8"
+        )
     notes += format_notes(format)
     if opened.config is not None:
-        notes += models.check_format(opened.path, target, None)
+        notes += check_format(opened.path, target, None)
     if format and (layout or (output.holds_description and not bare_codes)):
         _check_described_schemes(opened, target)
 
@@ -120,8 +132,8 @@ def _check_described_schemes(source: Checkpoint, target: Format | NamedScheme) -
             is_changed = tensor.holds_codes and not _is_in(tensor, target)
             if is_changed and (changes_all or narrow_format(tensor.data.dtype)):
                 raise ValueError(
-                    f"{source.path}: its layout has {name!r} as {tensor.data.dtype}, so it cannot "
-                    f"become {target.name}: dequantize the source, and quantize that"
+                    f"{source.path}: its layout has {name!r} as {tensor.data.dtype}, and would no "
+                    f"longer describe it as {target.name}: {DEQUANTIZE_FIRST}"
                 )
 
 
@@ -136,7 +148,7 @@ def _check_described_formats(source: Checkpoint, target: Format) -> None:
             if target.suffix not in (allowed := reading.weights[name].formats or unstated):
                 raise ValueError(
                     f"{reading.path}: describes {name!r} as {allowed[0]}, so it cannot "
-                    f"become {target.suffix}: dequantize the source, and quantize that"
+                    f"become {target.suffix}: {DEQUANTIZE_FIRST}"
                 )
 
 
