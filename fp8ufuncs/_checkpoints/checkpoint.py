@@ -1,4 +1,4 @@
-"""A source, with what its description says of it."""
+"""Records for a source that was opened, and for what its description says about its tensors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Form:
 
     config: str
     weights: str
-    keys: Sequence[str]  # where the config may describe a layout; the first that it has wins
+    keys: Sequence[str]  # the config's keys that may describe a layout, in order of preference
 
     @property
     def index(self) -> str:
@@ -48,9 +48,9 @@ class Pair(NamedTuple):
     """What is known of a weight besides its codes and scales."""
 
     stored_name: str
-    blockings: Sequence[Blocking]  # all of the description's that fit its scales
-    formats: Sequence[str] | None  # that the description allows
-    scheme: NamedScheme | None = None  # of packed codes
+    blockings: Sequence[Blocking]  # every blocking in the description that fits its scales
+    formats: Sequence[str] | None  # the formats that the description allows, if it names any
+    scheme: NamedScheme | None = None  # set only if the codes are packed
 
 
 class Extra(NamedTuple):
@@ -60,7 +60,7 @@ class Extra(NamedTuple):
     part: str | None  # what it scales, such as "input" or "k"; None if it scales no activations
     use: Use = Use.NOT_E4M3
     is_of_attention: bool = False
-    is_inverse: bool = False
+    is_inverse: bool = False  # it holds 1 over the scale
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Reading:
 
     layout: Layout
     description: Description
-    path: Path  # of the file that holds the description
-    key: str | None  # of the config, if the description is there
+    path: Path  # the file that holds the description
+    key: str | None  # the config's key that holds the description, or None if it is elsewhere
     weights: Mapping[str, Pair]
     extras: Mapping[str, Extra]
     is_lenient: bool  # `f8.load` warns of doubts, and does not refuse
@@ -88,10 +88,12 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkpoint(Source):
+    """Any source, model or not, together with the descriptions that were found in it."""
+
     form: Form = TRANSFORMERS
-    readings: Mapping[Path, Reading] = field(default_factory=dict)  # by the file of tensors
+    readings: Mapping[Path, Reading] = field(default_factory=dict)  # by each tensor file's path
     faults: Mapping[Path, Fault] = field(default_factory=dict)
-    # The JSON that takes the place of some of its other files, or None to leave one out.
+    # When `other_files` are copied, each path here gets this JSON instead, or is left out if None.
     new_files: Mapping[Path, Any] = field(default_factory=dict)
 
     @property
@@ -101,7 +103,7 @@ class Checkpoint(Source):
 
     @property
     def distinct_readings(self) -> list[Reading]:
-        """The files of a model share one."""
+        """Each reading once, although all the files of a model share the same one."""
         return list({id(each): each for each in self.readings.values()}.values())
 
     def extras_of(self, file: TensorFile) -> Mapping[str, Extra]:
@@ -109,6 +111,6 @@ class Checkpoint(Source):
 
     @property
     def layout(self) -> Layout | None:
-        """That of the first file that has one."""
+        """The layout of the first file that has one, even if it could not be followed."""
         faulty = (each.layout for each in self.faults.values() if each.layout)
         return next((each.layout for each in self.readings.values()), next(faulty, None))

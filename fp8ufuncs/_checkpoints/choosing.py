@@ -46,7 +46,7 @@ def joined_with_excluded(reasons: Mapping[str, str | None], patterns: Patterns) 
 def checked_groups(
     model: NewModel, reasons: Mapping[str, str | None], patterns: Patterns, group: Group
 ) -> dict[str, Group]:
-    """Each layer to be quantized. Refuses a choice that loaders would misread."""
+    """Maps each layer to be quantized to `group`. Refuses a choice that loaders would misread."""
     groups = {name.removesuffix(".weight"): group for name in reasons if not reasons[name]}
     if stacks := model.layout.stacks:
         kept = [name for name in reasons if stacks.fullmatch(name) and reasons[name]]

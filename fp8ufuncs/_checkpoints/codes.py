@@ -1,6 +1,7 @@
 """Finds codes that others wrote, and their companions: tensors that may change what they mean.
 
-Shapes play no part. New layouts keep appearing, so no list of scales' names is relied on.
+New layouts keep appearing, so a companion is found by how its name relates to that of the codes,
+and not by its shape or by a list of known names.
 """
 
 import re
@@ -36,7 +37,7 @@ class Member(NamedTuple):
 
     @property
     def layer(self) -> str | None:
-        """All that comes before the last part of the name that holds "weight"."""
+        """Its layer's name with the separator, such as "mlp.fc1." for "mlp.fc1.weight_packed"."""
         if "weight" not in self.name or not (match := _LAYER.match(self.name)):
             return None
         # Integers with a name such as graph/edge_weight are a dataset's, and belong to no layer.
@@ -57,13 +58,13 @@ class Member(NamedTuple):
 
     @property
     def is_packed(self) -> bool:
-        """Types narrower than a byte are stored so."""
+        """Whether it is a weight of 8-bit integers, which is how narrower codes are stored."""
         is_codes = self.is_integer_weight or self.stack is not None
         return is_codes and self.tensor.data.dtype.itemsize == 1
 
     @property
     def stack(self) -> str | None:
-        """The experts whose codes it holds, if it is named as in gpt-oss, with no "weight"."""
+        """The name of its stack of experts, if it is named like gpt-oss's codes, `STACK_blocks`."""
         match = _BLOCKS_OF_EXPERTS.fullmatch(self.name) if self.is_integer_matrix else None
         return match[1] if match else None
 
@@ -101,7 +102,7 @@ def usual_scale_names(name: str) -> list[str]:
 
 
 class Companions:
-    """Those of some `codes`, among all the `members` of a source. It takes linear time."""
+    """Finds the companions of `codes` among all the `members` of a source, in linear time."""
 
     def __init__(self, codes: list[Member], members: list[Member]) -> None:
         # Each of these maps a name or a layer, and the type of its codes, to their companions.
@@ -112,6 +113,7 @@ class Companions:
             if (layer := each.layer) is not None:
                 self._by_layer[layer][each.tensor.data.dtype] = []
         self._weighted = {name[:-6] for name, _, _ in members if name.endswith("weight")}
+        # Only prefixes of these lengths can match, so no other prefix of a long name is copied.
         self._lengths = {*map(len, (*self._by_name, *self._by_layer, *self._weighted))}
         self.names: set[str] = set()
         for name, tensor, _ in members if codes else ():

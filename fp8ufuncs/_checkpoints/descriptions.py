@@ -23,7 +23,8 @@ _CREDITS = ("quantized_by", "quantised_by")
 _USUAL_KEYS = re.compile(r"quant(ization)?(_config)?|compression_config")
 _TENSOR_SUBCLASS = re.compile(r'"_type":\s*"\w+Tensor"')
 
-# Pairing checks these settings, or the file's own types decide, or they concern no weight.
+# These settings may have any value. Each is checked when codes are paired with scales, or is
+# overruled by the types in the file, or does not concern the weights.
 _ANY_VALUE = re.compile(
     r"quant_method|weight_block_size|(sparsity|transform)_config|quantization_status|dequantize"
     r"|num_bits|type|symmetric|strategy|group_size|block_structure|dynamic|(scale|zp)_dtype"
@@ -67,7 +68,7 @@ def settings_in(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def unknown_settings(
     settings: dict[str, Any], layout: Layout, prefix: str = ""
 ) -> Iterator[tuple[str, Any]]:
-    """Those of a known layout that pairing takes no notice of, though they may matter."""
+    """The settings that we do not understand in a known layout. They may affect the weights."""
     for key, value in settings.items():
         if key == "config_groups" and isinstance(value, dict):
             for name, group in value.items():
@@ -85,7 +86,7 @@ def _is_known(key: str, value: Any, layout: Layout) -> bool:
 
 
 def without_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """Some configs repeat their quantization_config, as in `text_config` or under its old name."""
+    """The config without its description, which may be repeated at any depth or by an old name."""
     return {
         key: without_settings(value) if isinstance(value, dict) else value
         for key, value in config.items()
@@ -96,12 +97,12 @@ def without_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_usual_key(key: str) -> bool:
-    """Such a key is a description even where no tensor looks like codes."""
+    """Whether the key is so common that it is a description even if no tensor looks like codes."""
     return bool(_USUAL_KEYS.fullmatch(key.rpartition(".")[2]))
 
 
 def describing_keys(file: TensorFile, companions: Companions | None = None) -> Iterator[str]:
-    """Those of its metadata."""
+    """The keys of the file's metadata that seem to say how its tensors are quantized."""
     for key, text in file.metadata.items():
         is_about_codes = (companions and companions.layer_above(key)) or _TENSOR_SUBCLASS.search(
             text
@@ -129,7 +130,8 @@ def is_named_as_side_file(path: Path) -> bool:
 def is_side_file(path: Path) -> bool:
     if not is_named_as_side_file(path):
         return False
-    # A summary of ours describes no layout, and its file is empty until the command ends.
+    # The output of --json may be redirected to a name such as quantize.json. That describes no
+    # layout, and is still empty while the command runs.
     has_text = path.is_file() and path.stat().st_size > 0
     is_summary = json_or_nothing(path).keys() - {"layout", "files"} == {"tensors", "total"}
     is_report = _REPORT.search(path.stem) or is_summary
@@ -152,7 +154,7 @@ class Folder:
 
     @cached_property
     def descriptions(self) -> list[tuple[str, str]]:
-        """The name of each file that has one, and words for where it is."""
+        """For each description, the name of its file and a phrase that locates it in a message."""
         found = [
             (name, f"the key {key!r} of {name}")
             for name, config in self._configs.items()
@@ -163,7 +165,7 @@ class Folder:
 
     @cached_property
     def shards(self) -> dict[str, str]:
-        """The files that an index lists, each with that index."""
+        """The files that an index lists, each with the name of that index."""
         found: dict[str, str] = {}
         for path in self._paths:
             if path.name.lower().endswith(".index.json"):

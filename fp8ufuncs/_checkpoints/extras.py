@@ -12,7 +12,7 @@ from .checkpoint import Extra
 from .codes import CACHE_SCALE, is_all
 from .layouts.record import Description, Layout, Use, layer_of, name_in
 
-# Any layout may have these beside a weight.
+# In any layout, a layer may have tensors with these names. Each maps to its `Extra.part`.
 _PARTS = {
     "input_scale": "input",
     "activation_scale": "input",
@@ -25,7 +25,7 @@ _OF_STACKED_EXPERTS = re.compile(r"(.+)_(activation|input)_scale", re.DOTALL)
 def extras_in(
     layout: Layout, description: Description, tensors: Mapping[str, Tensor]
 ) -> dict[str, Extra]:
-    """`tensors` has its weights paired already."""
+    """The weights in `tensors` must have been paired with their scales already."""
     parts, found = _PARTS | dict.fromkeys(layout.input_scales, "input"), {}
     for name, tensor in tensors.items():
         if tensor.scaling or not ("scale" in name or name.endswith("zero_point")):
@@ -58,7 +58,7 @@ def _of_attention(
         if (module := layer_of(name, ending)) is not None:
             return Extra(module, part, description.cache, is_of_attention=True)
     module, _, leaf = name.rpartition(".")
-    # A model may have a parameter with such a name.
+    # An ordinary parameter may be called `k_scale` too, so the name alone is not enough.
     is_certain = description.settings.get("kv_cache_scheme") or math.prod(tensor.data.shape) == 1
     if is_certain and (match := CACHE_SCALE.fullmatch(leaf)):
         if match[2] != "scale":
@@ -68,16 +68,16 @@ def _of_attention(
 
 
 def _is_unused_scale(layout: Layout, name: str, tensors: Mapping[str, Tensor]) -> bool:
-    """Refuses the scale of a weight that is not fp8, unless it cannot matter."""
+    """Whether `name` is a weight's scale that can be dropped. Refuses one that might matter."""
     for ending in layout.weight_scales:
         if (layer := layer_of(name, ending)) is None:
             continue
         weight = tensors.get(weight_name := name_in(layer, "weight"))
-        if layout.is_lenient:  # the review refuses it if its weight looks like codes
+        if layout.is_lenient:  # `Review` refuses it later, if its weight looks like codes
             return weight is not None
         if weight is None:
             raise contradiction(tensors[name].data.path, f"{name!r} has no weight to scale")
-        if weight.holds_codes:  # the review finds it unexplained
+        if weight.holds_codes:  # `Review` refuses it later, as an unexplained companion
             return False
         if weight.data.dtype in WIDE_FLOATS and is_all(tensors[name], 1):
             return True

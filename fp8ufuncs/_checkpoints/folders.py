@@ -36,7 +36,7 @@ def is_safetensors(path: Path) -> bool:
 
 
 def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """A Zarr store counts as one. Follows links, but not in circles."""
+    """The files at any depth, where a Zarr store is one file. Follows links, but not in circles."""
     found: list[Path] = []
     if (real := folder.resolve()) not in above:
         for path in sorted(folder.iterdir()):
@@ -46,7 +46,7 @@ def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 
 
 def open_folder(folder: Path, only: Container[Path] | None, *, finds_mistral: bool) -> Checkpoint:
-    """With every tensor as it is stored. Any file that is not among `only` is passed over."""
+    """Reads the headers, but follows no layout. If `only` is given, other files are ignored."""
     paths = [path for path in visible_files(folder) if only is None or path in only]
     at_top = {path.name.lower(): path for path in paths if path.parent == folder}
     form = MISTRAL if finds_mistral and _is_quantized_mistral(at_top) else TRANSFORMERS
@@ -77,7 +77,7 @@ def open_folder(folder: Path, only: Container[Path] | None, *, finds_mistral: bo
 
 
 def _is_quantized_mistral(at_top: Mapping[str, Path]) -> bool:
-    """Where a folder has transformers' files too, those win."""
+    """Whether to read Mistral's files. If the folder has transformers' too, those are preferred."""
     if INDEX in at_top or (CONFIG in at_top and WEIGHTS in at_top) or MISTRAL.config not in at_top:
         return False
     has_weights = MISTRAL.weights in at_top or MISTRAL.index in at_top
@@ -85,7 +85,7 @@ def _is_quantized_mistral(at_top: Mapping[str, Path]) -> bool:
 
 
 def json_or_nothing(path: Path) -> dict[str, Any]:
-    """A neighbour that cannot be read is no part of the source, and so no fault."""
+    """Gives {} if the file cannot be read, since one that is merely nearby must stop nothing."""
     with suppress(OSError, FileFormatError):
         return read_json(path)
     return {}
@@ -150,7 +150,7 @@ def other_copies(places: Sequence[Path]) -> list[Path]:
 
 
 def copy_other_files(source: Checkpoint, folder: Path) -> list[Path]:
-    """Returns what it skips: other copies of the weights, and old descriptions."""
+    """Copies the tokenizer and so on. Returns what it skips: other weights and old descriptions."""
     skipped = other_copies(places := [path.relative_to(source.path) for path in source.other_files])
     skipped += [place for place in places if source.new_files.get(source.path / place, {}) is None]
     for place in {*places} - {*skipped}:

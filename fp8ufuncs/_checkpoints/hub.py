@@ -16,12 +16,12 @@ from .checkpoint import FORMS
 from .descriptions import is_named_as_side_file
 from .folders import NO_TENSOR_FILES, is_safetensors, other_copies, weight_map
 
-_SCHEME = "hf:"  # a Path has made one slash of the two that follow it
+_SCHEME = "hf:"  # the first part of Path("hf://ORG/NAME")
 
 
 class Fetched(NamedTuple):
     path: Path
-    files: set[Path]  # the cache may hold others too, which must not count
+    files: set[Path]  # the cache may also hold files from other downloads, which must be ignored
 
 
 def is_on_hub(path: Path) -> bool:
@@ -62,7 +62,7 @@ def _in_one_line(address: str, error: Exception) -> Exception:
 
 
 class _Repository:
-    """At one commit. Opening it fetches only the list of its files."""
+    """A repository on the Hub, fixed at one commit. Opening it fetches only its list of files."""
 
     def __init__(self, address: str) -> None:
         with needing("hub"):

@@ -32,14 +32,15 @@ def is_lookup_table(leaf: str) -> bool:
 
 
 def special_role(layer: str) -> str | None:
-    """Of a layer that `quantize` leaves alone."""
+    """The layer's role, if it is an embedding, a router or a head. `quantize` skips those."""
     return next((role for role, pattern in _ROLES.items() if re.match(pattern, layer)), None)
 
 
 def patterns_for(unquantized: list[str], quantized: list[str]) -> list[str]:
     """Regular expressions for the layers that are not quantized, whatever a loader calls them.
 
-    Loaders add and drop prefixes, and make heads that the checkpoint lacks, tied ones among them.
+    Exact names would not do. Loaders add and drop prefixes, and they create heads that are not in
+    the checkpoint, such as one that shares the embedding's weights.
     """
     taken = {ending for layer in quantized for ending in _endings(layer)}
     shortest = {
@@ -65,19 +66,19 @@ def _pattern_of(ending: tuple[str, ...]) -> str:
 
 
 def _parts(layer: str) -> tuple[str, ...]:
-    """Loaders move the part "model" about."""
+    """The parts of the name except "model", which loaders insert and remove as they please."""
     return tuple(part for part in layer.split(".") if part != "model")
 
 
 def _endings(layer: str) -> list[tuple[str, ...]]:
-    """Shortest first. A number alone could name anything."""
+    """The name's endings, shortest first, except those of digits alone, which are too vague."""
     parts = _parts(layer)
     endings = [parts[-count:] for count in range(1, len(parts) + 1)]
     return [ending for ending in endings if not "".join(ending).isdecimal()]
 
 
 def matches(name: str, pattern: str) -> bool:
-    """A layer's name stands for its weight."""
+    """Whether a glob matches a tensor's name, with or without the ending ".weight"."""
     names = name, name.removesuffix(".weight")
     return pattern in names or any(fnmatchcase(each, pattern) for each in names)
 

@@ -2,7 +2,7 @@
 
 CONV1D = ["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"]
 
-# It renames or splits these models' layers as it loads them, and loses their scales.
+# transformers renames or splits these models' layers as it loads them, and loses their scales.
 _LOST = "dinov2 ergo inkling_mm_model nomic_bert qianfan_ocr unlimited_ocr"
 LOST_IN_EVERY_LAYOUT = tuple(_LOST.split())
 LOST_IN_FINE_GRAINED = f"{_LOST} gte hrm_text jina_embeddings_v3 param2moe sarvam_moe".split()
@@ -11,7 +11,8 @@ LOST_IN_COMPRESSED_TENSORS = (
     "kimi_k25 llama4 llama4_text mistral_large4 ovis2_5 shieldgemma2"
 ).split()
 
-# Its conversion mapping renames these models' linear layers, but not compressed-tensors' `ignore`.
+# transformers renames these models' linear layers as it loads them, but does not rename them in
+# compressed-tensors' `ignore` list. So it takes a layer that was left wide for a quantized one.
 # `python tests/checkpoints/renamed_types.py` prints this list.
 _RENAMED = """
 altclip aria_text audio-spectrogram-transformer axk2 bailing_hybrid beit cohere_asr cohere_asr_v2

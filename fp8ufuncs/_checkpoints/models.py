@@ -22,7 +22,10 @@ _STAY = "Keep the model in its present layout, or dequantize it"
 
 
 def refuse_model_parts(source: Source) -> None:
-    """As a dataset, a model would have its norms and embeddings quantized, and lose its config."""
+    """Refuses a folder that holds a model but was not recognised as one.
+
+    As a dataset, the model would have its norms and embeddings quantized, and lose its config.
+    """
     paths = [file.path for file in source.files]
     folders = {path.parent for path in paths if is_safetensors(path)}
     for path in source.other_files if source.config is None else ():
@@ -94,11 +97,11 @@ class NewModel:
             raise self.refusal(reason)
 
     def weight_name(self, layer: str) -> str:
-        """A stack of experts is its own weight."""
+        """The name of the layer's weight. A stack of experts has no ".weight" in its name."""
         return layer if self.layout.stacks else f"{layer}.weight"
 
     def scaling_of(self, layer: str, group: Group, dtype: Descriptor, original: Any) -> Scaling:
-        """For the layer's weight, whose scales have `dtype`. Refuses a block that would be cut."""
+        """How to store the layer's scales, which have `dtype`. Named schemes need whole blocks."""
         shape = self.source.tensors[name := self.weight_name(layer)].data.shape
         assert group.blocking
         block, suffix = (
@@ -124,7 +127,7 @@ class NewModel:
         return scaling
 
     def check_shapes(self, groups: Mapping[str, Group]) -> list[str]:
-        """Returns notes for the summary."""
+        """Refuses partial blocks that loaders would misread, and returns notes about any others."""
         allowed = []
         for layer, group in groups.items() if not self.layout.allows_partial_blocks else ():
             shape = self.source.tensors[name := f"{layer}.weight"].data.shape
@@ -133,7 +136,7 @@ class NewModel:
             has_partial = [size > n and size % n > 0 for size, n in zip(shape, block, strict=True)]
             if not any(has_partial):
                 continue
-            # transformers infers the block from the shapes if it can, and then says nothing.
+            # If the number of blocks divides the rows, transformers silently assumes equal blocks.
             is_misread = shape[0] % -(-shape[0] // block[0]) == 0
             is_known = layer.rpartition(".")[2] in servers.WITH_PARTIAL_ROWS
             if has_partial[1] or is_misread or not is_known:
@@ -151,7 +154,7 @@ class NewModel:
         ]
 
     def check_left_out(self, left_out: list[str], quantized: Sequence[str]) -> None:
-        """`left_out` has the layers that could have been quantized, but are not."""
+        """Refuses to leave the layers of `left_out` wide, if loaders would then misread them."""
         experts = set(map(servers.experts_module, quantized)) - {None}
         renamed = self._type_among(self.layout.renamed_model_types)
         for layer in left_out:
@@ -181,13 +184,13 @@ class NewModel:
     def described(
         self, groups: Mapping[str, Group], *, has_cache_scales: bool = False
     ) -> Checkpoint:
-        """With the config for these quantized layers."""
+        """The source, with a config that says that the layers of `groups` are quantized."""
         members: dict[Group, list[str]] = defaultdict(list)
         for layer, group in groups.items():
             members[group].append(layer)
         kept = self.kept_layers(groups)
         if not any(layer.rpartition(".")[2] == "lm_head" for layer in groups):
-            kept = list(dict.fromkeys(["lm_head", *kept]))  # a tied head is not in the file
+            kept = list(dict.fromkeys(["lm_head", *kept]))  # even if it is tied, and so absent
         contents = Contents(
             dict(sorted(members.items(), key=lambda item: -len(item[1]))),
             kept,
@@ -200,7 +203,7 @@ class NewModel:
         )
 
     def notes(self, groups: Mapping[str, Group]) -> list[str]:
-        """Of what some loader will refuse."""
+        """Warnings for the summary about what some loaders will refuse or misread."""
         finders = self._notes_of_fused_sets, self._notes_of_experts, self._notes_of_blocks
         return [note for find in finders for note in find(groups)]
 
@@ -209,7 +212,7 @@ class NewModel:
         if any(is_matrix_block(group.blocking) for group in static):
             yield "vLLM does not load weights in blocks if their activations are static."
         for layer, group in groups.items() if self.layout.allows_partial_blocks else ():
-            if group.scheme:  # whose blocks are whole
+            if group.scheme:  # `scaling_of` allows a named scheme no partial block
                 continue
             sizes = group.blocking.sizes if group.blocking else None
             columns = self.source.tensors[f"{layer}.weight"].data.shape[1]

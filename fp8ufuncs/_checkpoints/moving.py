@@ -1,4 +1,7 @@
-"""Moves a quantized model to another layout. No code changes, and no scale but to be inverted."""
+"""Moves a quantized model to another layout. Codes never change, and scales are at most inverted.
+
+Scales of activations are *static* if the file stores them, and *dynamic* if a loader computes them.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -176,12 +179,12 @@ class _Move:
         return {name: new} if scheme.has_tensor_scale and extra.use is Use.TWO_LEVEL else {}
 
     def _groups(self, static: set[str]) -> dict[str, Group]:
-        """Takes the layers that have a static scale for their inputs."""
+        """The group of each quantized layer. Those in `static` have a scale for their inputs."""
         choices = {
             layer: list(map(_of_matrix, self._reading.weights[f"{layer}.weight"].blockings))
             for layer in self._weights
         }
-        # A small weight's scales may fit several blockings, and loaders want as few as can be.
+        # A small weight's scales may fit several blockings, so take the commonest in the model.
         counts = Counter(each for found in choices.values() for each in dict.fromkeys(found))
         groups = {}
         for layer, tensor in self._weights.items():
@@ -237,7 +240,7 @@ def _cache_names(module: str, parts: str) -> list[str]:
 
 
 def _of_matrix(blocking: Blocking) -> Blocking:
-    """One spelling for each."""
+    """Gives blockings that mean the same for a matrix one form, so that they compare equal."""
     if isinstance(blocking.sizes, tuple) and len(blocking.sizes) == 1:
         return Blocking(sizes=(1, *blocking.sizes))
     return BY_ROW if blocking == BY_CHANNEL else blocking

@@ -33,8 +33,10 @@ def pair_packed(description: Description, tensors: dict[str, Tensor]) -> dict[st
     return pairs
 
 
-def _take(weight: PackedWeight, path: Path, names: list[str], tensors: dict[str, Tensor]) -> str:
-    """The one of `names` that exists."""
+def _only_name(
+    weight: PackedWeight, path: Path, names: list[str], tensors: dict[str, Tensor]
+) -> str:
+    """The one of `names` that is in `tensors`. It is an error if there are none or several."""
     if len(found := [each for each in names if each in tensors]) != 1:
         fault = wrong_scales(names, found)
         raise bad_file(path, f"packed tensor {weight.codes!r} has {fault}. {OTHER_LIBRARY}")
@@ -42,14 +44,14 @@ def _take(weight: PackedWeight, path: Path, names: list[str], tensors: dict[str,
 
 
 def _codes_shape(weight: PackedWeight, scheme: NamedScheme, shape_of_scales: Shape) -> Shape:
-    """That of the stored bytes, for a weight whose blocks lie along its last axis."""
+    """The shape that the stored bytes must have, for a weight with blocks along its last axis."""
     *outer, blocks = shape_of_scales
     size = byte_count(DTYPES[scheme.format], scheme.length)
     return (*outer, blocks, size) if weight.has_axis_of_blocks else (*outer, blocks * size)
 
 
 def _scheme_for(weight: PackedWeight, codes: Stored, name: str, scales: Stored) -> NamedScheme:
-    """The scales give the weight's shape, and the codes must then have exactly its size."""
+    """The scheme whose type of scale and size of block fit the stored scales and codes exactly."""
     found, expected = E8M0 if scales.dtype == BYTE else scales.dtype, []
     for scheme in weight.schemes if len(scales.shape) > 1 else ():
         needed = _codes_shape(weight, scheme, scales.shape)
@@ -67,12 +69,12 @@ def _scheme_for(weight: PackedWeight, codes: Stored, name: str, scales: Stored) 
 def _joined(
     weight: PackedWeight, codes: Stored, tensors: dict[str, Tensor]
 ) -> tuple[Tensor, NamedScheme]:
-    scale_name = _take(weight, codes.path, list(weight.scales), tensors)
+    scale_name = _only_name(weight, codes.path, list(weight.scales), tensors)
     stored = tensors.pop(scale_name).data
     scheme, second_level = _scheme_for(weight, codes, scale_name, stored), None
     if scheme.has_tensor_scale:
         assert weight.tensor_scale
-        name = _take(weight, codes.path, [weight.tensor_scale], tensors)
+        name = _only_name(weight, codes.path, [weight.tensor_scale], tensors)
         second_level = SecondLevel.checked(name, tensors.pop(name).data, weight.is_inverse)
 
     dtype, outer = DTYPES[scheme.format], stored.shape[:-1]
@@ -136,7 +138,7 @@ def confirm_ours(path: Path, ours: dict[str, Tensor], tensors: dict[str, Tensor]
 def packed_scaling(
     weight: PackedWeight, scheme: NamedScheme, shape: Shape, original: Descriptor | None
 ) -> Scaling:
-    """For writing a weight of this plain shape."""
+    """How to write a packed weight and its scales. `shape` is its shape in a plain model."""
     shape = swapped_shape(shape) if weight.is_swapped else shape
     block = full_block(shape, scheme.length)
     file_shape = scales_shape(shape, block)

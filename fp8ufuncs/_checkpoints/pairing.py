@@ -22,7 +22,8 @@ def pair_scales(
 ) -> tuple[dict[str, Pair], bool]:
     """Puts each weight in `tensors` under its plain name, in place of its codes and its scales.
 
-    `path` holds the description. The flag says whether every scale has a usual name and type.
+    `path` is the file that holds the description. Returns what is known of each weight, and whether
+    every scale has a usual name and type, without which `f8.load` is not lenient.
     """
     _check_listed(path, description, tensors)
     pairs, is_usual = pair_packed(description, tensors), True
@@ -107,7 +108,7 @@ def _joined(
 
     blocks = {each: each.trailing_sizes(data.shape) for each in weight.blockings}
     fitting = {each: block for each, block in blocks.items() if scales_fit(data, scales, block)}
-    if old:  # our own metadata settles a choice
+    if old:  # if several blocks fit, prefer the one that our own metadata records
         ours = _within(data.shape, old.block)
         fitting = {k: v for k, v in fitting.items() if _within(data.shape, v) == ours} or fitting
     if len({_within(data.shape, block) for block in fitting.values()}) > 1:
@@ -126,4 +127,5 @@ def _joined(
 
 
 def _within(shape: Shape, block: Shape) -> Shape:
+    """The block cut down to the tensor's shape, so that blocks with one effect compare equal."""
     return tuple(map(min, shape, full_block(shape, block)))

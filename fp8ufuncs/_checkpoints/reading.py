@@ -30,7 +30,11 @@ class Follows(Enum):
 
 
 def with_layouts_read(source: Checkpoint, follows: Follows) -> Checkpoint:
-    """A fault in the usual key is raised. Any other is kept, for those who need the weights."""
+    """The source, with its codes and scales paired as its descriptions say.
+
+    A fault in the config's `quantization_config` is raised at once. A fault in another description
+    is kept in `faults`, so that `inspect` can still list the tensors. `Review` raises it later.
+    """
     found = source.form.key_in(source.config or {})
     is_usual = bool(found and found[0] == KEY)
     if follows is Follows.NOTHING or (follows is Follows.USUAL_KEY and not is_usual):
@@ -48,7 +52,7 @@ def with_layouts_read(source: Checkpoint, follows: Follows) -> Checkpoint:
         except FileFormatError as error:
             if is_usual:
                 raise
-            if not _has_only_our_codes(group):  # those need no description
+            if not _has_only_our_codes(group):  # our own codes need no description
                 faults |= {file.path: Fault(reader.layout, error) for file in group}
     return replace(source, files=list(files.values()), readings=readings, faults=faults)
 
@@ -69,7 +73,7 @@ def _files_with_codes(source: Checkpoint) -> Iterator[list[TensorFile]]:
 
 
 class _Reader:
-    """`settings` is the value of the config's `key`."""
+    """Tries each layout that may describe a source. `settings` is what the config has at `key`."""
 
     def __init__(
         self, source: Checkpoint, follows: Follows, key: str | None, settings: Any
@@ -84,7 +88,7 @@ class _Reader:
         self.layout: Layout | None = None  # the one that is being read
 
     def read(self, files: list[TensorFile]) -> tuple[Reading, list[TensorFile]] | None:
-        """Scales may lie in another of the files than their codes."""
+        """Reads the files together, as a weight's scales may be in another shard than its codes."""
         if not self._key and not any(map(_has_codes, files)):
             return None
         ours = {name: tensor for file in files for name, tensor in file.tensors.items()}
@@ -112,7 +116,7 @@ class _Reader:
         self, layout: Layout, description: Description, path: Path, ours: dict[str, Tensor]
     ) -> tuple[Reading, dict[str, Tensor]]:
         """`ours` has the tensors as our own metadata pairs them."""
-        if description.packed_of:  # no program can rely on being given such a model
+        if description.packed_of:  # `f8.load` is lenient only about models that are all fp8
             layout = replace(layout, is_lenient=False)
         weights, is_usual = pair_scales(path, layout, description, tensors := as_stored(ours))
         confirm_ours(path, ours, tensors)

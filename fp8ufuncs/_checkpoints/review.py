@@ -1,7 +1,8 @@
-"""Right or refused: the one place that decides whether a source's codes can be taken as read.
+"""Decides whether a source's codes mean what we take them to mean, and refuses them if in doubt.
 
-docs/checkpoints.md gives the rules. They see the whole source, and spare what our own metadata
-describes. They object only on behalf of tensors that were picked.
+Codes that have lost their scales look like weights, but may be thousands of times too large.
+docs/checkpoints.md gives the rules. They look at the whole source for signs of trouble, but object
+only to tensors that were picked, and never to those that our own metadata describes.
 """
 
 import itertools
@@ -30,6 +31,7 @@ from .descriptions import Folder, is_named_as_shard
 from .folders import is_safetensors
 from .layouts.record import USUAL_SUFFIXES
 
+# An unknown setting with such a name is likely to change what the codes mean.
 _OF_MEANING = re.compile(r"(method|algo|format|fmt|axis|layout|order)\w*$")
 _PAIR = (
     "If this is a part of a model, give its folder, with its config.json. Otherwise pair the "
@@ -39,13 +41,16 @@ _PAIR = (
 
 class _Doubt(NamedTuple):
     path: Path
-    cause: str
+    cause: str  # the summary's notes repeat it, so it is a part of what `--json` prints
     advice: str
-    is_firm: bool = True  # if not, small codes with no description dispel it
+    is_firm: bool = True  # if not, it is only a note where codes are small and undescribed
 
 
 class Review:
-    """With `is_quick`, a file that does not look like a model costs no listing of its folder."""
+    """Applies the rules to one source.
+
+    With `is_quick`, the folder around a single file is listed only if the file looks like a model.
+    """
 
     def __init__(self, source: Checkpoint, *, is_quick: bool = False) -> None:
         self._source, self._is_quick = source, is_quick
@@ -92,14 +97,14 @@ class Review:
         ]
 
     def notes(self) -> list[str]:
-        """For those who show codes as they are, and so refuse nothing."""
+        """The doubts as notes, for callers such as `inspect` that show codes and refuse nothing."""
         if not (self._fault or self._doubts):
             return []
         cause = as_note(self._fault.error) if self._fault else _sentence(self._doubts)
         return [f"{cause} So the values may not be the real ones."]
 
     def warning(self) -> str | None:
-        """For those who give codes as they are where they cannot pair them with their scales."""
+        """The warning for `f8.load`, which gives bare codes where it cannot find their scales."""
         codes = next((each for each in self._codes if not each.tensor.scaling), None)
         if codes and self._is_described and self._doubts:
             return (
@@ -112,7 +117,7 @@ class Review:
         return None
 
     def check_for_quantizing(self) -> list[str]:
-        """A described source is copied whole or not at all. Returns notes of other doubts."""
+        """Refuses a described source that `quantize` cannot copy whole. Returns notes of doubts."""
         if self._fault:
             raise self._fault.error
         if self._readings and self._source.config is None and self._picks_quantized:
@@ -153,7 +158,7 @@ class Review:
 
     @cached_property
     def _doubts(self) -> list[_Doubt]:
-        """The first that each rule raises."""
+        """The first doubt from each rule, which is enough for one line of error."""
         rules = [
             itertools.chain(self._packed_codes(), self._codes_of_other_types()),
             self._unread_descriptions(),
@@ -174,7 +179,7 @@ class Review:
                     yield _Doubt(codes.file.path, cause, OTHER_LIBRARY)
 
     def _codes_of_other_types(self) -> Iterator[_Doubt]:
-        """Whatever has scales may be codes. It matters where those would be dropped or widened."""
+        """Doubts an integer or wide tensor with scales, if those would be dropped or widened."""
         for each in self._foreign:
             is_integer, dtype = each.is_integer_matrix, each.tensor.data.dtype
             is_read = each.file.path in self._source.readings
@@ -193,7 +198,7 @@ class Review:
         source, files = self._source, self._files_with_codes
         key, settings = source.form.key_in(source.config or {}) or (None, None)
         is_followed = any(each.key for each in self._readings)
-        if files or len(self._foreign) == len(self._members):  # so not all of it is ours
+        if files or len(self._foreign) == len(self._members):  # skip a source that we quantized
             for reading, name, value in self._unknown_settings():
                 cause = f"{f'its {key}' if is_followed else 'it'} has the unknown setting {name!r}"
                 advice = f"{OTHER_LIBRARY}. If that does not affect the weights, remove it"
@@ -217,7 +222,7 @@ class Review:
                 yield f"the tensor {name!r}"
         if self._source.is_folder and not file.is_bare:
             read = [reading.layout.side_file] if reading else []
-            if reading and self._source.config is not None:  # the other is of other files
+            if reading and self._source.config is not None:  # ignore a second form's config
                 read += [form.config for form in FORMS]
             found = self._beside(file).descriptions
             yield from (words for name, words in found if name.lower() not in read)
@@ -238,7 +243,7 @@ class Review:
                     yield _Doubt(codes.file.path, cause, OTHER_LIBRARY, is_firm=False)
 
     def _parts_of_models(self) -> Iterator[_Doubt]:
-        """A model's scales may be in a file that was not read."""
+        """Doubts a model's codes that have no scales, as those may be in a file that is unread."""
         source = self._source
         for codes in self._unscaled if source.is_folder else self._codes:
             if codes.name not in self._picked or codes.file.is_bare or codes.tensor.scaling:
@@ -257,7 +262,7 @@ class Review:
                 yield _Doubt(path, cause, GIVE_FOLDER)
 
     def _undescribed_codes(self) -> Iterator[_Doubt]:
-        """A file that describes itself may also have layers that were only cast."""
+        """Doubts large codes that a description omits. Small ones may simply have been cast."""
         for name, tensor, file in self._unscaled:
             if file.path in self._source.readings and name in self._picked and looks_scaled(tensor):
                 cause = f"{name!r} fills fp8's range, but the description gives it no scales"
@@ -282,7 +287,7 @@ class Review:
 
     @cached_property
     def _files_with_codes(self) -> list[TensorFile]:
-        """All of them if any has codes, since a marker may lie in another file than its codes."""
+        """Every file if any has others' codes, as a marker may lie apart from its codes."""
         return self._source.whole.files if any(map(self._may_be_quantized, self._foreign)) else []
 
     @cached_property

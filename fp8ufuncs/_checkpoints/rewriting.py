@@ -14,7 +14,7 @@ ACTIVATIONS_KEY = "fp8ufuncs_activations"
 
 
 def undescribed(source: Checkpoint) -> Checkpoint:
-    """With no config key, side file, metadata key or marker. Codes keep their scales."""
+    """The source without any of its descriptions. Codes stay paired with their scales."""
     tensors = (tensor for file in source.whole.files for tensor in file.tensors.values())
     has_others_codes = any(each.holds_codes and not each.is_ours for each in tensors)
 
@@ -44,7 +44,7 @@ def _with_our_names(tensor: Tensor) -> Tensor:
 
 
 def _other_descriptions(source: Checkpoint) -> dict[Path, Any]:
-    """A folder may have the configs of both forms."""
+    """The `new_files` that drop side files, and clean the second config of a folder with two."""
     found: dict[Path, Any] = {}
     for path in source.other_files if source.is_model else ():
         if path.parent != source.path:
@@ -59,7 +59,7 @@ def _other_descriptions(source: Checkpoint) -> dict[Path, Any]:
 
 
 def without_extras(source: Checkpoint) -> tuple[Checkpoint, list[str]]:
-    """With no zero point and no scale of activations. Also gives the names of those."""
+    """The source without its zero points and scales of activations, and the names of those."""
     files, dropped = [], []
     for file in source.files:
         extras = source.extras_of(file)

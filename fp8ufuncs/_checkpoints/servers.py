@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from .._io.stored import Tensor
 
-# Layers of one module that become one matrix.
+# Servers join each of these sets of layers, within one module, into a single matrix.
 FUSED = (
     ("q_proj", "k_proj", "v_proj"),
     ("gate_proj", "up_proj"),

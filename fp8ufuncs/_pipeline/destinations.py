@@ -82,7 +82,7 @@ def _is_on_the_way(destination: Path, paths: Iterable[Path]) -> bool:
 def check_suits_source(
     destination: Path, source: Checkpoint, kind: FileKind, *, update: bool
 ) -> None:
-    """`kind` is the kind of the destination or, if that is a folder, of the files in it."""
+    """Refuses a destination that the source cannot become. `kind` is the kind of file to write."""
     suffix = destination.suffix.lower()
     writes_folder = suffix not in WRITABLE
     if not (writes_folder or kind.is_store) and destination.is_dir():

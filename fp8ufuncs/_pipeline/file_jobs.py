@@ -24,15 +24,16 @@ from .workers import Advance, Task
 
 @dataclass(frozen=True)
 class FileJob:
-    """`steps` go by the names that the new file is to have."""
+    """One file to write. The keys of `steps` are the names that its tensors are to have."""
 
     kind: FileKind
     steps: Mapping[str, Step]
     metadata: Mapping[str, str]
-    # For each source file, the names in `steps` of its own tensors.
+    # For each source file, this maps the names of its tensors to their keys in `steps`.
     names: Mapping[Path, Mapping[str, str]]
     rewrites: bool = False  # the source files are of this kind, and all else in them is copied
-    carried: Mapping[str, Step | Texts] = field(default_factory=dict)  # from another kind
+    # The other columns or datasets that are copied along, if the source is another kind of file.
+    carried: Mapping[str, Step | Texts] = field(default_factory=dict)
     left_out: Sequence[str] = ()
     lost_metadata: Sequence[str] = ()
 
@@ -46,7 +47,7 @@ class FileJob:
         return any(step.tensor.data.nbytes and not step.reason for step in self.steps.values())
 
     def task(self, path: Path, scratch: Path) -> Task:
-        """Its result is the errors of each step."""
+        """A task that writes the file to `path`, and returns the rounding errors of each step."""
         return Task(partial(self._write, path, scratch), self.nbytes)
 
     def _write(self, path: Path, scratch: Path, advance: Advance) -> dict[str, Errors]:
@@ -57,7 +58,7 @@ class FileJob:
             with naming(data.path, name), step.tensor.opened(scratch) as flat:
                 for chunk, found in step.all_chunks(flat):
                     yield chunk
-                    if name in errors:  # so not one that is only carried along
+                    if name in errors:  # a tensor that is only carried along is not reported
                         errors[name] = errors[name].joined(found)
                         advance(data.nbytes_of(chunk.data.size))
 
@@ -67,7 +68,8 @@ class FileJob:
             return replace(step.entry, chunks=chunks(name, step), is_copy=step.is_long_copy)
 
         entries = {name: entry(name, each) for name, each in {**self.steps, **self.carried}.items()}
-        draft = scratch / uuid.uuid4().hex  # so that a repeat cannot cut a finished file short
+        # Dask may run a task twice. With a draft, the second run cannot truncate a finished file.
+        draft = scratch / uuid.uuid4().hex
         stamps = [stamp_of(each) for each in self.names] if self.rewrites or self.carried else []
         with draft.open("w+b") as file, unchanged(stamps):
             if self.rewrites:
@@ -84,12 +86,15 @@ class FileJob:
         return Original(path, changed, kept)
 
     def by_full_name(self, errors: Mapping[str, Errors], source: Checkpoint) -> dict[str, Errors]:
-        """For a job with one source file."""
+        """The errors under the names that the summary uses. The job must have one source file."""
         [file] = map(source.file_at.__getitem__, self.names)
         return {source.full_name(file, name): each for name, each in errors.items()}
 
     def with_others(self, source: Checkpoint) -> "FileJob":
-        """With what else its source files have, if it can hold that. Finding out reads them."""
+        """The job, with the source's other columns and metadata that the new file can hold.
+
+        This reads the source files, so --update calls it only for the files that it will write.
+        """
         files = [source.file_at[path] for path in self.names]
         if self.rewrites:
             return self
@@ -124,7 +129,7 @@ def _can_rewrite(kind: FileKind, files: Sequence[TensorFile]) -> bool:
 
 
 def job_for_all(kind: FileKind, steps: Mapping[str, Step], source: Checkpoint) -> FileJob:
-    """One file for the whole source."""
+    """The job that writes the whole source into one file."""
     metadata = {key: text for each in source.files for key, text in each.metadata.items()}
     names = {file.path: _full_names(source, file, steps) for file in source.files}
     return FileJob(kind, steps, metadata, names, _can_rewrite(kind, source.files))
@@ -133,8 +138,9 @@ def job_for_all(kind: FileKind, steps: Mapping[str, Step], source: Checkpoint) -
 def jobs_for_each(
     kind: FileKind, steps: Mapping[str, Step], source: Checkpoint
 ) -> dict[Path, FileJob]:
-    """A file for each of the source's, by its place in the new folder."""
-    # Faults show here, before any work. The shards of a checkpoint share one set of names.
+    """A job for each file of the source, by the path that it is to have in the new folder."""
+    # `contents_of` is called for its errors, such as a scale whose name is taken, so that they come
+    # before any work. A model's shards share one set of names, so they are checked together.
     contents_of(steps if source.is_model else {})
     jobs = {}
     for file in source.files:
@@ -164,7 +170,7 @@ def contents_of(steps: Mapping[str, Step]) -> safetensors.Contents:
 def write_descriptions(
     folder: Path, source: Checkpoint, jobs: Mapping[Path, FileJob]
 ) -> list[Path]:
-    """A model's index, its config and its other files. Returns the files that were not copied."""
+    """Writes a model's index, config and other files. Returns the files that were not copied."""
     if source.has_index:
         shards = {place: contents_of(job.steps) for place, job in jobs.items()}
         folders.write_index(folder / source.form.index, shards)

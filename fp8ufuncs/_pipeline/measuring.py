@@ -1,4 +1,4 @@
-"""inspect and compare."""
+"""The commands `inspect` and `compare`, which read every value and report on each tensor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -139,7 +139,8 @@ def _with_same_columns(quantized: Checkpoint, original: Source) -> Checkpoint:
     wanted = {name for file in original.files for name in file.tensors}
     offered = {name for file in quantized.files for name in file.tensors | file.on_request}
     shared = sorted(wanted & offered) if original.picked_from and quantized.config is None else []
-    # In one file made from a folder, names start with a path, and so are not among these.
+    # If the files of a folder share a name, their tensors' full names start with a path. A single
+    # file made from that folder has those full names, so picking by column would lose them.
     return with_columns(quantized, shared if original.tensors.keys() == wanted else [])
 
 
@@ -153,7 +154,11 @@ def _pairs(
     pairs = {name: (before, afters[name]) for name, before in befores.items() if name in afters}
     for name in {name for each in quantized.distinct_readings for name in each.extras} & {*pairs}:
         before, after = (each.data for each in pairs[name])
-        if {before.shape, after.shape} <= {(), (1,), (1, 1)}:  # layouts differ in this
+        if {before.shape, after.shape} <= {
+            (),
+            (1,),
+            (1, 1),
+        }:  # layouts shape one number differently
             pairs[name] = pairs[name][0], Tensor(replace(after, shape=before.shape))
     if not pairs:
         raise ValueError(
@@ -167,7 +172,7 @@ def _pairs(
 
 
 class _Differences(NamedTuple):
-    """What two tensors differ in. Errors alone miss NaN, Inf and the sign of zero."""
+    """How two tensors differ. `Errors` alone would miss NaN, Inf and the sign of zero."""
 
     errors: Errors = Errors()
     in_nonfinite: bool = False
@@ -184,7 +189,7 @@ class _Differences(NamedTuple):
 
 
 def _compare(before: Tensor, after: Tensor, advance: Advance, *, draws: bool) -> _Differences:
-    """With `draws`, the histograms of both too."""
+    """Compares two tensors a piece at a time. With `draws`, it also makes a histogram of each."""
     with before.opened() as original, after.opened() as quantized:
         comparison = Comparison(original, quantized)
 

@@ -54,11 +54,11 @@ class Output:
         force: bool = False,
         scheduler: str | None = None,
     ) -> None:
-        """`options` are the command's own, of which those that have their defaults are false."""
-        if scheduler:  # its workers have other current folders
+        """--update records the command's `options`. One that has its default must be false."""
+        if scheduler:  # Dask's workers may have other current folders
             path, destination = absolute(path), destination.absolute()
         self._destination, self._force, self._scheduler = destination, force, scheduler
-        self.kind = WRITABLE.get(destination.suffix.lower())  # a folder has none
+        self.kind = WRITABLE.get(destination.suffix.lower())  # None if the destination is a folder
         self._file_kind = self.kind or FOLDER_KINDS[kind or "safetensors"]
         self.holds_scales = self._file_kind.holds_scales
         check_flags(destination, kind=kind, update=update, force=force)
@@ -103,7 +103,7 @@ class Output:
 
     @property
     def holds_description(self) -> bool:
-        """Whether all that describes the source's layout can come along."""
+        """Whether the destination can keep everything that describes the source's layout."""
         source = self.source
         if source.is_model:
             return not self.kind
@@ -119,7 +119,7 @@ class Output:
         source: Checkpoint,
         progress: Progress,
     ) -> Summary:
-        """`source` is the one that was opened, with the names and description that are wanted."""
+        """Writes the result. `source` is `self.source` with the new names and description."""
         summary = Summary(action, notes)
         with naming(source.path):
             errors, jobs = self.write(steps, source, progress)

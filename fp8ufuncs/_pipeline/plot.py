@@ -41,7 +41,7 @@ class Plot:
             self._rows.append((name, counts, report))
 
     def save(self, *, force: bool) -> list[str]:
-        """Returns notes for the summary."""
+        """Draws the chart and writes its file. Returns notes for the summary."""
         from matplotlib.figure import Figure
 
         rows, notes = self._rows, []
@@ -58,7 +58,9 @@ class Plot:
         values.set_ylim(max(len(rows), 1) - 0.5, -0.5)
         with (
             written_atomically(self._path, replaces=force) as new,
-            warnings.catch_warnings(action="ignore", category=UserWarning),  # of missing glyphs
+            warnings.catch_warnings(
+                action="ignore", category=UserWarning
+            ),  # a font may lack a glyph
         ):
             figure.savefig(new, format=self._path.suffix.lower()[1:], dpi=100)
         return notes

@@ -24,8 +24,9 @@ def absolute(path: Path) -> Path:
 def open_source(
     path: Path, follows: Follows = Follows.EVERYTHING, *, with_other_files: bool = False
 ) -> Checkpoint:
-    """Faults of single tensors are left for `check_readable`, as those may not be wanted.
+    """Reads the headers of a file, a store or a folder, and pairs its codes with their scales.
 
+    A fault in one tensor is left for `with_columns` to raise, as that tensor may not be picked.
     A model on the Hub comes without its tokenizer and the like, unless `with_other_files`.
     """
     only = None
@@ -56,9 +57,10 @@ def with_columns(
     needs_choice: bool = False,
     reads_codes: bool = False,
 ) -> Checkpoint:
-    """Only the tensors with these names, if any are given. No fault of another tensor counts.
+    """The source with only the tensors that `columns` names, or all if it is empty.
 
-    For a command that `reads_codes`, a file with quantized columns leaves no choice to make.
+    Raises the faults of those tensors alone. With `needs_choice`, a table with several candidates
+    is refused unless some are named, or the command `reads_codes` and some are quantized.
     """
     if not columns:
         for file in source.files:
@@ -116,7 +118,7 @@ def _with_only(file: TensorFile, columns: list[str]) -> TensorFile:
 
 
 def left_out_notes(source: Source, left_out: Iterable[str] | None = None) -> list[str]:
-    """Those who pick with --column expect the rest to be left out, so they are told of a few."""
+    """Names what was left out. After --column that is expected, so only a few names are given."""
     of_all = (name for file in source.files for name in file.left_out)
     names = sorted({*(of_all if left_out is None else left_out)})
     listed = some_of(names) if source.picked_from else ", ".join(names)
@@ -124,7 +126,7 @@ def left_out_notes(source: Source, left_out: Iterable[str] | None = None) -> lis
 
 
 def skipped_names(source: Source, skipped: list[Path]) -> str:
-    """A folder stands for its files only if all of them were skipped."""
+    """Lists the skipped files. A folder's name stands for its files if all of them were skipped."""
     places = {path.relative_to(source.path) for path in skipped}
     used = {*(file.path for file in source.files), *source.other_files} - {*skipped}
     tops = {path.relative_to(source.path).parts[0] for path in used}

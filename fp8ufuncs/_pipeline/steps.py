@@ -51,17 +51,20 @@ class SharedPeak:
 
 @dataclass
 class Step:
+    """How one tensor is converted or copied. `dtype` and `scaling` are those of the result."""
+
     tensor: Tensor
     dtype: Descriptor
     scaling: Scaling | None
-    work: Callable[..., _Results]  # takes the items, and with a scheme may take their scales too
-    reason: str | None = None  # for which the tensor is kept as it is
-    scheme: Scheme | None = None  # by which scales are chosen
-    shared_peak: SharedPeak | None = None  # in place of its own, for the tensor scale
+    # Takes the tensor's items. If there is a scheme, it may also take scales to use for them.
+    work: Callable[..., _Results]
+    reason: str | None = None  # why the tensor is kept as it is, or None if it is converted
+    scheme: Scheme | None = None  # set only if the step chooses new scales
+    shared_peak: SharedPeak | None = None  # set if it shares its tensor scale with other layers
 
     @property
     def entry(self) -> Entry:
-        """With no data."""
+        """The result's type, shape and scaling as a writer takes them, but with no data."""
         return Entry(self.dtype, self.tensor.data.shape, (), self.scaling)
 
     @property
@@ -80,18 +83,18 @@ class Step:
         return bool(self.scheme and self.scheme.needs_tensor_scale)
 
     def with_peak(self, peak: float) -> "Step":
-        """With the tensor scale for this largest finite magnitude."""
+        """The step with its tensor scale fixed, from the largest finite magnitude `peak`."""
         assert self.scheme
         return quantizing(self.tensor, with_tensor_scale(self.scheme, peak), self.scaling)
 
     def tensor_scale(self) -> float | None:
-        """That of the result."""
+        """The result's tensor scale, or None if it has none."""
         if not (self.scaling and self.scaling.tensor_scale):
             return None
         return self.scheme.tensor_scale if self.scheme else self.tensor.read_tensor_scale()
 
     def all_chunks(self, source: FlatData) -> _Results:
-        """For a file of tensors, and so with the axes in the order that it is to have."""
+        """All that a file stores for the result, with the axes swapped if its layout says so."""
         step = self
         if self.scheme and self.needs_peak:
             shared = self.shared_peak
@@ -108,7 +111,7 @@ class Step:
 
 @contextmanager
 def naming(path: Path, name: str | None = None) -> Iterator[None]:
-    """Adds to an error where it arose."""
+    """Puts the names of the file and the tensor in front of an error that names no file yet."""
     try:
         yield
     except FileFormatError:
@@ -133,7 +136,7 @@ def dequantizing(tensor: Tensor, dtype: Descriptor) -> Step:
 
 
 def scaling_for(scheme: Scheme, shape: Shape, original: Descriptor | None) -> Scaling:
-    """With our own names."""
+    """How to store the scales that `scheme` makes, under our own names and not a layout's."""
     form = TensorScaleForm() if scheme.scale_dtype == TWO_LEVEL else None
     return Scaling(scheme.block_for(shape), scheme.scale_dtype, original, tensor_scale=form)
 
@@ -145,7 +148,7 @@ def requantizing(
     search: bool,
     new_suffix: str | None,
 ) -> Step:
-    """With a `new_suffix` for its name, codes that have no scale get one."""
+    """If `new_suffix` is given, codes that have no scale get one, whose name has that suffix."""
     scaling, source, shape = tensor.scaling, required_format(tensor.data.dtype), tensor.data.shape
     if not scaling and new_suffix:
         scaling = Scaling(block_keeping(shape), FLOAT32, suffix=new_suffix)
@@ -168,7 +171,7 @@ def requantizing(
 
 
 def rescaling(tensor: Tensor, old: Format, new: Format) -> Step:
-    """For the scale of activations, which must suit the format that the weights get."""
+    """The step for a scale of activations, which must suit the format that the weights get."""
     return Step(tensor, tensor.data.dtype, None, partial(_rescale, old, new))
 
 
@@ -244,7 +247,8 @@ def _dequantize(dtype: Descriptor, source: FlatData) -> _Results:
             raise OverflowError(f"values are too large for {dtype}: choose a wider --dtype")
         if dtype.itemsize > 2:
             return Chunk(values), _no_errors(values)
-        # The audit sees the rounding from the other side, which changes only these two counts.
+        # `errors_of_codes` assumes that the codes were rounded from the values. Here it is the
+        # other way round, so its counts of saturated and flushed values must be replaced.
         flushed = np.count_nonzero((values.view("u2") << 1 == 0) & (coded.codes != 0))
         errors = errors_of_codes(values, coded)._replace(saturated=0, flushed=int(flushed))
         return Chunk(values), errors

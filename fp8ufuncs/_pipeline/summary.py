@@ -19,12 +19,12 @@ def printable(text: str) -> str:
 
 
 def worst_first(report: ErrorReport) -> float:
-    """A key for sorting, which NaN would upset."""
+    """A key that sorts the least accurate first. NaN cannot be sorted, so it counts as worst."""
     return -math.inf if math.isnan(report.snr_db) else report.snr_db
 
 
 def _error_fields(errors: Errors) -> dict[str, Any]:
-    """JSON has no Inf and no NaN."""
+    """The fields of the error report, with None for Inf and NaN, which JSON lacks."""
     fields = dataclasses.asdict(errors.report())
     return {key: value if math.isfinite(value) else None for key, value in fields.items()}
 
@@ -36,7 +36,7 @@ class TensorSummary:
     scaling: Scaling | None
     nbytes: int
     original_nbytes: int | None = None
-    reason: str | None = None  # for which it was kept, and counts in no total of errors
+    reason: str | None = None  # why it was kept; such a tensor is left out of the total error
     errors: Errors | None = None
     absmax: float | None = None
     nonfinite: int = 0
@@ -51,8 +51,8 @@ class Summary:
     tensors: dict[str, TensorSummary] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
     seconds: float = 0
-    layout: str | None = None  # of a source that was inspected
-    files: dict[str, list[str]] | None = None  # of a folder that was updated
+    layout: str | None = None  # set by `inspect`, if the source has a layout
+    files: dict[str, list[str]] | None = None  # what --update did with each file
 
     def finished(self) -> Self:
         self.seconds = time.perf_counter() - self.started

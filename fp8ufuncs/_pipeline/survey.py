@@ -1,4 +1,7 @@
-"""survey: the size, the error and the recall of each format, on a sample."""
+"""The command `survey`, which measures the size, error and recall of each format on a sample.
+
+Recall is the share of a query's true nearest neighbours that a search of the quantized rows finds.
+"""
 
 import math
 import time
@@ -34,7 +37,7 @@ from .workers import Progress, no_progress
 YARDSTICK = "int8"
 NEIGHBOURS = 10
 _SAMPLE = 1 << 22  # values
-_FEWEST_ROWS, _MOST_ROWS = 2048, 20_000  # of a table of vectors
+_FEWEST_ROWS, _MOST_ROWS = 2048, 20_000  # to sample from a table of vectors
 _LONGEST_VECTOR = 16_384
 _MOST_QUERIES, _MOST_TENSORS = 500, 128
 # Figures that are this close count as equal. The first is about twice the noise of the sample.
@@ -122,7 +125,7 @@ def survey(
 
 
 def _is_table(source: Checkpoint, tensors: Mapping[str, Stored]) -> bool:
-    """One matrix, or a shard of one in each file."""
+    """Whether the source is a table of vectors: one matrix, or a shard of one in each file."""
     rows = {each.shape[1:] for each in tensors.values()}
     is_sharded = len({each.path for each in tensors.values()}) == len(tensors)
     if source.is_model or len(rows) > 1 or not is_sharded:
@@ -131,7 +134,7 @@ def _is_table(source: Checkpoint, tensors: Mapping[str, Stored]) -> bool:
 
 
 def _sample(tensors: list[Stored], wanted: int, rng: np.random.Generator) -> list[_Part]:
-    """Each tensor's share is that of its size. Of very many tensors, only some are read."""
+    """Samples each tensor in proportion to its size. If there are very many, it reads only some."""
     sizes = np.array([math.prod(each.shape) for each in tensors])
     shares = sizes / (total := int(sizes.sum()))
     if len(tensors) > _MOST_TENSORS and wanted < total:
@@ -154,7 +157,7 @@ def _some_values(tensor: Stored, count: int, rng: np.random.Generator) -> NDArra
         return np.atleast_1d(tensor.whole())
     if len(tensor.shape) > 1 and width <= max(count, _LONGEST_VECTOR):
         return tensor.some_rows(-(-count // width), rng)
-    # All that shares one scale is too much, so a stretch of it must do.
+    # Even one row, which is what shares a scale, is too large, so take a stretch of the values.
     start = int(rng.integers((size - count) // (length := tensor.shape[-1]) + 1)) * length
     with tensor.opened_for_boxes(None) as flat:
         values = flat.read(slice(start, start + count))
@@ -186,14 +189,14 @@ class _Search(NamedTuple):
         )
 
     def recall(self, rows: QuantizedArray | NDArray[Any]) -> float:
-        """A copy of a true neighbour is as good as that."""
+        """The share of found rows that are true neighbours, or exact copies of true neighbours."""
         _, found = nearest(rows, self.queries, NEIGHBOURS, metric=self.metric)
         hits = self.copies[found][:, :, None] == self.copies[self.truth][:, None, :]
         return float(hits.any(axis=2).mean())
 
 
 def _as_int8(values: NDArray[Any]) -> NDArray[np.float32]:
-    """Symmetric, with a float32 scale for each row, and then dequantized."""
+    """The values after a round trip through symmetric int8, with a float32 scale for each row."""
     with np.errstate(all="ignore"):
         rows = values.astype(FLOAT32).reshape(len(values) if values.ndim > 1 else 1, -1)
         peaks = np.abs(rows).max(axis=1, keepdims=True, where=np.isfinite(rows), initial=0)
@@ -202,7 +205,7 @@ def _as_int8(values: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _quantized(name: str, values: NDArray[Any]) -> QuantizedArray | NDArray[Any]:
-    """As the command would, with its default scales."""
+    """The values in the format `name`, with the scales that `quantize` would use by default."""
     if (target := TARGETS.get(name)) is None:
         return _as_int8(values)
     has_rows = values.ndim > 1 and not isinstance(target, NamedScheme)
@@ -226,7 +229,7 @@ def _nbytes(name: str, shape: Shape) -> int:
 
 def _figures(name: str, shapes: list[Shape], parts: list[_Part], search: _Search | None) -> Figures:
     def errors_of(part: _Part) -> Errors:
-        """As if its values had an RMS of 1. Otherwise a few timestamps would outweigh all else."""
+        """The part's errors, scaled to an RMS of 1 so that huge values do not outweigh the rest."""
         found = errors_between(part.values, _quantized(name, part.values))
         if not found.signal:
             return found
@@ -240,7 +243,7 @@ def _figures(name: str, shapes: list[Shape], parts: list[_Part], search: _Search
 
 
 def _best(formats: Mapping[str, Figures]) -> str:
-    """The smallest of those that are about as accurate as any. A fraction of a bit is no gain."""
+    """The smallest format that is about as accurate as any. Saving under a bit does not count."""
     bar = max(each.recall_at_10 or 0 for each in formats.values()) - _CLOSE_RECALL
     close = {name: each for name, each in formats.items() if (each.recall_at_10 or 0) >= bar}
     bar = min(max(each.snr_db for each in close.values()), _EXACT_SNR_DB) - _CLOSE_SNR_DB

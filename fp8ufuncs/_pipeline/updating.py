@@ -55,7 +55,8 @@ class Update:
         self._folder, self._journal, self._options = folder, folder / JOURNAL, options
         # The folder is known to be this command's by its journal, or by a file that it reproduces.
         self._has_journal = self._is_ours = self._journal.exists()
-        self._unchecked: list[str] = []  # what it has besides the places of the jobs
+        # The folder is refused if it has these files, which no job writes, and is not ours.
+        self._unchecked: list[str] = []
         self._records: dict[str, dict[str, Any]] = {}
         self._unrecorded: list[dict[str, Any]] = []
         self._origins: dict[Path, dict[str, Any]] = {}
@@ -84,7 +85,11 @@ class Update:
         self._records = {str(line.get("file")): line for line in lines}
 
     def pending(self, jobs: Mapping[Path, FileJob], source: Checkpoint) -> list[Path]:
-        """The places to write, those first that may show the folder to be another command's."""
+        """The paths within the folder whose files may be out of date.
+
+        Existing files that the journal does not list come first. They may show that another command
+        made the folder, and that must be known before anything in it changes.
+        """
         self._find_strays(jobs, source)
         places = []
         for place, job in jobs.items():
@@ -143,7 +148,7 @@ class Update:
         return changed >= (self._folder / place).stat().st_mtime_ns
 
     def put(self, place: Path, job: FileJob, draft: Path) -> bool:
-        """Returns whether the folder changed. A file that it already has is left as it is."""
+        """Moves `draft` to `place`, unless the same bytes are there. Returns whether it did."""
         target = self._folder / place
         is_same = _has_same_bytes(target, draft)
         if self._is_unknown(place):
@@ -159,7 +164,7 @@ class Update:
             self._start()
             self._move(draft, target)
         self._unrecorded.append(self._state_of(place))
-        if self._has_journal:  # otherwise a later file may still show that this is not ours
+        if self._has_journal:  # otherwise a later file may yet show that the folder is not ours
             self._record()
         self.files["unchanged" if is_same else "written"].append(place.as_posix())
         return not is_same
@@ -170,7 +175,7 @@ class Update:
         self._unrecorded.clear()
 
     def finish(self, drafts: Path, last: str) -> None:
-        """Puts in a model's other files. Without the `last`, its config, no loader takes it."""
+        """Moves a model's other files in. `last` is its config, without which it cannot load."""
         self._start()
         self._record()
         for draft in sorted(visible_files(drafts), key=lambda path: path == drafts / last):
@@ -201,7 +206,7 @@ class Update:
             raise bad_file(target, "is a folder, but a file must go there: move the folder away")
         with written_atomically(target, replaces=target.exists()) as new:
             shutil.move(draft, new)
-            sync(new)  # the journal must not speak of data that a power cut can lose
+            sync(new)  # the journal must not list a file that a power cut could still lose
 
     def notes(self) -> list[str]:
         written, unchanged, strays = self.files.values()

@@ -11,14 +11,14 @@ from .._base.extras import needing
 from .._native import engine
 
 Advance: TypeAlias = Callable[[float], object]
-# It takes the number of bytes to read, and is then told of each part of them that is done.
+# A `Progress` takes the total bytes to read. The job then calls the `Advance` as it reads them.
 Progress: TypeAlias = Callable[[int], AbstractContextManager[Advance]]
 _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Task:
-    """`work` tells its argument of each `nbytes` of the source that it gets through."""
+    """`work` reads `nbytes` of the source, and reports its progress to the `Advance` it gets."""
 
     work: Callable[[Advance], Any]
     nbytes: int
@@ -64,7 +64,7 @@ def workers_at(scheduler: str | None, advance: Advance) -> Iterator[Workers]:
         import distributed
     dask: Any = distributed
 
-    # The command tells of faults itself.
+    # The command reports a failure in one line, so Dask's own logs are silenced.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         address = scheduler

@@ -26,13 +26,14 @@ from .workers import Advance, Task, Workers
 
 _Reader = Callable[[Box], FlatData]
 _MOST_ITEMS = 1 << 24  # in memory at once
-_ITEMS_FOR_A_TALLY = 400  # of as many bytes as a search keeps for a block, twice over
+# A search keeps sums for each block. They count as this many items, which allows for two copies.
+_ITEMS_FOR_A_TALLY = 400
 
 
 def write_store(
     store: Path, steps: Mapping[str, Step], workers: Workers, *, is_bare: bool
 ) -> dict[str, Errors]:
-    """With `is_bare`, the one tensor is the store's root."""
+    """Returns each step's errors. With `is_bare`, the one tensor becomes the store's root."""
     if not is_bare:
         zarr_stores.check_names(list(steps))
         zarr_stores.create_store(store)
@@ -62,20 +63,21 @@ def write_store(
 
 
 def _box_shape(step: Step, chunks: Shape | None, block: Shape | None) -> Shape:
-    """Packed codes are cut only between whole bytes."""
+    """The shape of the new array's chunks. Packed codes are cut only between whole bytes."""
     shape = step.tensor.data.shape
     if not (shape and block and step.scaling and narrow_format(step.dtype)):
         return box_shape(shape, chunks, block)
     if block[-1] < shape[-1]:
         block = (*block[:-1], math.lcm(block[-1], CODES_IN_WHOLE_BYTES))
-        if chunks and block[-1] >= shape[-1]:  # it would be taken for one that may be cut anywhere
+        # `box_shape` may cut a block that spans its axis, so keep that axis whole.
+        if chunks and block[-1] >= shape[-1]:
             chunks = (*chunks[:-1], shape[-1])
     *outer, last = box_shape(shape, chunks, block)
     return (*outer, min(last + -last % CODES_IN_WHOLE_BYTES, max(shape[-1], 1)))
 
 
 def _needs_much_memory(step: Step, chunks: Shape, block: Shape | None) -> bool:
-    """A chunk is held whole, and so are all the scales if chunks cut their blocks."""
+    """Whether one chunk is too large, or all the scales, which are held if chunks cut blocks."""
     shape, searches = step.tensor.data.shape, bool(step.scheme and step.scheme.search)
     block, items_for_a_scale = block or (1,) * len(shape), _ITEMS_FOR_A_TALLY if searches else 4
     cuts_blocks = any(

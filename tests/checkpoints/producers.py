@@ -111,7 +111,7 @@ def compressed_tensors(folder, preset, dtype="float32"):
 
 
 def transformers(folder, **options):
-    """On a CPU it refuses to quantize a model, but the step that it would use runs."""
+    """transformers will not quantize a model on a CPU, so this calls its inner step directly."""
     import torch
     from transformers import AutoModelForCausalLM, FineGrainedFP8Config
     from transformers.integrations.finegrained_fp8 import Fp8Quantize

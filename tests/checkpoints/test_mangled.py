@@ -51,7 +51,7 @@ def test_mangled_descriptions(tmp_path, name):
         if status:
             assert str(folder) in error and error.count("\n") == 1, error
             assert list(folder.iterdir()) == [source]
-        elif out and command != "quantize":  # that copies undescribed codes, with a note
+        elif out and command != "quantize":  # quantize copies undescribed codes, with a note
             assert outcome("dequantize", *out, folder / "back.safetensors")[::2] == (0, "")
         shutil.rmtree(folder)
     assert 1 in statuses

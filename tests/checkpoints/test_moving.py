@@ -43,7 +43,7 @@ def settings_of(folder):
 
 
 def strategies(stand_in):
-    """Of the weights and of dynamic activations."""
+    """The strategies that the config must give the weights and the dynamic activations."""
     if stand_in.block == (1, 32) and stand_in.scale_type == "uint8":
         return MX, MX
     if names := {ROW: ("channel", "token"), TENSOR: ("tensor", "tensor")}.get(stand_in.block):

@@ -78,7 +78,7 @@ def test_transformers_loads_what_we_write(tmp_path, kind, name):
 
 @pytest.mark.peers
 def test_transformers_misreads_the_experts_that_we_warn_of(tmp_path):
-    """Once this fails, the warning can go."""
+    """If this fails, transformers has been mended, and the summary's warning can go."""
     original, name = saved(tmp_path / "original", "mixtral"), "model.layers.0.mlp.experts.down_proj"
     for scheme in ("nvfp4", "mxfp8"):
         notes = text("quantize", tmp_path / "original", tmp_path / scheme, "--format", scheme)

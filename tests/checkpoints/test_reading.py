@@ -248,7 +248,7 @@ def test_a_cache_scale_has_one_item_unless_the_config_says_otherwise():
 
 
 def test_our_own_scales_need_no_description_that_lies_beside_them():
-    """As --bare-codes has left some files."""
+    """Some files that were written with --bare-codes are like this."""
     qa = f8.quantize(np.eye(4), f8.fp8_e4m3fnuz)
     f8.save("ours.safetensors", {"a._weight_qdata": qa})
     metadata = header_of(Path("ours.safetensors"))["__metadata__"]

@@ -154,7 +154,7 @@ def test_a_stopped_command_says_so_and_leaves_nothing(tmp_path, name):
     assert (process.returncode, set(tmp_path.iterdir())) == (128 + number, before)
 
 
-# An import, which a command may do late, runs code of both kinds.
+# A signal may arrive in either of these places, since a command's late imports run both.
 AWKWARD_PLACES = {
     "generated code": "exec('signal.raise_signal(number); pass')",
     "finalizer": "weakref.finalize(set(), lambda: [signal.raise_signal(number)])",

@@ -24,7 +24,7 @@ _LARGEST_MARKER = 65_536  # bytes
 
 
 def _records(clues: Clues, markers: dict[str, str]) -> Iterator[tuple[str, Any, str]]:
-    """Each layer with its record, and the place of that."""
+    """Each layer with its record, and a phrase that tells a message where the record was found."""
     if _KEY in clues.metadata:
         found = json_object(clues.path, clues.metadata[_KEY], place := f"the metadata key {_KEY!r}")
         check_keys(found, ("format_version", "layers"), place)

@@ -96,7 +96,7 @@ def _read(clues: Clues) -> Description | None:
 
 
 def _common_use(uses: set[Use]) -> Use:
-    if Use.NOT_E4M3 in uses:  # we do not resolve targets, so no layer's scale can be trusted
+    if Use.NOT_E4M3 in uses:  # we do not know each layer's group, so this may apply to any
         return Use.NOT_E4M3
     return uses.pop() if len(uses) == 1 else Use.UNSTATED
 
@@ -165,7 +165,7 @@ def _use_of(activations: Any) -> Use:
 
 
 def _strategies(group: Group) -> tuple[Settings, Settings]:
-    """Those of the weights and of dynamic activations."""
+    """The config's settings for the group's weights, and for its activations if dynamic."""
     if group.scheme:
         return _SCHEMES[group.scheme][1], _SCHEMES[group.scheme][1]
     assert group.blocking
@@ -181,7 +181,7 @@ def _group_config(group: Group, targets: list[str]) -> Settings:
     weights, dynamic = _strategies(group)
     config: Settings = {"targets": targets, "weights": _FP8 | {"dynamic": False} | weights}
     activations = {"dynamic": _FP8 | {"dynamic": True} | dynamic, "static": _STATIC_BY_TENSOR}
-    if group.scheme and group.scheme.has_tensor_scale:  # and only that scale is static
+    if group.scheme and group.scheme.has_tensor_scale:  # only the tensor scale is then static
         activations["static"] = activations["dynamic"] | {"dynamic": "local"}
     if group.activations in activations:
         config["input_activations"] = activations[group.activations]
@@ -189,7 +189,7 @@ def _group_config(group: Group, targets: list[str]) -> Settings:
 
 
 def _experts_patterns(kept_experts: list[str], quantized: list[str]) -> list[str]:
-    """Servers ask about each expert's layers, even where the file holds them as one stack."""
+    """Patterns for `ignore`. Servers look up each expert's layers, even if those are stacked."""
     if not kept_experts:
         return []
     if not any(re.match(every := r"(.*\.)?experts\.", layer) for layer in quantized):

@@ -46,7 +46,7 @@ def _read(clues: Clues) -> Description | None:
 
 
 def _fp4_expert(name: str) -> PackedWeight | None:
-    """As in DeepSeek-V4. The size of the other weights' blocks does not apply."""
+    """DeepSeek-V4's experts are MXFP4, whatever `weight_block_size` says of the other weights."""
     if (layer := layer_of(name)) is None or "experts" not in layer:
         return None
     scales = [name_in(layer, leaf) for leaf in ("weight_scale_inv", "scale")]

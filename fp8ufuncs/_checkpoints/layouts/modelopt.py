@@ -29,12 +29,12 @@ _ALGORITHMS: dict[str, Callable[[int | None], Weight]] = {
     ),
     "MXFP8": lambda size: Weight((), [Blocking(sizes=(1, size or 32))], powers="required"),
 }
-# Those of NVFP4 weights, with what each says of the activations.
+# The algorithms whose weights are NVFP4, with what each says of the activations.
 _PACKED_ALGORITHMS = {"NVFP4": Use.TWO_LEVEL, "W4A16_NVFP4": Use.NOT_E4M3}
 
 
 def _settings_in(clues: Clues) -> Settings:
-    """config.json wins, but only the side file may have the size of the blocks."""
+    """Merges both descriptions. config.json wins, but may lack the side file's size of block."""
     beside = clues.side_file.get("quantization")
     if not isinstance(beside, dict):
         return clues.settings

@@ -18,7 +18,7 @@ from .record import (
 )
 
 _ENTRY_KEYS = ("weight", "input_tensors", "output_tensors", "target_device")
-# Besides those that are checked, these say only how the scales were found.
+# The first three are checked below. The others say only how the scales were found.
 _WEIGHT_KEYS = (
     *("dtype", "qscheme", "ch_axis", "symmetric", "round_method", "scale_type", "observer_cls"),
     *("zero_point_type", "scale_calculation_mode", "enable_buffer_reuse", "max_input_numel"),
@@ -27,7 +27,7 @@ _EXPORT_KEYS = ("weight_format", "pack_method", "kv_cache_group", "min_kv_scale"
 
 
 def _blocking_of(name: str, entry: Any) -> Blocking | None:
-    """None if the entry leaves its weights alone."""
+    """Which items share a scale in the entry's weights, or None if those are not quantized."""
     if not isinstance(entry, dict):
         raise ValueError(f"Quark's entry {name!r} is not a JSON object")
     check_keys(entry, _ENTRY_KEYS, f"Quark's entry {name!r}")

@@ -1,4 +1,4 @@
-"""What each layout says of itself, and what it finds in a model's description."""
+"""The `Layout` record that each layout fills in, and the records that its functions exchange."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -30,14 +30,14 @@ CACHE_SCALES_OF_OUTPUTS["prob_output_scale"] = "prob"
 
 
 class Clues(NamedTuple):
-    """All that may describe some tensors."""
+    """Everything in which a layout may look for its description."""
 
     settings: Settings  # from the model's config; empty if that says nothing of quantizing
     side_file: Settings  # empty if the layout's own side file is absent
     tensors: Mapping[str, Tensor]
     metadata: Mapping[str, str]
     path: Path  # for messages
-    config: Settings  # all of the model's, or empty
+    config: Settings  # the model's whole config; empty if there is none
 
 
 class Weight(NamedTuple):
@@ -46,23 +46,24 @@ class Weight(NamedTuple):
     scales: Sequence[str]  # exactly one of these names must exist
     blockings: Sequence[Blocking]
     formats: Sequence[str] | None = E4M3  # None allows any
-    name: str | None = None  # in a plain model, if the codes have another
+    name: str | None = None  # its name in a plain model, if the codes are stored under another
     other_scales: Sequence[str] = ()  # the names to try if none of `scales` exists
-    powers: Literal["unstated", "allowed", "required"] = "unstated"  # if stated, uint8 is e8m0
+    # Whether the scales are powers of two. Unless that is unstated, uint8 scales are read as e8m0.
+    powers: Literal["unstated", "allowed", "required"] = "unstated"
     original: Descriptor | None = None  # the type of the values that were quantized
     has_spaced_axes: bool = False  # each axis of the scales may be followed by one of size 1
-    may_be_cast: bool = False  # small codes with no scales are values
+    may_be_cast: bool = False  # the scales may be absent if the codes are small, as after a cast
 
 
 class PackedWeight(NamedTuple):
     """How one weight of four or six bits is stored. Its scales decide among the `schemes`."""
 
-    name: str  # in a plain model
+    name: str  # its name in a plain model
     codes: str
     scales: Sequence[str]  # exactly one of these names must exist
     schemes: Sequence[NamedScheme]
     tensor_scale: str | None = None
-    is_inverse: bool = False  # the tensor scale divides
+    is_inverse: bool = False  # the file holds 1 over the tensor scale
     is_swapped: bool = False  # a plain model has its last two axes the other way round
     has_axis_of_blocks: bool = False  # the bytes of each block lie along a last axis of their own
 
@@ -70,25 +71,27 @@ class PackedWeight(NamedTuple):
 class Use(Enum):
     """What a description says of the scales of activations."""
 
-    UNSTATED = auto()  # they are static e4m3 if they are there
-    STATIC = auto()
-    DYNAMIC = auto()  # stored ones are left over
+    UNSTATED = auto()  # any that are stored are taken to be static, and for e4m3
+    STATIC = auto()  # they are stored in the file
+    DYNAMIC = auto()  # the loader computes them, so any that are stored go unused
     TWO_LEVEL = auto()  # they are NVFP4's tensor scales, and the scales of blocks are dynamic
     NOT_E4M3 = auto()  # the activations have another type, or are not quantized
 
 
 @dataclass(frozen=True)
 class Description:
+    """What a layout found out about one model."""
+
     weight_of: Callable[[str, Shape], Weight | None]  # None for codes that it does not cover
     inputs_of: Callable[[str], Use] = lambda layer: Use.UNSTATED
-    cache: Use = Use.UNSTATED
+    cache: Use = Use.UNSTATED  # for the scales of the KV cache
     settings: Settings = field(default_factory=dict)  # to be searched for unknown keys
     listed: Collection[str] = ()  # the codes that must exist
-    layers: Collection[str] = ()  # those that may have scales of activations but no weight
-    markers: Collection[str] = ()  # the tensors that are part of it
+    layers: Collection[str] = ()  # layers that may have scales of activations but no weight
+    markers: Collection[str] = ()  # the tensors that are a part of the description
     metadata_keys: Collection[str] = ()
-    cache_scales: Mapping[str, str] = field(default_factory=dict)  # besides its layout's
-    # Takes the name of a tensor of bytes, if the model has weights of fewer than 8 bits.
+    cache_scales: Mapping[str, str] = field(default_factory=dict)  # added to the layout's own
+    # Says which packed weight a tensor of bytes holds. None if the model has no packed weights.
     packed_of: Callable[[str], PackedWeight | None] | None = None
     # Programs rely on `f8.load` giving such a model's packed codes apart from their scales.
     loads_unpaired: bool = False
@@ -109,7 +112,7 @@ class Group(NamedTuple):
 class Contents(NamedTuple):
     """What the config of a model that we write must tell its loaders."""
 
-    groups: Mapping[Group, list[str]]  # with their layers, the largest first
+    groups: Mapping[Group, list[str]]  # each group with its layers, the largest group first
     kept: list[str]  # the layers that are not quantized
     kept_experts: list[str]  # the modules of experts that are not quantized
     has_cache_scales: bool = False
@@ -117,6 +120,8 @@ class Contents(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """One library's way to name, shape and describe a model's codes and scales."""
+
     name: str
     # Gives None if the clues are not of this layout. A ValueError gives the reason to refuse them.
     read: Callable[[Clues], Description | None]
@@ -127,9 +132,9 @@ class Layout:
     # The last parts of the names of a layer's scales.
     weight_scales: Sequence[str] = ("weight_scale",)
     input_scales: Sequence[str] = ("input_scale",)
-    inverse_input_scale: str | None = None  # the tensor scale of NVFP4 activations, if it divides
+    inverse_input_scale: str | None = None  # holds 1 over the tensor scale of NVFP4 activations
     cache_scales: Mapping[str, str] | None = None  # None if it has none, not even `k_scale`
-    # Programs rely on being given such a model even if it has unused scales or unknown settings.
+    # If set, `f8.load` accepts unused scales and unknown settings, because programs rely on that.
     is_lenient: bool = False
 
     # The rest is for a layout that we write.
@@ -138,17 +143,19 @@ class Layout:
     scale_suffix: str = "_scale"  # after the name of a weight
     formats: Sequence[str] = ("e4m3fn",)
     schemes: Sequence[NamedScheme] = ()
-    packed_weight: Callable[[str], PackedWeight] | None = None  # from its plain name
-    own_model_types: Sequence[str] = ()  # it is for these alone, and their default for its schemes
-    stacks: re.Pattern[str] | None = None  # of experts, if it quantizes those and no linear layer
+    packed_weight: Callable[[str], PackedWeight] | None = None  # takes the weight's plain name
+    # If any are given, the layout is only for these, and is their default for its `schemes`.
+    own_model_types: Sequence[str] = ()
+    # If set, only the stacks of experts whose names match are quantized, and no linear layer.
+    stacks: re.Pattern[str] | None = None
     default_blocking: Blocking = BY_ROW
     allows_partial_blocks: bool = True
     takes_other_layouts: bool = False  # `requantize` can move a model into it
-    loads_blocks_of_experts: bool = True  # in transformers
+    loads_blocks_of_experts: bool = True  # transformers can load experts whose scales are by block
     # What goes wrong when transformers loads experts in one of the schemes.
     faults_with_experts: Mapping[NamedScheme, str] = field(default_factory=dict)
     misread_model_types: Sequence[str] = LOST_IN_EVERY_LAYOUT  # transformers loses their scales
-    renamed_model_types: Sequence[str] = ()  # it would take their kept layers for quantized ones
+    renamed_model_types: Sequence[str] = ()  # transformers takes their wide layers for quantized
 
 
 def layer_of(name: str, leaf: str = "weight") -> str | None:
@@ -161,7 +168,7 @@ def name_in(layer: str, leaf: str) -> str:
 
 
 def by_layer(rule: Callable[[str], Weight | None]) -> Callable[[str, Shape], Weight | None]:
-    """For layouts in which codes are always a layer's `weight`."""
+    """Makes a `weight_of` from a rule for layers, where codes are always a layer's `weight`."""
     return lambda name, shape: None if (layer := layer_of(name)) is None else rule(layer)
 
 
@@ -173,7 +180,7 @@ def blockings_giving(block: Shape, shape: Shape) -> list[Blocking]:
 
 
 def check_keys(found: Settings, harmless: Collection[str], where: str) -> None:
-    """Refuses any other key that is turned on."""
+    """Refuses any key that is turned on and is not known to be `harmless`."""
     for key, value in found.items():
         if key not in harmless and is_turned_on(value):
             raise ValueError(f"{where} has the unknown setting {key!r}: {value!r:.80}")

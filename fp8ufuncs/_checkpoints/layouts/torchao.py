@@ -9,7 +9,7 @@ from ..._io.json_text import json_object
 from ..._scaled.blocks import Shape
 from .record import Clues, Description, Layout, Weight, blockings_giving, check_keys, name_in
 
-# Besides the block and the original type, these say only how to multiply.
+# The first two give the block and the original type. The others say only how to multiply.
 _KEYS = (
     *("block_size", "dtype", "mm_config", "act_quant_kwargs", "kernel_preference"),
     *("hp_value_lb", "hp_value_ub"),

@@ -23,14 +23,14 @@ CHOICES: dict[str, Mapping[str, Collection[str]]] = {
 
 
 def type_name(given: Any) -> str:
-    """As the choices spell it."""
+    """The name by which `CHOICES` lists a dtype or a format, however it was given."""
     if (dtype := dtype_named(given) if isinstance(given, str) else as_dtype(given)) is None:
         return str(given).lower()
     return fmt.suffix if (fmt := format_of(dtype)) else dtype.name
 
 
 def checked(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """For callers in Python, whose options no parser has seen."""
+    """Checks and tidies the options of a caller in Python, as the parser does for the command."""
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() & {"format", "dtype"}:
         options[name] = type_name(options[name])

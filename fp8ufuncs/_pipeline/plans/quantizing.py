@@ -64,7 +64,7 @@ def quantize(
     progress: Progress = no_progress,
     **common: Unpack[Common],
 ) -> Summary:
-    # With defaults left out, so that --update takes either spelling.
+    # A default becomes false, so that --update sees no difference if the user spells it out.
     options = {
         "format": format != DEFAULT_TARGET and format,
         "scale": scale != "row" and scale,
@@ -168,7 +168,7 @@ def _step(tensor: Tensor, scheme: Scheme) -> Step:
 def _model_steps(
     model: models.NewModel, groups: Mapping[str, Group], scheme: Scheme
 ) -> dict[str, Step]:
-    """Servers keep one tensor scale for the layers that they join, so those share theirs."""
+    """A step for each weight. Layers that servers join share a tensor scale, as they keep one."""
     found = {}
     for layer, group in groups.items():
         tensor = model.source.tensors[model.weight_name(layer)]
@@ -194,7 +194,7 @@ def quantized_by_default(source: Checkpoint) -> list[str]:
 def _reasons_to_keep(
     source: Source, review: Review, patterns: Patterns, layout: Layout
 ) -> dict[str, str | None]:
-    """For every tensor. Those with None are to be quantized."""
+    """Why each tensor is to be kept as it is, or None for one that is to be quantized."""
     scales = {source.full_name(f, n) for f in source.files for n in f.tensors if n in review.scales}
     is_model, reasons = source.config is not None, {}
     for name, tensor in source.tensors.items():

@@ -95,7 +95,7 @@ def requantize(
         notes.append(f"Moved the model from the {origin} layout to {layout}.")
         notes += dropped_notes(dropped, "the new layout does not use them") + more
     elif bare_codes or not output.holds_description:
-        opened = undescribed(opened)  # it would pair the new codes with the old scales
+        opened = undescribed(opened)  # the old description would be untrue of the result
     elif isinstance(target, Format):
         _check_described_formats(opened, target)
 
@@ -124,7 +124,7 @@ def _is_in(tensor: Tensor, target: Format | NamedScheme) -> bool:
 
 
 def _check_described_schemes(source: Checkpoint, target: Format | NamedScheme) -> None:
-    """A description that is kept allows no new blocks, and no other width of code."""
+    """Refuses new blocks or another width of code, which would make the description untrue."""
     changes_all = isinstance(target, NamedScheme) or target.is_narrow
     for file in source.files:
         is_described = source.config is not None or file.path in source.readings
@@ -171,7 +171,7 @@ def _plan(
         # With --bare-codes, a scale that was passed over may have the usual name.
         suffixes = ("_scale" + "_" * count for count in itertools.count())
         suffix = next(each for each in suffixes if name + each not in names)
-        adds_scale = may_add_scale and not reading  # a layout has no name for it
+        adds_scale = may_add_scale and not reading  # a layout has no name for a new scale
         return change(tensor, target, new_suffix=suffix if adds_scale else None)
 
     return {
