@@ -1,6 +1,8 @@
 """Exact, fast floats of 8, 6 and 4 bits for NumPy."""
 
-from . import (  # noqa: F401  (`_ufuncs` must come first)
+import typing as _typing
+
+from . import (  # noqa: F401  (`_ufuncs` comes first, to register the dtypes and their loops)
     _ufuncs,
     gfx12,
     gfx940,
@@ -31,17 +33,35 @@ from ._statistics import absmax, argmax, argmin, code_counts, histogram, mean, s
 from ._ufuncs.extremes import fmaximum, fmaxnum, fmaxnum_ieee, fminimum, fminnum, fminnum_ieee
 from ._version import __version__
 
-fp8_e4m3fnuz = _SCALAR_TYPES["e4m3fnuz"]
-fp8_e5m2fnuz = _SCALAR_TYPES["e5m2fnuz"]
-fp8_e4m3fn = _SCALAR_TYPES["e4m3fn"]
-fp8_e5m2 = _SCALAR_TYPES["e5m2"]
-fp8_e4m3 = _SCALAR_TYPES["e4m3"]
-fp8_e3m4 = _SCALAR_TYPES["e3m4"]
-fp8_e4m3b11fnuz = _SCALAR_TYPES["e4m3b11fnuz"]
-fp8_e8m0fnu = _SCALAR_TYPES["e8m0fnu"]
-fp6_e2m3fn = _SCALAR_TYPES["e2m3fn"]
-fp6_e3m2fn = _SCALAR_TYPES["e3m2fn"]
-fp4_e2m1fn = _SCALAR_TYPES["e2m1fn"]
+# The scalar types are made at run time from the table of formats. A type checker takes a name as a
+# type only if it sees a class statement, so each format is also declared here.
+if _typing.TYPE_CHECKING:
+    from ._dtypes.scalar import Float8 as _Float8
+
+    class fp8_e4m3fnuz(_Float8): ...
+
+    class fp8_e5m2fnuz(_Float8): ...
+
+    class fp8_e4m3fn(_Float8): ...
+
+    class fp8_e5m2(_Float8): ...
+
+    class fp8_e4m3(_Float8): ...
+
+    class fp8_e3m4(_Float8): ...
+
+    class fp8_e4m3b11fnuz(_Float8): ...
+
+    class fp8_e8m0fnu(_Float8): ...
+
+    class fp6_e2m3fn(_Float8): ...
+
+    class fp6_e3m2fn(_Float8): ...
+
+    class fp4_e2m1fn(_Float8): ...
+
+else:
+    globals().update({scalar.__name__: scalar for scalar in _SCALAR_TYPES.values()})
 
 __all__ = [
     "ErrorReport",

@@ -5,9 +5,17 @@ import numbers
 import operator
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat, SupportsIndex, TypeAlias, overload
 
 import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    # With Any as its width, an array of fp8 would pass for one of float32.
+    from numpy._typing import _8Bit  # noqa: F401
+
+_Items: TypeAlias = NDArray[Any] | list[Any] | tuple[Any, ...]
+_Number: TypeAlias = SupportsFloat | SupportsIndex | str | bytes | None
 
 # NumPy gives masked arrays of the kind "V" this fill value, and casts it when it unpickles them.
 MASKED_FILL = b"???"
@@ -26,16 +34,23 @@ def _exact(compare: Callable[[Any, Any], Any]) -> Any:
 
 # `codec` derives each type from this, and adds its byte.
 # Under np.floating, NumPy's Python-level functions know to look for NaN.
-class Float8(np.floating[Any]):
+class Float8(np.floating["_8Bit"]):
     __slots__ = ()
 
+    @overload
+    def __new__(cls, value: _Items, /) -> NDArray[Self]: ...  # type: ignore[misc, overload-overlap]
+    @overload
+    def __new__(cls, value: _Number = 0.0, /) -> Self: ...
     def __new__(cls, value: Any = 0.0, /) -> Any:
         """As with NumPy's own scalar types, an array or a list gives an array."""
         array = np.array(value, dtype=cls)
         return array if array.ndim else array[()]
 
-    def __init__(self, value: Any = 0.0, /) -> None:
-        pass
+    # A subclass may pass its value on to this. If mypy saw it, it would ignore the overloads above.
+    if not TYPE_CHECKING:
+
+        def __init__(self, value: Any = 0.0, /) -> None:
+            pass
 
     # The exact value: the shortest text that rounds to 448 is 450.
     def __str__(self) -> str:
@@ -57,6 +72,10 @@ class Float8(np.floating[Any]):
     def __trunc__(self) -> int:
         return int(float(self))
 
+    @overload
+    def __round__(self, ndigits: None = None, /) -> int: ...
+    @overload
+    def __round__(self, ndigits: SupportsIndex, /) -> Self: ...
     def __round__(self, ndigits: SupportsIndex | None = None, /) -> Any:
         # NumPy's own would scale by a power of ten in fp8, where that may overflow.
         if ndigits is None:

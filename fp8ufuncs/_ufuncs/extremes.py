@@ -38,7 +38,7 @@ class _Kind:
         return fmt is not None and not (self.signals and fmt.has_inf)
 
 
-def _define(name: str, kind: _Kind, nan_rule: str) -> Any:
+def _define(name: str, kind: _Kind, nan_rule: str) -> np.ufunc:
     word = "larger" if "max" in name else "smaller"
     ufunc = new_ufunc("fp8ufuncs", name, 2, 1, f"The {word} operand, with -0 < +0. {nan_rule}")
     set_planner(ufunc, partial(_plan, kind))
