@@ -16,7 +16,7 @@ from .scalar import MASKED_FILL, Float8, round_to_odd
 
 
 cdef extern from "Python.h":
-    int Py_nb_float, Py_tp_doc, Py_TPFLAGS_DEFAULT, Py_TPFLAGS_BASETYPE
+    int Py_nb_float, Py_TPFLAGS_DEFAULT, Py_TPFLAGS_BASETYPE
     ctypedef struct PyType_Spec:
         const char *name
         int basicsize
@@ -50,14 +50,9 @@ cdef object scalar_to_float(object scalar):
 
 cdef type new_scalar_type(format):
     cdef bytes name = f"fp8ufuncs.{format.name}".encode()
-    cdef bytes doc = (
-        f"A float of {format.bits} bits, {format.exponent_bits} for the exponent and "
-        f"{format.mantissa_bits} for the mantissa, whose largest value is {format.largest_value:g}."
-    ).encode()
-    cdef PyType_Slot slots[3]
+    cdef PyType_Slot slots[2]
     slots[0] = PyType_Slot(Py_nb_float, <void *>scalar_to_float)
-    slots[1] = PyType_Slot(Py_tp_doc, <char *>doc)
-    slots[2] = PyType_Slot(0, NULL)
+    slots[1] = PyType_Slot(0, NULL)
     cdef PyType_Spec spec = PyType_Spec(
         name, sizeof(Scalar), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, &slots[0]
     )

@@ -11,12 +11,14 @@ from .._native.methods import set_planner
 from . import dtype_class
 from .casts import cast_specs, plan_cast
 from .codec import Codec
+from .docstrings import describe
 from .promotion import common_dtype
 from .scalar import Float8
 
 
 def _register(fmt: Format) -> type[Float8]:
     scalar = (codec := Codec(fmt)).scalar_type
+    scalar.__doc__ = describe(fmt)
     known_dtypes.add(fmt, dtype_class.register(codec, cast_specs(fmt), common_dtype))
     np.sctypeDict[fmt.name] = scalar
     # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.

@@ -1,4 +1,4 @@
-"""What the scalar types have in common, and Python objects on their way to becoming one."""
+"""The base class of the scalar types, and the first step in rounding a Python object to one."""
 
 import math
 import numbers
@@ -22,6 +22,8 @@ MASKED_FILL = b"???"
 
 
 def _exact(compare: Callable[[Any, Any], Any]) -> Any:
+    """Makes a method that compares the exact value, without rounding the other operand to fp8."""
+
     def method(self: "Float8", other: object) -> Any:
         if isinstance(other, Float8):
             other = float(other)
@@ -32,9 +34,11 @@ def _exact(compare: Callable[[Any, Any], Any]) -> Any:
     return method
 
 
-# `codec` derives each type from this, and adds its byte.
-# Under np.floating, NumPy's Python-level functions know to look for NaN.
+# codec.pyx derives each format's type from this class, and adds the byte that holds the code.
+# It derives from np.floating because NumPy's Python functions look for NaN only in such types.
 class Float8(np.floating["_8Bit"]):
+    """A scalar of 8, 6 or 4 bits. It prints, hashes and compares as its exact value does."""
+
     __slots__ = ()
 
     @overload
@@ -42,7 +46,7 @@ class Float8(np.floating["_8Bit"]):
     @overload
     def __new__(cls, value: _Number = 0.0, /) -> Self: ...
     def __new__(cls, value: Any = 0.0, /) -> Any:
-        """As with NumPy's own scalar types, an array or a list gives an array."""
+        """Round ``value`` to this format. As in NumPy, an array or a list gives an array."""
         array = np.array(value, dtype=cls)
         return array if array.ndim else array[()]
 
@@ -52,7 +56,7 @@ class Float8(np.floating["_8Bit"]):
         def __init__(self, value: Any = 0.0, /) -> None:
             pass
 
-    # The exact value: the shortest text that rounds to 448 is 450.
+    # This prints the exact value. The shortest text that reads back as 448 would be 450.
     def __str__(self) -> str:
         return str(float(self))
 
@@ -77,15 +81,49 @@ class Float8(np.floating["_8Bit"]):
     @overload
     def __round__(self, ndigits: SupportsIndex, /) -> Self: ...
     def __round__(self, ndigits: SupportsIndex | None = None, /) -> Any:
-        # NumPy's own would scale by a power of ten in fp8, where that may overflow.
+        """Round to an int, or to ``ndigits`` decimal places and then to this format."""
+        # NumPy's method would scale by a power of ten in fp8, where that may overflow.
         if ndigits is None:
             return round(float(self))
         return type(self)(round(float(self), ndigits))
 
     def is_integer(self) -> bool:
+        """Say whether the value is a whole number.
+
+        Returns
+        -------
+        bool
+            True for a whole number. False for any other value, Inf and NaN included.
+
+        Examples
+        --------
+        >>> import fp8ufuncs as f8
+        >>> f8.fp8_e4m3fn(1.5).is_integer(), f8.fp8_e4m3fn(20.5).is_integer()  # 20.5 rounds to 20
+        (False, True)
+        """
         return float(self).is_integer()
 
     def as_integer_ratio(self) -> tuple[int, int]:
+        """Give the exact value as a fraction in its lowest terms.
+
+        Returns
+        -------
+        numerator, denominator : int
+            The denominator is a positive power of two, or 1.
+
+        Raises
+        ------
+        OverflowError
+            If the value is Inf.
+        ValueError
+            If the value is NaN.
+
+        Examples
+        --------
+        >>> import fp8ufuncs as f8
+        >>> f8.fp8_e4m3fn(0.1).as_integer_ratio()
+        (13, 128)
+        """
         return float(self).as_integer_ratio()
 
     __eq__ = _exact(operator.eq)
@@ -99,8 +137,8 @@ class Float8(np.floating["_8Bit"]):
 def round_to_odd(value: Any) -> float:
     """A float that rounds to every fp8 format as `value` itself does.
 
-    The nearest float may be an fp8 tie though `value` is not. A float whose last bit is odd never
-    is, so an inexact value gets the odd one of its two neighbours.
+    The nearest float may lie halfway between two fp8 values though `value` does not. A float whose
+    last bit is odd never does, so an inexact value gets the odd one of its two neighbours.
     """
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
