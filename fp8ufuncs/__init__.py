@@ -1,4 +1,21 @@
-"""Exact, fast floats of 8, 6 and 4 bits for NumPy."""
+"""Exact, fast floats of 8, 6 and 4 bits for NumPy.
+
+Each format is a dtype, such as ``fp8_e4m3fn``, ``fp6_e2m3fn`` or ``fp4_e2m1fn``, that works with
+``astype``, ufuncs and ``@``. These are the other places to start:
+
+- ``convert`` casts with a choice of rounding and of overflow.
+- ``quantize`` scales blocks of values to fit a format, and returns a ``QuantizedArray``.
+- ``save``, ``load`` and ``load_model`` write and read files, and ``quantize_files`` converts them.
+- ``gfx940``, ``gfx950``, ``gfx12``, ``ptx`` and ``mma`` model what GPUs compute.
+- ``diagnose``, ``ulp_distance`` and ``testing`` help you to check a kernel's results.
+
+Examples
+--------
+>>> import numpy as np
+>>> import fp8ufuncs as f8
+>>> np.array([0.1, 3.14, 400]).astype(f8.fp8_e4m3fn).tolist()
+[0.1015625, 3.25, 384.0]
+"""
 
 import typing as _typing
 

@@ -1,4 +1,4 @@
-"""gfx940, under the name of the MI300 that is sold."""
+"""Another name for ``fp8ufuncs.gfx940``. The MI300 GPUs that are sold are gfx942."""
 
 import sys as _sys
 

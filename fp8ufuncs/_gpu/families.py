@@ -28,7 +28,7 @@ GFX940 = _amd(Dialect(FORMATS["e4m3fnuz"], 0x80), Dialect(FORMATS["e5m2fnuz"], 0
 _FP8, _BF8 = Dialect(FORMATS["e4m3fn"], 0xFF), Dialect(FORMATS["e5m2"], 0xFE)
 GFX12 = _amd(_FP8, _BF8, "saturate_finite")
 
-# These have no NaN, and write their largest value for one.
+# These formats have no NaN, so GPUs encode a NaN as the largest value.
 _E2M1, _E2M3, _E3M2 = (
     Dialect(fmt, fmt.largest_code, "saturate")
     for fmt in (FORMATS["e2m1fn"], FORMATS["e2m3fn"], FORMATS["e3m2fn"])
@@ -73,10 +73,7 @@ PTX: Family = {
     "cvt_f16x2_e2m1x2": (instructions.UNPACK_NIBBLES, _E2M1),
     "cvt_f16x2_e2m3x2": (instructions.UNPACK_SIX_BITS, _E2M3),
     "cvt_f16x2_e3m2x2": (instructions.UNPACK_SIX_BITS, _E3M2),
-    "cvt_rz_ue8m0x2_f32": (instructions.PACK_EXPONENTS, _UE8M0),
-    "cvt_rp_ue8m0x2_f32": (
-        instructions.PACK_EXPONENTS,
-        replace(_UE8M0, rounding="toward_positive"),
-    ),
+    "cvt_rz_ue8m0x2_f32": (instructions.PACK_HALF, _UE8M0),
+    "cvt_rp_ue8m0x2_f32": (instructions.PACK_HALF, replace(_UE8M0, rounding="toward_positive")),
     "cvt_bf16x2_ue8m0x2": (instructions.UNPACK_EXPONENTS, _UE8M0),
 }

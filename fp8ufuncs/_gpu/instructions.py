@@ -1,7 +1,7 @@
 """What each GPU conversion instruction does. A family, in families.py, gives it its format."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ class Dialect:
     """How a GPU family treats one format."""
 
     format: Format
-    nan_code: int  # for a NaN of either sign, unless the instruction says that it keeps the sign
+    nan_code: int  # the code that a NaN is encoded to
     overflow: Overflow = "nonfinite"
     rounding: Rounding = "nearest_even"
 
@@ -39,13 +39,24 @@ def _float16_table(dialect: Dialect) -> Parameters:
 
 @dataclass(frozen=True)
 class Instruction:
+    """One instruction, for any format."""
+
     kernel: str
     inputs: dict[str, Register]
     outputs: tuple[DType, ...]
-    choices: int | None  # of the last input, where that is an int64
-    doc: str
-    parameters: Callable[[Dialect], Parameters]  # of the kernel
-    row_lengths: tuple[int, ...] = ()  # of each operand of a generalized ufunc; 1 is a number
+    choices: int | None  # if the last input is an int64, it must be from 0 to one less than this
+    parameters: Callable[[Dialect], Parameters]  # makes the kernel's parameters
+    _: KW_ONLY
+    # For a generalized ufunc, the length of each operand's last axis, or 1 if it is one number.
+    row_lengths: tuple[int, ...] = ()
+
+    # The other fields only describe the kernel, for docstrings.py.
+    keeps_nan_sign: bool = False  # whether it adds a NaN's sign to the dialect's `nan_code`
+    summary: str
+    result: str
+    # The example's word in hexadecimal, with {a} and {b} for its two codes. A selector is 1.
+    example_word: str = ""
+    example_bits: int = 0  # the example's result, where that is the bits of two floats
 
     @property
     def encodes(self) -> bool:
@@ -60,152 +71,173 @@ UNPACK_BYTE = Instruction(
     {"src": WORD, "byte_sel": SELECTOR},
     (dtypes.Float32DType,),
     4,
-    "Decode byte `byte_sel` of `src` from {format} to float32. Byte 0 is the least significant.",
     _decoding,
+    summary="Decode one byte of a 32-bit word from {format} to float32.",
+    result="The value of the code in byte ``byte_sel`` of ``src``.",
+    example_word="1234{a}78",
 )
 UNPACK_PAIR = Instruction(
     "unpack_pair",
     {"src": WORD, "word_sel": SELECTOR},
     (dtypes.Float32DType, dtypes.Float32DType),
     2,
-    "Decode the low and the high byte of half `word_sel` of `src` from {format} to float32.",
     _decoding,
+    summary="Decode two bytes of a 32-bit word from {format} to float32.",
+    result="The values of the codes in the low and the high byte of half ``word_sel`` of ``src``.",
+    example_word="{b}{a}5678",
 )
 PACK_PAIR = Instruction(
     "pack_pair",
     {"a": FLOAT, "b": FLOAT, "old": WORD, "word_sel": SELECTOR},
     (dtypes.UInt32DType,),
     2,
-    "Round `a` and `b` to the nearest even {format}, and return `old` with them as the low and "
-    "the high byte of half `word_sel`.",
     _encoding,
+    summary="Round two float32 to {format}, and put them in half of a 32-bit word.",
+    result="``old``, with the codes of ``a`` and ``b`` as the low and the high byte of half "
+    "``word_sel``.",
+    example_word="{b}{a}5678",
 )
 PACK_STOCHASTIC = Instruction(
     "pack_stochastic",
     {"x": FLOAT, "seed": WORD, "old": WORD, "byte_sel": SELECTOR},
     (dtypes.UInt32DType,),
     4,
-    "Round `x` to {format} stochastically, by the top bits of `seed`, and return `old` with it "
-    "as byte `byte_sel`.",
     _encoding,
+    summary="Round a float32 to {format} stochastically, and put it in a 32-bit word.",
+    result="``old``, with the code of ``x`` as byte ``byte_sel``.",
+    example_word="1234{a}78",
 )
 PACK_HALF = Instruction(
     "pack_half",
     {"a": FLOAT, "b": FLOAT},
     (dtypes.UInt16DType,),
     None,
-    "Round `a` and `b` to the nearest even {format}, and return `a` in the high byte.",
     _encoding,
+    summary="Round two float32 to {format}, and pack them in 16 bits.",
+    result="The code of ``a`` in the high byte, and that of ``b`` in the low byte.",
+    example_word="{a}{b}",
 )
 UNPACK_HALVES = Instruction(
     "unpack_halves",
     {"a": LONE_HALF_WORD},
     (dtypes.UInt32DType,),
     2**16,
-    "Decode both bytes of `a` from {format} to the bits of two float16, in the same order.",
     _float16_table,
+    summary="Decode two bytes from {format} to the bits of two float16.",
+    result="The bits of two float16. The high half comes from the high byte of ``a``.",
+    example_word="{a}{b}",
+    example_bits=0x3C00_C000,
 )
-PACK_NIBBLES = Instruction(
-    "pack_nibbles",
-    {"a": FLOAT, "b": FLOAT},
-    (dtypes.UInt8DType,),
-    None,
-    "Round `a` and `b` to the nearest even {format}, and return `a` in the high nibble.",
-    _encoding,
-)
-UNPACK_NIBBLES = Instruction(
-    "unpack_nibbles",
-    {"a": LONE_BYTE},
-    (dtypes.UInt32DType,),
-    2**8,
-    "Decode both nibbles of `a` from {format} to the bits of two float16, in the same order.",
-    _float16_table,
-)
-PACK_EXPONENTS = replace(
+PACK_NIBBLES = replace(
     PACK_HALF,
-    doc="Round the magnitudes of `a` and `b` {rounding} to {format}, and return `a` in the high "
-    "byte.",
+    kernel="pack_nibbles",
+    outputs=(dtypes.UInt8DType,),
+    summary="Round two float32 to {format}, and pack them in a byte.",
+    result="The code of ``a`` in the high four bits, and that of ``b`` in the low four.",
+)
+UNPACK_NIBBLES = replace(
+    UNPACK_HALVES,
+    kernel="unpack_nibbles",
+    inputs={"a": LONE_BYTE},
+    choices=2**8,
+    summary="Decode both halves of a byte from {format} to the bits of two float16.",
+    result="The bits of two float16. The high half comes from the high four bits of ``a``.",
 )
 UNPACK_SIX_BITS = replace(UNPACK_HALVES, kernel="unpack_six_bits")
 UNPACK_EXPONENTS = replace(
     UNPACK_HALVES,
     kernel="unpack_exponents",
-    doc="Decode both bytes of `a` from {format} to the bits of two bfloat16, in the same order.",
     parameters=lambda _: Parameters(),
+    summary="Decode two bytes from {format} to the bits of two bfloat16.",
+    result="The bits of two bfloat16. The high half comes from the high byte of ``a``.",
+    example_bits=0x3F80_4000,
 )
-
-_MULTIPLIED = " The result is multiplied by the power of two in the exponent field of `scale`."
-_DIVIDED = " A value is first divided by the power of two in the exponent field of `scale`."
 
 UNPACK_SCALED_BYTE = replace(
     UNPACK_BYTE,
     kernel="unpack_scaled_byte",
     inputs={"src": WORD, "scale": FLOAT, "byte_sel": SELECTOR},
-    doc=UNPACK_BYTE.doc + _MULTIPLIED,
+    summary="Decode one byte of a 32-bit word from {format} to float32, and scale it.",
+    result="The value of the code in byte ``byte_sel`` of ``src``, times the scale.",
 )
 UNPACK_SCALED_PAIR = replace(
     UNPACK_PAIR,
     kernel="unpack_scaled_pair",
     inputs={"src": WORD, "scale": FLOAT, "word_sel": SELECTOR},
-    doc=UNPACK_PAIR.doc + _MULTIPLIED,
+    summary="Decode two bytes of a 32-bit word from {format} to float32, and scale them.",
+    result="The values of the codes in the low and the high byte of half ``word_sel`` of ``src``, "
+    "times the scale.",
 )
 UNPACK_SCALED_NIBBLES = Instruction(
     "unpack_scaled_nibbles",
     {"src": WORD, "scale": FLOAT, "byte_sel": SELECTOR},
     (dtypes.Float32DType, dtypes.Float32DType),
     4,
-    "Decode the low and the high nibble of byte `byte_sel` of `src` from {format} to float32."
-    + _MULTIPLIED,
     _decoding,
+    summary="Decode two codes of a 32-bit word from {format} to float32, and scale them.",
+    result="The values of the codes in the low and the high four bits of byte ``byte_sel`` of "
+    "``src``, times the scale.",
+    example_word="1234{b}{a}78",
 )
 UNPACK_SCALED_ROWS = Instruction(
     "unpack_scaled_rows",
     {"src": WORD, "scale": FLOAT},
     (dtypes.Float32DType,),
     None,
-    "Decode the 32 codes in six words from {format} to float32, the lowest first." + _MULTIPLIED,
     _decoding,
-    (6, 1, 32),
+    row_lengths=(6, 1, 32),
+    summary="Decode the 32 codes in six 32-bit words from {format} to float32, and scale them.",
+    result="The 32 values times the scale, along the last axis. The first comes from the lowest "
+    "bits of the first word.",
 )
 PACK_SCALED_PAIR = replace(
     PACK_PAIR,
     kernel="pack_scaled_pair",
     inputs={"a": FLOAT, "b": FLOAT, "scale": FLOAT, "old": WORD, "word_sel": SELECTOR},
-    doc=PACK_PAIR.doc + _DIVIDED,
+    summary="Scale two float32, round them to {format}, and put them in half of a 32-bit word.",
 )
 PACK_SCALED_STOCHASTIC = replace(
     PACK_STOCHASTIC,
     kernel="pack_scaled_stochastic",
     inputs={"x": FLOAT, "seed": WORD, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
-    doc=PACK_STOCHASTIC.doc + _DIVIDED,
+    summary="Scale a float32, round it to {format} stochastically, and put it in a 32-bit word.",
 )
-
-# In the instructions that follow, the code for a NaN keeps its sign.
 PACK_SCALED_NIBBLES = Instruction(
     "pack_scaled_nibbles",
     {"a": FLOAT, "b": FLOAT, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
     (dtypes.UInt32DType,),
     4,
-    "Round `a` and `b` to the nearest even {format}, and return `old` with them as the low and "
-    "the high nibble of byte `byte_sel`." + _DIVIDED,
     _encoding,
+    keeps_nan_sign=True,
+    summary="Scale two float32, round them to {format}, and put them in a 32-bit word.",
+    result="``old``, with the codes of ``a`` and ``b`` as the low and the high four bits of byte "
+    "``byte_sel``.",
+    example_word="1234{b}{a}78",
 )
-PACK_STOCHASTIC_NIBBLES = Instruction(
-    "pack_stochastic_nibbles",
-    {"a": FLOAT, "b": FLOAT, "seed": WORD, "scale": FLOAT, "old": WORD, "byte_sel": SELECTOR},
-    (dtypes.UInt32DType,),
-    4,
-    "Round `a` and `b` to {format} stochastically, by `seed`, and return `old` with them as the "
-    "low and the high nibble of byte `byte_sel`." + _DIVIDED,
-    _encoding,
+PACK_STOCHASTIC_NIBBLES = replace(
+    PACK_SCALED_NIBBLES,
+    kernel="pack_stochastic_nibbles",
+    inputs={
+        "a": FLOAT,
+        "b": FLOAT,
+        "seed": WORD,
+        "scale": FLOAT,
+        "old": WORD,
+        "byte_sel": SELECTOR,
+    },
+    summary="Scale two float32, round them to {format} stochastically, and put them in a word.",
+    result=f"{PACK_SCALED_NIBBLES.result} ``a`` is rounded by ``seed``, and ``b`` by the low 32 "
+    "bits of ``(seed << 1) ^ (197 if seed >> 31 else 0)``.",
 )
 PACK_SCALED_ROWS = Instruction(
     "pack_scaled_rows",
     {"a": FLOAT, "b": FLOAT, "scale": FLOAT},
     (dtypes.UInt32DType,),
     None,
-    "Round 16 values of `a` and 16 of `b` to the nearest even {format}, and return six words "
-    "that hold a[0], b[0], a[1], b[1] and so on, the lowest first." + _DIVIDED,
     _encoding,
-    (16, 16, 1, 6),
+    row_lengths=(16, 16, 1, 6),
+    keeps_nan_sign=True,
+    summary="Scale 32 float32, round them to {format}, and pack them in six 32-bit words.",
+    result="Six words along the last axis. From the lowest bits of the first word on, they hold "
+    "the codes of ``a[0]``, ``b[0]``, ``a[1]``, ``b[1]`` and so on.",
 )

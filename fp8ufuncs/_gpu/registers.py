@@ -12,11 +12,13 @@ from .._base.known_dtypes import DType
 
 @dataclass(frozen=True)
 class Register:
-    """A kind of operand: the DTypes that loops take, and which serves a given scalar type."""
+    """A kind of operand."""
 
-    dtypes: tuple[DType, ...]
-    choose: Callable[[type], DType | None]
-    expected: str
+    dtypes: tuple[DType, ...]  # the ufunc has a loop for each of these
+    choose: Callable[[type], DType | None]  # which of them a given type is cast to, or None
+    expected: str  # what it takes, in the words of an error message
+    documented_as: str  # what it takes, in the words of a docstring
+    advice: str = ""  # ends the error message
 
 
 def _choose_float(given: type) -> DType | None:
@@ -24,7 +26,10 @@ def _choose_float(given: type) -> DType | None:
 
 
 def _choose_bits(width: int, given: type) -> DType | None:
-    """Unsigned integers that fit, or signed ones of this very width, taken as their bits."""
+    """Accepts unsigned integers of up to `width` bytes, and signed ones of just that many.
+
+    A signed integer stands for its bits, which widening it would change.
+    """
     unsigned, signed = np.dtype(f"u{width}"), np.dtype(f"i{width}")
     if given is int or (issubclass(given, np.unsignedinteger) and _fits(given, unsigned.type)):
         return type(unsigned)
@@ -43,21 +48,28 @@ FLOAT = Register(
     (dtypes.Float32DType,),
     _choose_float,
     "float32, a narrower type or a Python number (the GPU sees float32: cast to it first)",
+    "ndarray of float32 (or narrower), or float",
 )
 WORD = Register(
     (dtypes.UInt32DType, dtypes.Int32DType),
     partial(_choose_bits, 4),
     "uint32, int32 or a Python int",
+    "ndarray of uint32 (or narrower) or int32, or int",
+    ": convert a list or an array of int64 with np.array(words, np.uint32)",
 )
 # NumPy hands a ufunc's only input over as an int64 if it is a Python int.
 LONE_HALF_WORD = Register(
     (dtypes.UInt16DType, dtypes.Int16DType, dtypes.Int64DType),
     partial(_choose_bits, 2),
     "uint16, int16 or a Python int",
+    "ndarray of uint16, uint8 or int16, or int",
 )
 LONE_BYTE = Register(
     (dtypes.UInt8DType, dtypes.Int8DType, dtypes.Int64DType),
     partial(_choose_bits, 1),
     "uint8, int8 or a Python int",
+    "ndarray of uint8 or int8, or int",
 )
-SELECTOR = Register((dtypes.Int64DType,), _choose_selector, "an integer")
+SELECTOR = Register(
+    (dtypes.Int64DType,), _choose_selector, "an integer", "int or array_like of int"
+)

@@ -9,27 +9,20 @@ import numpy as np
 from .._base.known_dtypes import Descriptor, DType
 from .._native.loops import KernelLoop, Loop, RowLoop, SelectorLoop
 from .._native.methods import add_loop, add_promoter, new_ufunc, set_planner
+from .docstrings import describe
 from .instructions import Dialect, Family, Instruction
-
-_OVERFLOW_DOCS = {
-    "saturate": " Inf, and values that are too large, become the largest finite value.",
-    "saturate_finite": " Finite values that are too large become the largest finite value.",
-}
 
 
 def define(module: str, family: Family) -> dict[str, np.ufunc]:
-    """`module` is where pickle will look for them."""
+    """Returns the family's ufuncs by name. Pickle will look for them in `module`."""
     return {name: _define(module, name, *entry) for name, entry in family.items()}
 
 
 def _define(module: str, name: str, instruction: Instruction, dialect: Dialect) -> np.ufunc:
-    doc = f"The operands are ({', '.join(instruction.inputs)}).\n\n"
-    rounding = dialect.rounding.replace("_", " ")
-    doc += instruction.doc.format(format=dialect.format.name, rounding=rounding)
-    if instruction.encodes:
-        doc += _OVERFLOW_DOCS.get(dialect.overflow, "")
     counts = len(instruction.inputs), len(instruction.outputs)
-    ufunc = new_ufunc(module, name, *counts, doc, _signature(instruction))
+    ufunc = new_ufunc(module, name, *counts, "", _signature(instruction))
+    # NumPy would start a docstring that it is given with a signature of x1, x2 and so on.
+    vars(ufunc)["__doc__"] = describe(module, name, instruction, dialect)
     set_planner(ufunc, partial(_plan, instruction, dialect))
     for inputs in itertools.product(*(each.dtypes for each in instruction.inputs.values())):
         add_loop(ufunc, inputs + instruction.outputs)
@@ -64,11 +57,12 @@ def _promote(name: str, instruction: Instruction, given: list[DType | None]) -> 
     chosen = []
     for (operand, register), dtype in zip(instruction.inputs.items(), given, strict=False):
         if dtype is None:
-            raise TypeError(f"{name} cannot reduce")
+            raise TypeError(f"{name} cannot reduce: call it with each of its operands instead")
         scalar_type = cast(type, dtype.type)
         if not (choice := register.choose(scalar_type)):
             raise TypeError(
                 f"{name}: `{operand}` must be {register.expected}, not {scalar_type.__name__}"
+                + register.advice
             )
         chosen.append(choice)
     return [*chosen, *instruction.outputs]

@@ -10,19 +10,62 @@ from .._base.modes import Rounding
 
 @dataclass(frozen=True)
 class Unit:
-    """How one kind of GPU adds up fp8 products.
+    """How the matrix unit of one kind of GPU adds up products of fp8 values.
 
-    `formats` are the two that it takes, and `least_exponents` the exponent that it gives the
-    subnormals of each. It adds `step` products at a time. `groups` and `passes` list the places in
-    a step that it takes together.
+    ``f8.mma.units()`` returns these records, which cannot be changed. A unit adds a few products
+    at a time to its accumulator, which is the float32 sum so far. It lines up these terms with the
+    largest, and drops the low bits of each before it adds them. The exponent of a product is here
+    the sum of the exponents of its two factors.
 
-    It keeps `product_bits` below the greatest exponent of the products, or `accumulator_bits` below
-    that of the accumulator if those are fewer, and `sum_bits` below that of the sum. It drops the
-    others by `rounding`, or within a group by `group_rounding`. An accumulator whose exponent is
-    more than `accumulator_reach` below that of the products counts as zero.
+    Attributes
+    ----------
+    name : str
+        The name to pass to ``f8.mma.matmul`` as ``unit``.
+    instruction : str
+        The GPU's instruction that the record models, such as "wgmma".
+    formats : tuple of two dtypes
+        The formats that the unit takes. Each matrix may have either.
+    least_exponents : tuple of two ints
+        For each of ``formats``, the least exponent that the unit gives a factor, such as a
+        subnormal.
+    step : int
+        How many products the unit adds at a time.
+    product_bits : int
+        How many bits the terms keep below the greatest exponent of a step's products.
+    accumulator_bits : int
+        How many bits the terms keep below the accumulator's exponent. Of this limit and the one
+        before, the one that keeps fewer bits applies.
+    sum_bits : float
+        How many bits a step's sum keeps below its own exponent, before it is rounded to float32.
+        It is ``math.inf`` if the sum keeps them all.
+    accumulator_reach : float
+        The accumulator counts as zero if its exponent is more than this far below that of the
+        largest product. It is ``math.inf`` if that never happens.
+    rounding : str
+        The direction in which bits are dropped: "toward_zero" or "toward_negative".
+    groups : tuple of tuples of int
+        The places in a step whose products are first summed as a group. It is empty if the unit
+        has no groups.
+    group_rounding : str or None
+        The direction in which bits are dropped within a group.
+    adds_groups_first : bool
+        Whether the sums of the groups are added together before they meet the accumulator.
+    passes : tuple of tuples of int
+        The places in a step that each pass takes. The passes run in turn from zero, and their
+        result is then added to the accumulator in float32. It is empty if a step has one pass.
+    nan : int
+        The bits of the float32 NaN that the unit writes.
+    keeps_nan : bool
+        Whether a NaN in the accumulator keeps its own bits instead, but for being made quiet.
+    evidence : str
+        How much of this record results from real GPUs have confirmed.
 
-    `nan` is the bits of the NaN that it writes, and `keeps_nan` says whether a NaN in the
-    accumulator keeps its own. `evidence` says how much of this real GPUs have confirmed.
+    Examples
+    --------
+    >>> import fp8ufuncs as f8
+    >>> unit = f8.mma.units()["sm90"]
+    >>> unit.instruction, unit.step, unit.product_bits
+    ('wgmma', 32, 13)
     """
 
     name: str
@@ -46,7 +89,7 @@ class Unit:
 
 
 def _in_turns(step: int, run: int) -> tuple[tuple[int, ...], ...]:
-    """Deals the places of a step to two parts, `run` at a time."""
+    """Splits the places of a step into two parts, which take `run` places each in turn."""
     return tuple(tuple(k for k in range(step) if k // run % 2 == part) for part in (0, 1))
 
 

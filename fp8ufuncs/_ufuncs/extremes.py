@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.docstrings import UFUNC_OPTIONS, examples, section, wrap
 from .._base.known_dtypes import DTYPES, WIDE_FLOATS, Descriptor, DType, format_of
 from .._native.loops import Loop
 from .._native.methods import (
@@ -26,21 +27,29 @@ _WIDE = [type(each) for each in WIDE_FLOATS]
 
 @dataclass(frozen=True)
 class _Kind:
-    like: np.ufunc  # for quiet NaNs
-    signals: bool = False
+    like: np.ufunc  # NumPy's ufunc that has the same direction, and treats quiet NaNs alike
+    signals: bool = False  # whether a signalling NaN makes the result NaN, where a quiet one loses
+
+    @property
+    def nan_wins(self) -> bool:
+        return self.like in (np.maximum, np.minimum)
+
+    @property
+    def lowest_wins(self) -> bool:
+        return self.like in (np.minimum, np.fmin)
 
     def takes_numbers(self, dtype: DType) -> bool:
-        """Whether a Python number stays a float64, as it must where rounding might make it NaN.
+        """Whether a Python number is compared with `dtype` as a float64, and not cast to it first.
 
-        Decoding would hide a signalling NaN, but a format that has those has Inf to round to.
+        The cast might make a large number NaN. But the comparison in float64 cannot see that a NaN
+        signals. Where that matters, the format has Inf for a large number, so the cast is safe.
         """
         fmt = format_of(dtype)
         return fmt is not None and not (self.signals and fmt.has_inf)
 
 
-def _define(name: str, kind: _Kind, nan_rule: str) -> np.ufunc:
-    word = "larger" if "max" in name else "smaller"
-    ufunc = new_ufunc("fp8ufuncs", name, 2, 1, f"The {word} operand, with -0 < +0. {nan_rule}")
+def _define(name: str, kind: _Kind) -> np.ufunc:
+    ufunc = new_ufunc("fp8ufuncs", name, 2, 1, _describe(name, kind))
     set_planner(ufunc, partial(_plan, kind))
     for dtype in (*map(type, DTYPES.values()), *_WIDE):
         add_loop(ufunc, [dtype] * 3, reorderable=not kind.signals)
@@ -68,8 +77,7 @@ def _plan(kind: _Kind, *operands: Descriptor) -> Loop:
     fmt = format_of(result)
     if fmt and operands[0] != operands[1]:
         return FormulaLoop(Formula(FormatFunction(kind.like, fmt), 2, operands))
-    nan_wins = kind.like in (np.maximum, np.minimum)
-    lowest_wins = kind.like in (np.minimum, np.fmin)
+    nan_wins, lowest_wins = kind.nan_wins, kind.lowest_wins
     if fmt and not fmt.has_inf:
         return ExtremeLoop(Ranking(fmt, nan_wins=nan_wins, lowest_wins=lowest_wins))
     ranking = partial(WideRanking, result, lowest_wins=lowest_wins)
@@ -94,13 +102,62 @@ def _plan_absmax(nan_wins: bool, descriptor: Descriptor, *others: Descriptor) ->
     return WideExtremeLoop(WideRanking(descriptor, nan_wins=nan_wins, magnitudes=True))
 
 
-_PROPAGATES = "A NaN makes the result NaN."
-_IGNORES = "A NaN, quiet or signalling, gives the other operand."
-_SIGNALS = "A quiet NaN gives the other operand, and a signalling NaN gives a quiet NaN."
+def _describe(name: str, kind: _Kind) -> str:
+    """Writes the docstring. NumPy puts the signature before it."""
+    word, zero = ("smaller", -0.0) if kind.lowest_wins else ("larger", 0.0)
+    if kind.nan_wins:
+        summary, rule = "or NaN if either is NaN", "Any NaN makes the result NaN."
+    elif kind.signals:
+        summary = "ignoring a quiet NaN but not a signalling one"
+        rule = (
+            "If either operand is a signalling NaN, the result is NaN. If only one is a NaN, and "
+            "it is quiet, the result is the other. The order of the items therefore matters, so "
+            "``reduce`` takes only one axis, and goes along it from the left."
+        )
+    else:
+        summary = "ignoring NaN"
+        rule = "If only one operand is a NaN, quiet or signalling, the result is the other."
+    rule += (
+        " A NaN is signalling if its format has Inf and its top mantissa bit is clear. A NaN in "
+        "the result is always quiet. -0 counts as less than +0."
+    )
+    operands = (
+        "The values, in any of this package's formats, float16, bfloat16, float32 or float64. "
+        "Integers are converted to floats."
+    )
+    errors = [
+        ("TypeError", "If an operand is complex, a long double or not a number."),
+        ("ValueError", "If the operands' shapes do not broadcast together."),
+    ]
+    results = [
+        1.0 if kind.lowest_wins else 2.0,
+        zero,
+        np.nan if kind.nan_wins else 3.0,
+        np.nan if kind.nan_wins or kind.signals else 4.0,
+    ]
+    parts = [
+        f"Take the {word} of two values, {summary}.",
+        wrap(rule),
+        section("Parameters", [("x1, x2 : array_like", operands), *UFUNC_OPTIONS]),
+        section(
+            "Returns", [("ndarray or scalar", f"The {word} values, in the operands' common type.")]
+        ),
+        section("Raises", errors),
+        examples(
+            ">>> x = np.array([1, -0.0, np.nan, np.nan], f8.fp8_e5m2)",
+            ">>> x.view(np.uint8)[3] = 0x7D  # a signalling NaN",
+            f">>> f8.{name}(x, np.array([2, 0, 3, 4], f8.fp8_e5m2)).tolist()",
+            str(results),
+            f">>> f8.{name}.reduce(np.float32([-0.0, 0.0]))",
+            f"np.float32({zero})",
+        ),
+    ]
+    return "\n\n".join(parts)
 
-fmaximum = _define("fmaximum", _Kind(np.maximum), _PROPAGATES)
-fminimum = _define("fminimum", _Kind(np.minimum), _PROPAGATES)
-fmaxnum = _define("fmaxnum", _Kind(np.fmax), _IGNORES)
-fminnum = _define("fminnum", _Kind(np.fmin), _IGNORES)
-fmaxnum_ieee = _define("fmaxnum_ieee", _Kind(np.fmax, signals=True), _SIGNALS)
-fminnum_ieee = _define("fminnum_ieee", _Kind(np.fmin, signals=True), _SIGNALS)
+
+fmaximum = _define("fmaximum", _Kind(np.maximum))
+fminimum = _define("fminimum", _Kind(np.minimum))
+fmaxnum = _define("fmaxnum", _Kind(np.fmax))
+fminnum = _define("fminnum", _Kind(np.fmin))
+fmaxnum_ieee = _define("fmaxnum_ieee", _Kind(np.fmax, signals=True))
+fminnum_ieee = _define("fminnum_ieee", _Kind(np.fmin, signals=True))
