@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around imports, so that a missing library gives the command that installs it."""
+    """Wraps imports, so that the error for a missing library gives the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:

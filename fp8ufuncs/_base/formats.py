@@ -20,20 +20,22 @@ class Specials(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Format:
+    """One float format. A code is the bits of one of its values, read as an unsigned integer."""
+
     suffix: str
     exponent_bits: int
     mantissa_bits: int
     bias: int
     specials: Specials
-    character: str  # for `dtype.char`: a letter that neither NumPy nor ml_dtypes uses
-    foreign_name: str | None = None  # in ml_dtypes, and in torch and Zarr if they have the format
+    character: str  # `dtype.char`, which must be a letter that neither NumPy nor ml_dtypes uses
+    foreign_name: str | None = None  # the name in ml_dtypes, and in torch and Zarr if they have it
     dlpack_code: int | None = None
     safetensors_tag: str | None = None
     _: KW_ONLY
-    signed: bool = True  # if not, it holds powers of two alone, and no zero
+    signed: bool = True  # a format without a sign holds only powers of two, and has no zero
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
-        """Formats compare by identity, in other processes too."""
+        """Formats compare by identity, so unpickling one must give the entry in FORMATS."""
         return _format, (self.suffix,)
 
     @property
@@ -71,12 +73,12 @@ class Format:
 
     @property
     def least_exponent(self) -> int:
-        """Of a normal value."""
+        """The exponent of the least normal value."""
         return self.signed - self.bias
 
     @cached_property
     def largest_code(self) -> int:
-        """Of a finite value. The next code is Inf if that exists, else NaN if that does."""
+        """The code of the largest finite value. The next is Inf, else NaN, where those exist."""
         highest = (1 << self.bits - self.signed) - 1
         if self.has_inf:
             return highest - (1 << self.mantissa_bits)
@@ -88,7 +90,7 @@ class Format:
 
     @property
     def nan_code(self) -> int:
-        """The quiet NaN that conversions write, before its sign. With no NaN, this is -0."""
+        """The code that conversions write for a positive NaN, or that of -0 if there is no NaN."""
         return self.largest_code + 1 + (1 << self.mantissa_bits - 1 if self.has_inf else 0)
 
     @cached_property
@@ -102,7 +104,7 @@ class Format:
         return self.least_exponent - self.mantissa_bits
 
     def units(self, magnitude: int) -> int:
-        """That multiple, for a code without its sign, and as if the code were finite."""
+        """The value of a code without its sign, in units of 2**unit_exponent, taken as finite."""
         exponent, mantissa = divmod(magnitude, 1 << self.mantissa_bits)
         if exponent == 0 and self.signed:
             return mantissa

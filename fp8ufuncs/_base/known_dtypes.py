@@ -10,18 +10,19 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .formats import FORMATS, Format
 
+# As in NumPy's C API, a descriptor is a dtype, and a DType is the class of one.
 Descriptor: TypeAlias = np.dtype[Any]
 DType: TypeAlias = type[np.dtype[Any]]
 
 BFLOAT16: Descriptor = np.dtype(ml_dtypes.bfloat16)
 WIDE_FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
-# Each C type has its own DType, though some have one size: long and long long, for example.
+# Each C type has its own DType class, even if two have the same size, as long and long long may.
 BUILTIN_NUMBERS = [np.dtype(character) for character in "?bBhHiIlLqQefdgFDG"]
 
 _BY_FOREIGN_NAME = {fmt.foreign_name: fmt for fmt in FORMATS.values() if fmt.foreign_name}
 _BY_ANY_NAME = FORMATS | _BY_FOREIGN_NAME | {fmt.name: fmt for fmt in FORMATS.values()}
 ML_DTYPES = {fmt: np.dtype(getattr(ml_dtypes, name)) for name, fmt in _BY_FOREIGN_NAME.items()}
-DTYPES: dict[Format, Descriptor] = {}
+DTYPES: dict[Format, Descriptor] = {}  # our own dtypes, which _dtypes/registration.py adds
 
 _formats: dict[DType, Format] = {type(descriptor): fmt for fmt, descriptor in ML_DTYPES.items()}
 
@@ -32,7 +33,7 @@ def add(fmt: Format, descriptor: Descriptor) -> None:
 
 
 def format_of(dtype: Descriptor | DType) -> Format | None:
-    """The format of one of our dtypes or of ml_dtypes' twin."""
+    """The format that a dtype holds, whether it is ours or ml_dtypes'. Any other gives None."""
     return _formats.get(dtype if isinstance(dtype, type) else type(dtype))
 
 
@@ -44,18 +45,18 @@ def required_format(dtype: Descriptor | DType) -> Format:
 
 
 def narrow_format(dtype: Descriptor) -> Format | None:
-    """That of a dtype whose codes have fewer than 8 bits."""
+    """The format of an fp6 or fp4 dtype. Any other dtype gives None."""
     fmt = format_of(dtype)
     return fmt if fmt and fmt.is_narrow else None
 
 
 def nbytes(dtype: Descriptor, shape: tuple[int, ...]) -> int:
-    """The size of such an array in a file."""
+    """The size in bytes of an array with this dtype and shape, if its codes are not packed."""
     return math.prod(shape) * dtype.itemsize
 
 
 def dtype_named(name: str) -> Descriptor | None:
-    """One of our formats or a wider float, in any case, with or without a library's prefix."""
+    """Our dtype, or the wider float, that a name such as "E5M2" or "torch.float16" means."""
     name = name.lower().removeprefix("torch.")
     if fmt := _BY_ANY_NAME.get(name):
         return DTYPES[fmt]
@@ -63,22 +64,24 @@ def dtype_named(name: str) -> Descriptor | None:
 
 
 def wide_float_named(name: object) -> Descriptor | None:
-    """For a name from a file, which may be of any type."""
+    """The float of 16 bits or more that `name` means. It comes from a file, so may not be text."""
     dtype = dtype_named(str(name))
     return dtype if dtype is not None and dtype in WIDE_FLOATS else None
 
 
 def as_dtype(given: DTypeLike) -> Descriptor:
-    """Takes all that `np.dtype` and `dtype_named` do, and torch's dtypes by their names."""
+    """Makes a dtype of anything that `np.dtype` or `dtype_named` takes, or of a torch dtype."""
     try:
         return np.dtype(given)
-    except TypeError:
+    except TypeError as error:
         name = str(given)
         if (found := dtype_named(name)) is not None:
             return found
         if type(given).__module__ == "torch":
             return np.dtype(name.removeprefix("torch."))
-        raise
+        raise TypeError(
+            f"{error}. The formats of 8, 6 and 4 bits are {', '.join(FORMATS)}"
+        ) from None
 
 
 def _from_torch(torch: Any, tensor: Any) -> Any:
@@ -94,7 +97,7 @@ def _from_torch(torch: Any, tensor: Any) -> Any:
 
 
 def as_array(x: ArrayLike) -> NDArray[Any]:
-    """An array, with torch's and ml_dtypes' float8 types viewed as ours."""
+    """Makes an array of `x`. One in a format of torch or of ml_dtypes is viewed as our dtype."""
     if type(x) is not np.ndarray:
         if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
             x = _from_torch(torch, x)
@@ -113,4 +116,4 @@ def check_out(out: object, shape: tuple[int, ...], dtype: Descriptor | None = No
     if out.shape != shape:
         raise ValueError(f"out must have the shape {shape}, not {out.shape}")
     if not out.flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError("out is read-only: pass an array that can be written to, or leave it out")

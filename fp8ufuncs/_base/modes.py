@@ -43,23 +43,23 @@ class Mode:
         return self.overflow in ("saturate", "saturate_finite")
 
     def stays_finite(self, negative: bool) -> bool:
-        """Whether a finite value of this sign that is too large becomes the largest."""
+        """Whether a finite value of this sign that is too large becomes the largest finite one."""
         inward = ("toward_zero", "toward_positive" if negative else "toward_negative")
         return self.saturates or (self.rounding in inward and self.overflow != "raise")
 
 
 def random_key(rng: Any) -> int:
-    """The 64 bits that stochastic rounding draws from anything that `default_rng` takes."""
+    """Draws the 64-bit key of a stochastic rounding. `rng` is anything that `default_rng` takes."""
     if rng is None:
         return int.from_bytes(os.urandom(8))
     return _key_of_seed(rng) if type(rng) is int else _draw_key(rng)
 
 
 def _draw_key(rng: Any) -> int:
-    # NumPy keeps raw streams the same for ever, but some give only 32 bits at a time.
+    # NumPy never changes a generator's raw stream. Some generators give only 32 bits in a draw.
     draw = np.random.default_rng(rng).bit_generator.random_raw
     return (draw() & 0xFFFFFFFF) << 32 | draw() & 0xFFFFFFFF
 
 
-# Seeding a generator takes as long as converting 100,000 values.
+# Keys are cached because seeding a generator takes as long as converting 100,000 values.
 _key_of_seed = lru_cache(64)(_draw_key)

@@ -1,4 +1,8 @@
-"""The loops of casts. NumPy calls one for each row of a slice, so short runs skip the job."""
+"""The inner loops of casts.
+
+NumPy calls a loop for each row of a sliced array. Setting up a job for job.c would cost more than
+casting a short row, so these loops cast short runs themselves.
+"""
 
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport uint8_t, uint32_t
@@ -42,7 +46,7 @@ cdef enum:
 
 
 cdef inline bint are_apart(char **data, npy_intp count) noexcept nogil:
-    """For contiguous runs whose items have at most 8 bytes."""
+    """Whether two contiguous runs surely do not overlap, given items of at most 8 bytes."""
     return <size_t>data[0] - <size_t>data[1] + 8 * count >= <size_t>(16 * count)
 
 
@@ -63,7 +67,7 @@ cdef class EncodingLoop(KernelLoop):
 
 
 cdef class Float32Loop(KernelLoop):
-    """From codes to float32. `bits` has the result for each code."""
+    """Casts codes to float32. `bits` has the result for each code."""
 
     cdef uint32_t bits[256]
 
@@ -84,7 +88,7 @@ cdef class Float32Loop(KernelLoop):
 
 
 cdef class CopyLoop(KernelLoop):
-    """Its kernel, which must change nothing, is left for overlaps that need care."""
+    """Copies codes. Only an awkward overlap goes to its kernel, which must change no byte."""
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef char *source = data[0]
@@ -122,7 +126,7 @@ cdef extern from "numpy/arrayobject.h":
 
 import_numpy()
 
-cdef int CHARACTERS = 32  # what NumPy allows for any of its own floats
+cdef int CHARACTERS = 32  # the length that NumPy gives the text of its own floats
 
 
 @cache
@@ -167,7 +171,7 @@ slots[2] = PyType_Slot(NPY_METH_unaligned_strided_loop, <void *>cast_text)
 
 
 cdef class TextCastSpec(CastSpec):
-    """Between fp8 and one of NumPy's kinds of text. Python prints and parses the values."""
+    """A cast between fp8 and one of NumPy's text dtypes. Python prints and parses the values."""
 
     def __init__(self, source, result):
         CastSpec.__init__(self, source, result, "unsafe")

@@ -16,7 +16,8 @@ from .cast_loops import CopyLoop, EncodingLoop, Float32Loop, RealPartLoop, TextC
 
 _Casting = Literal["safe", "same_kind", "unsafe"]
 
-# By the source's kind and width: the kernel, and the conversion on the way to it.
+# For each kind and width of source, this names the kernel that encodes it, and the conversion that
+# first brings it to that kernel's input type. The kind and width of bfloat16 are "V2".
 ENCODERS = {
     "f2": ("encode_float16", "as_is"),
     "V2": ("encode_bfloat16", "as_is"),
@@ -35,7 +36,10 @@ _DECODERS = {np.dtype(np.float32): "decode_float32", BFLOAT16: "decode_bfloat16"
 
 
 def cast_specs(fmt: Format) -> list[CastSpec]:
-    """The casts between a format that is about to be registered and all that came before it."""
+    """Lists the casts between a format and every dtype that was registered before it.
+
+    The format has no DType class yet, so None stands for it.
+    """
     specs = [CastSpec(None, None, "no")]
     for other in (*BUILTIN_NUMBERS, BFLOAT16, *ML_DTYPES.values(), *DTYPES.values()):
         specs.append(CastSpec(type(other), None, _safety_into(fmt, other)))
@@ -97,15 +101,19 @@ def _plan_decoding(fmt: Format, result: Descriptor) -> Loop:
 
 
 def _float32_bits(fmt: Format) -> NDArray[np.uint32]:
-    with DefaultModes():  # 2^-127 is subnormal
+    with DefaultModes():  # 2^-127 is subnormal in float32, and must not be flushed to zero
         return fmt.values.astype(np.float32).view(np.uint32)
+
+
+def values_of_bytes(dtype: Descriptor) -> NDArray[np.float64]:
+    """The value of each of the 256 bytes, in a dtype whose items take one byte."""
+    fmt = format_of(dtype)
+    return fmt.values if fmt else np.arange(256, dtype=np.uint8).view(dtype).astype(np.float64)
 
 
 def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
     if source.itemsize == 1:
-        fmt = format_of(source)
-        values = fmt.values if fmt else np.arange(256, dtype=np.uint8).view(source).astype(float)
-        table = Table(*encoding.encode_each(values))
+        table = Table(*encoding.encode_each(values_of_bytes(source)))
         return KernelLoop(table.kernel, table, [1], [1])
     real = np.empty(0, source).real.dtype
     kernel, conversion = ENCODERS[f"{real.kind}{real.itemsize}"]
@@ -118,7 +126,7 @@ def _plan_encoding(source: Descriptor, encoding: Encoding) -> Loop:
 def _decoding_table(fmt: Format, result: Descriptor) -> Table:
     values = fmt.values
     if result.kind in "iu":
-        # C leaves these cases undefined, and NumPy's floats differ from one CPU to the next.
+        # For NaN and values out of range, NumPy's own casts to integers differ from CPU to CPU.
         limits = np.iinfo(result)
         wanted = [int(value) for value in np.nan_to_num(values)]
         clamped = [min(max(value, limits.min), limits.max) for value in wanted]

@@ -76,7 +76,7 @@ cdef class Codec:
             return 0
         if not (type(value) is float or type(value) is int and value.bit_length() <= 53):
             if isinstance(value, bytes) and value == MASKED_FILL and not self.format.has_nan:
-                value = self.format.largest_value  # as NaN, it would make every slice warn
+                value = self.format.largest_value  # a NaN would make each slice of the array warn
             value = round_to_odd(value)
         cdef double wide = value
         cdef uint8_t rounded
@@ -85,7 +85,7 @@ cdef class Codec:
         return 0
 
 
-# Counting sorts, with NaN last. Each returns -1 if it runs out of memory.
+# The sorts below count the codes, and put NaN last. Each returns -1 if it runs out of memory.
 cdef void count_codes(uint8_t *codes, npy_intp count, uint64_t *counts) noexcept nogil:
     memset(counts, 0, 256 * sizeof(uint64_t))
     add_totals(F8_COUNT_CODES, NULL, <char *>codes, 1, count, counts, 256)
@@ -101,7 +101,7 @@ cdef void write_runs(Ranking ranking, uint8_t *codes, uint64_t *counts) noexcept
 
 
 cdef void find_starts(Ranking ranking, uint64_t *counts, npy_intp *starts) noexcept nogil:
-    """Where each level starts in the sorted order."""
+    """Finds where each level, which is a set of codes that compare equal, starts once sorted."""
     cdef npy_intp start = 0
     for rank in range(255, -1, -1):
         start += counts[ranking.codes[rank]]
@@ -170,7 +170,7 @@ cdef int sort_keeping_ties(Ranking ranking, uint8_t *codes, npy_intp count) noex
 
 
 cdef int argsort(void *items, npy_intp *order, npy_intp count, void *array) noexcept nogil:
-    """Stable with respect to `order`, which `lexsort` has filled from its other keys."""
+    """Equal codes stay as they are in `order`, which `lexsort` has sorted by its other keys."""
     cdef uint8_t *codes = <uint8_t *>items
     cdef uint8_t *levels = (<Codec>codec_of_array(array)).highest.levels
     cdef npy_intp i, place, index
@@ -248,13 +248,14 @@ cdef PyObject *getitem(void *code, void *array) noexcept:
 
 cdef int setitem(PyObject *value, void *code, void *array) except -1:
     (<Codec>codec_of_array(array)).store(<object>value, <uint8_t *>code)
-    # For `fill`: from 100 and 101, which round to 96 and 104, it would count in eights.
+    # `arange` stores two values and then calls `fill`, which needs them as they were. Otherwise 100
+    # and 101, which round to 96 and 104, would make it count in eights.
     cdef double exact = round_to_odd(<object>value)
     last_stores[0], last_stores[1] = last_stores[1], Store(code, exact)
     return 0
 
 
-# With no source these only swap bytes in place, which for one byte is nothing.
+# Without a source, these two are to swap each item's bytes in place, and an item has only one.
 cdef void copyswap(void *result, void *source, int swap, void *array) noexcept nogil:
     if source:
         (<char *>result)[0] = (<char *>source)[0]

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.known_dtypes import WIDE_FLOATS, Descriptor, as_dtype, format_of
 from .._base.modes import Mode, Overflow, Rounding
 from .._native.parameters import AnyConversion, Encoding, Table
-from .casts import ENCODERS
+from .casts import ENCODERS, values_of_bytes
 from .converter import Converter
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -19,7 +19,7 @@ _DITHERS = {"f2": "dither_float16", "V2": "dither_bfloat16", "f4": "dither_float
 def converter_for(
     source: Descriptor, dtype: Any, rounding: Rounding | None, overflow: Overflow
 ) -> Converter | None:
-    """None where only the byte order or the library differs, so that the bits are to be kept."""
+    """Returns None if the types differ only in byte order or library, so that a copy will do."""
     result = as_dtype(dtype)
     _require_number("convert from", source, "biu")
     _require_number("convert to", result, "iu")
@@ -50,6 +50,7 @@ def _require_number(action: str, dtype: Descriptor, kinds: str) -> None:
 
 
 def _computing(source: Descriptor, result: Descriptor, mode: Mode) -> Converter:
+    """Picks a kernel that computes each result, where `_table` would look it up."""
     read_as = _FLOAT32 if format_of(source) else _native(source)
     name, fmt = f"{read_as.kind}{read_as.itemsize}", format_of(result)
     if fmt and fmt.signed and mode.stochastic and name in _DITHERS:
@@ -66,6 +67,7 @@ def _computing(source: Descriptor, result: Descriptor, mode: Mode) -> Converter:
 
 
 def _can_shorten(source: Descriptor, result: Descriptor, mode: Mode) -> bool:
+    """Whether the quick kernel `shorten` can do this, in place of the general kernel `convert`."""
     if source not in WIDE_FLOATS or format_of(result) or result.itemsize > 4:
         return False
     # A float64 passes through a float32 that is rounded to odd, which needs two bits to spare.
@@ -74,8 +76,8 @@ def _can_shorten(source: Descriptor, result: Descriptor, mode: Mode) -> bool:
 
 
 def _table(source: Descriptor, result: Descriptor, mode: Mode) -> Table:
-    fmt = format_of(source)
-    values = fmt.values if fmt else np.arange(256, dtype=np.uint8).view(source).astype(_FLOAT64)
+    """Converts each of the 256 values of a one-byte source, for a kernel to look up."""
+    values = values_of_bytes(source)
     converter, results = _computing(_FLOAT64, result, mode), np.empty(256, result)
     status = [converter.convert(values[i : i + 1], results[i : i + 1])[1] for i in range(256)]
     return Table(results, np.array(status, np.uint8))

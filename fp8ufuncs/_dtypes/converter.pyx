@@ -1,4 +1,7 @@
-"""Runs one conversion over whole arrays. Unlike a ufunc, it knows each item's index."""
+"""Runs one conversion over whole arrays.
+
+Unlike a ufunc, it knows the index of each item, from which stochastic rounding makes its bits.
+"""
 
 from libc.stdint cimport uint32_t, uint64_t
 
@@ -19,7 +22,7 @@ import_numpy()
 
 
 cdef class Converter(KernelLoop):
-    """From `source` to `dtype`. NumPy casts to `read_as` on the way, which must change no value."""
+    """Converts `source` to `dtype`. NumPy first casts it to `read_as`, which must be exact."""
 
     def __init__(self, source, dtype, mode, kernel, parameters, *, read_as, conversion="as_is"):
         KernelLoop.__init__(
@@ -30,7 +33,7 @@ cdef class Converter(KernelLoop):
         self.needs_casts = source != read_as or not dtype.isnative
 
     def convert(self, x, out=None, uint64_t key=0, uint64_t first_index=0):
-        """The result and its status. `out` must be writable, and have the right shape and dtype."""
+        """Returns the result and its status. The caller must have checked `out`."""
         assert isinstance(x, ndarray)
         if out is None:
             out = it.PyArray_NewLikeArray(

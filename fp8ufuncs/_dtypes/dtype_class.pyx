@@ -62,10 +62,11 @@ cdef extern from "Python.h":
     int PyType_Ready(StaticType *type) except -1
 
 cdef enum:
-    NUMPY_2_5 = 0x16  # its C API's version
+    NUMPY_2_5 = 0x16  # the version of NumPy 2.5's C API
     LEGACY_DESCRIPTOR_SLOT = 2047  # NumPy 2.4's headers lack it
     LEGACY_FLAG = 1
-    # NumPy 2.4 prints with exponents from 10**precision upward. The true 0 would give 1.5e+00.
+    # NumPy 2.4 prints with exponents from 10**precision upward. The true precision is often 0,
+    # which would print 1.5 as 1.5e+00.
     PRINTED_DIGITS = 3
 
 import_numpy()
@@ -86,9 +87,9 @@ cdef object default_descriptor(PyArray_DTypeMeta *dtype):
 
 cdef object new_descriptor(PyTypeObject *dtype, PyObject *arguments, PyObject *keywords):
     if len(<object>arguments) or keywords != NULL and len(<object>keywords):
-        raise TypeError("fp8 dtypes take no arguments")
+        raise TypeError("fp8 dtypes take no arguments: make one as in np.dtype(f8.fp8_e4m3fn)")
     if not (<PyArray_DTypeMeta *>dtype).singleton:
-        raise TypeError("this DType is abstract")
+        raise TypeError("this DType is abstract: name a format, as in np.dtype(f8.fp8_e4m3fn)")
     return default_descriptor(<PyArray_DTypeMeta *>dtype)
 
 
@@ -115,7 +116,7 @@ cdef object getitem(void *descriptor, uint8_t *code):
 cdef int get_constant(void *descriptor, int constant, void *result) except -1:
     cdef Codec codec = <Codec>codec_of(descriptor)
     format = codec.format
-    largest = format.values[format.largest_code]
+    largest = format.largest_value
     values = {
         NPY_CONSTANT_maximum_finite: largest,
         NPY_CONSTANT_minimum_finite: -largest if format.signed else format.values[0],
@@ -143,11 +144,11 @@ cdef int get_constant(void *descriptor, int constant, void *result) except -1:
 
 
 class _Attributes:
-    """Goes into the dictionary of the DTypes' base."""
+    """`new_base` copies these members into the base class of our DTypes."""
 
     @property
     def str(self):
-        # What .npy files record. NumPy's own "|V1" would come back as raw bytes.
+        # A .npy file records this. NumPy's own "|V1" would come back as raw bytes.
         return descriptor_name(self)
 
     def __reduce__(self):
@@ -155,7 +156,7 @@ class _Attributes:
 
 
 cdef Float8DType *new_static_type(str name, base, dict members, unsigned long flags) except NULL:
-    """NumPy refuses a DType that is a heap type."""
+    """Builds a type by hand, because NumPy refuses a DType that is a heap type."""
     cdef Float8DType *dtype = <Float8DType *>allocate_for_ever(sizeof(Float8DType))
     cdef StaticType *as_type = <StaticType *>PyObject_Init(
         <PyObject *>dtype, &PyArrayDTypeMeta_Type
@@ -186,9 +187,9 @@ ANY_FP8 = new_base()
 cdef int init_legacy_dtype(
     PyArray_DTypeMeta *dtype, PyArrayDTypeMeta_Spec *spec, PyArray_DescrProto *prototype
 ) except -1:
-    """What NumPy 2.5's slot `NPY_DT_legacy_descriptor_proto` does, by hand for 2.4.
+    """Does for NumPy 2.4 what the slot `NPY_DT_legacy_descriptor_proto` does in 2.5.
 
-    This is the only code that touches NumPy's private state. It goes when 2.4 does.
+    This is the only code that touches NumPy's private state. Remove it with the support for 2.4.
     """
     # Registering the old way gets a type number, and makes a DType that we then abandon.
     # `object` stands in so that the real scalar type stays free to be tied to ours.
@@ -206,7 +207,10 @@ cdef int init_legacy_dtype(
 
 
 def register(Codec codec, list casts, common):
-    """`common(dtype, other)` gives the DType that holds both, or NotImplemented."""
+    """Registers the codec's format with NumPy, and returns its dtype.
+
+    `common(dtype, other)` gives the DType that holds both, or NotImplemented.
+    """
     cdef Float8DType *ours = new_static_type(codec.format.suffix.upper(), ANY_FP8, {}, 0)
     ours.codec = Py_NewRef(<PyObject *>codec)
     cdef PyArray_DTypeMeta *dtype = &ours.base

@@ -35,9 +35,10 @@ def common_dtype(ours: DType, other: DType) -> DType | NotImplementedType:
 
 
 def any_fp8_patterns(ufunc: np.ufunc) -> list[list[DType | None]]:
-    """Promoter patterns for calls with any fp8 input.
+    """The patterns for a promoter that is to see every call with at least one fp8 input.
 
-    NumPy compares matches in turn and fails on a tie, so those with more fp8 inputs come first.
+    NumPy compares the patterns that match in the order of registration, and fails if two match
+    equally well. So those with more fp8 inputs come first.
     """
     inputs = itertools.product([ANY_FP8, None], repeat=ufunc.nin)
     return [[*each, *[None] * ufunc.nout] for each in inputs if ANY_FP8 in each]

@@ -21,19 +21,21 @@ def _register(fmt: Format) -> type[Float8]:
     scalar.__doc__ = describe(fmt)
     known_dtypes.add(fmt, dtype_class.register(codec, cast_specs(fmt), common_dtype))
     np.sctypeDict[fmt.name] = scalar
-    # NumPy guesses these from the exponent range, as if every format kept its top one for Inf.
+    # NumPy guesses these fields of finfo as if every format kept its top exponent for Inf.
     limits = vars(np.finfo(scalar))
     limits["nexp"] = limits["iexp"] = fmt.exponent_bits
     limits["bits"] = fmt.bits
     limits["epsneg"] = scalar(2.0 ** max(-fmt.mantissa_bits - 1, fmt.unit_exponent))
-    if fmt.largest_value < 10:  # NumPy would start from a 10 in the format
+    if fmt.largest_value < 10:  # NumPy computes this from a 10 in the format, which has none
         limits["resolution"] = scalar(10.0 ** -np.finfo(scalar).precision)
-    if masked := sys.modules.get("numpy.ma.core"):  # it lists the types' limits when it is imported
+    # numpy.ma lists the limits of all types when it is imported, so it may have missed this one.
+    if masked := sys.modules.get("numpy.ma.core"):
         info = np.finfo(scalar)
         masked.max_filler[scalar], masked.min_filler[scalar] = info.min, info.max
     register_dlpack = getattr(np.dtypes, "register_dlpack_dtype", None)  # NumPy 2.5
     if register_dlpack and fmt.dlpack_code:
-        # ml_dtypes has the code already, and keeps it for imports. Exports work despite the error.
+        # ml_dtypes has claimed this DLPack code, so NumPy raises, and imports such arrays as
+        # ml_dtypes' type. It can export ours all the same.
         with suppress(ValueError):
             register_dlpack((fmt.dlpack_code, fmt.bits), known_dtypes.DTYPES[fmt])
     return scalar

@@ -28,7 +28,8 @@ from .._base.known_dtypes import format_of
 
 
 cdef enum:
-    ANY_DISTANCE = 255  # between two exponents
+    # These stand in for math.inf in a Unit's `accumulator_reach` and `sum_bits`.
+    ANY_DISTANCE = 255
     ALL_BITS = 52
 
 
@@ -87,7 +88,7 @@ cdef class UnitKernel:
         }
 
     def add_product(self, a, b, result, size_t chunk=0, scale_a=None, scale_b=None):
-        """`result` holds `c` at first. Scales come with a chunk, and no matrix is empty."""
+        """Adds `a @ b` to `result`. No matrix may be empty, and a `chunk` needs both scales."""
         (rows, depth), columns = a.shape, b.shape[1]
         cdef Factor a_factor = self.factors[a.dtype], b_factor = self.factors[b.dtype]
         cdef f8_unit_product product
@@ -102,4 +103,4 @@ cdef class UnitKernel:
         with nogil:
             if not multiply_on_unit(&product):
                 with gil:
-                    raise MemoryError
+                    raise MemoryError("no memory for a tile of the matrix product: free some")

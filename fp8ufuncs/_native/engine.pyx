@@ -1,4 +1,4 @@
-"""The one door to the C kernels."""
+"""The only module that is linked with the C kernels. The others call them through it."""
 
 from .iterator cimport PyArray_BYTES
 from .kernels cimport (
@@ -71,7 +71,7 @@ cdef extern from "packed_codes.h" nogil:
 
 cdef extern from "runtime.h" nogil:
     """
-    // threadpoolctl knows a library by a symbol.
+    // threadpoolctl recognises this library by this symbol.
     Py_EXPORTED_SYMBOL void fp8ufuncs_engine(void) {}
     """
     enum:
@@ -107,7 +107,7 @@ quantize_short, dequantize_short = f8_quantize_short, f8_dequantize_short
 
 
 cdef bint has_vectors() noexcept nogil:
-    """Without them, tables beat the kernels that compute."""
+    """Whether the current target has vectors. Without them, a table is quicker than computing."""
     return f8_current_target().lanes > 1
 
 
@@ -120,7 +120,7 @@ cdef Kernel current_kernel(f8_kernel_id kernel) noexcept nogil:
 
 
 cdef Kernel vector_kernel(f8_kernel_id kernel, size_t count) noexcept nogil:
-    """On the widest vectors that this many items fill, or NULL if there are none."""
+    """The kernel for the widest vectors that `count` items fill, or NULL if they fill none."""
     cdef const f8_target *target = f8_current_target()
     if count < target.lanes:
         target = target.for_short_jobs
@@ -131,7 +131,10 @@ cdef int run_job(const f8_job *job) except -1 nogil:
     cdef int result = f8_run(job)
     if result == F8_OUT_OF_MEMORY:
         with gil:
-            raise MemoryError("no memory to copy an input that overlaps the output")
+            raise MemoryError(
+                "no memory to copy an input that overlaps the output: free some memory, or write "
+                "to an array that does not overlap the inputs"
+            )
     return result
 
 
@@ -148,7 +151,10 @@ cdef uint64_t highest_result(
 cdef uint32_t extreme_magnitude(
     bint least, char *items, Py_ssize_t stride, size_t width, size_t count
 ) noexcept nogil:
-    """The bits of the largest, or of the least but zero. Items of one byte have no sign or zero."""
+    """The bits of the largest magnitude or, with `least`, of the least that is not zero.
+
+    Items of one byte are taken as e8m0fnu, which has no sign and no zero.
+    """
     cdef uint32_t all_bits = 0xFFFFFFFFU >> 32 - 8 * width, flip = all_bits * least
     cdef uint32_t sign = all_bits // 2 + 1 if width > 1 else 0, offset = flip if sign else 0
     cdef f8_wide_ranking ranking = f8_wide_ranking(sign, offset, flip, 0, 0, 0)
@@ -178,7 +184,7 @@ cdef bint find_nearest(const f8_rows *rows, const f8_queries *queries) noexcept 
 
 
 cdef class DefaultModes:
-    """Within this, the thread keeps subnormals and rounds to nearest."""
+    """A context in which the thread keeps subnormals and rounds to nearest, whatever was set."""
 
     cdef fenv_t saved
 

@@ -24,7 +24,7 @@ _CONVERSION_BY_CHOICES = {
 
 
 cpdef int report(int status) except -1:
-    """Warn or raise as np.errstate says, where NumPy will not look at the flags."""
+    """Warns or raises as np.errstate says, for callers after which NumPy checks no CPU flags."""
     if status:
         PyUFunc_GiveFloatingpointErrors(
             b"cast",
@@ -55,7 +55,7 @@ cdef class Loop:
         return 0
 
     cdef int write_identity(self, char *item) except -1:
-        """What a reduction starts from. Returns whether there is any."""
+        """Writes the value that a reduction starts from, and returns whether there is one."""
         return False
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
@@ -64,7 +64,10 @@ cdef class Loop:
 
 
 cdef class KernelLoop(Loop):
-    """Runs a kernel on operands of these widths. `conversion` applies to the first."""
+    """Runs a kernel. `inputs` and `outputs` are the widths of its operands, in bytes.
+
+    `conversion` names what job.c does to the first input before the kernel sees it.
+    """
 
     def __init__(self, kernel, Parameters parameters, inputs, outputs, conversion="as_is"):
         widths = [*inputs, *outputs]
@@ -80,7 +83,7 @@ cdef class KernelLoop(Loop):
     cdef void describe(
         self, f8_job *job, char **data, npy_intp count, npy_intp *strides
     ) noexcept nogil:
-        # Field by field: copying the whole template shows in the cost of a small cast.
+        # Only the fields in use are copied, since copying the whole template slows a small cast.
         job.kernel, job.parameters = self.template.kernel, self.template.parameters
         job.count, job.inputs, job.outputs = count, self.template.inputs, self.template.outputs
         for i in range(job.inputs + job.outputs):
@@ -95,7 +98,7 @@ cdef class KernelLoop(Loop):
 
 
 cdef class ReducingLoop(KernelLoop):
-    """Two inputs and a result of one type, so NumPy also calls it to reduce and to accumulate."""
+    """A loop whose two inputs and result have one type, so NumPy also reduces with it."""
 
     cdef int in_sequence(self, char **data, npy_intp count, npy_intp *strides) except -1 nogil:
         with gil:
@@ -119,7 +122,7 @@ cdef class ReducingLoop(KernelLoop):
 
 
 cdef class SelectorLoop(KernelLoop):
-    """The last input, which may select a byte, is an int64 that must be below `choices`."""
+    """A loop that checks that its last input, an int64 such as `byte_sel`, is below `choices`."""
 
     cdef str name
     cdef uint64_t choices
@@ -168,7 +171,7 @@ cdef void copy_rows(
 
 
 cdef class RowLoop(KernelLoop):
-    """For a generalized ufunc on 32-bit words. The kernel takes each operand's row as one item."""
+    """The loop of a generalized ufunc on 32-bit words. Its kernel takes a whole row as one item."""
 
     cdef int run(self, char **data, npy_intp *dimensions, npy_intp *strides) except -1 nogil:
         cdef f8_job job

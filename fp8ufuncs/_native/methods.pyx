@@ -61,7 +61,7 @@ cdef dict promoters = {}  # by ufunc
 cdef dict loops = {}  # by the address of NumPy's method, which is never freed
 cdef list ufunc_texts = []  # a ufunc only borrows its name and doc
 
-# A cache in front of `loops`, as a dictionary lookup shows in the cost of a small cast.
+# This cache stands in front of `loops`, because a dictionary lookup would slow a small cast.
 cdef enum:
     RECENT_LOOPS = 61
 
@@ -181,7 +181,7 @@ cdef dict CASTINGS = {
 
 
 cdef class CastSpec:
-    """A cast of a DType that is about to be registered, for which None stands."""
+    """A cast to or from a DType that is about to be registered. Pass None for that DType."""
 
     def __init__(self, source, result, casting):
         self.dtypes[0] = NULL if source is None else <PyArray_DTypeMeta *>source
@@ -195,12 +195,12 @@ cdef class CastSpec:
 
 
 def set_planner(ufunc, planner):
-    """`planner` takes the operands' dtypes and returns the Loop. None stands for the casts."""
+    """`planner` takes the operands' dtypes and returns the Loop. For casts, `ufunc` is None."""
     planners[ufunc] = planner
 
 
 def new_ufunc(str module, str name, int inputs, int outputs, str doc, str signature=""):
-    """With a `signature`, it is a generalized ufunc."""
+    """Makes a ufunc that has no loops yet. With a `signature`, it is a generalized ufunc."""
     cdef bytes c_name = name.encode(), c_doc = doc.encode(), c_signature = signature.encode()
     ufunc_texts.extend([c_name, c_doc])
     ufunc = PyUFunc_FromFuncAndDataAndSignature(
@@ -212,7 +212,7 @@ def new_ufunc(str module, str name, int inputs, int outputs, str doc, str signat
 
 
 def add_loop(ufunc, dtypes, *, bint reorderable=False):
-    """The planner sees a Python number as a float64."""
+    """Tells NumPy that a loop exists. Its planner will see a Python number as a float64."""
     cdef PyArray_DTypeMeta *c_dtypes[F8_MAX_OPERANDS]
     assert len(dtypes) == ufunc.nargs <= F8_MAX_OPERANDS
     for i in range(len(dtypes)):
@@ -231,7 +231,7 @@ def add_loop(ufunc, dtypes, *, bint reorderable=False):
 
 
 def promote_dtypes(dtypes):
-    """As np.result_type, for DType classes, those of Python numbers included."""
+    """Does what np.result_type does, but for DType classes, including those of Python numbers."""
     cdef PyArray_DTypeMeta *c_dtypes[F8_MAX_OPERANDS]
     assert len(dtypes) <= F8_MAX_OPERANDS
     for i in range(len(dtypes)):
@@ -254,7 +254,10 @@ cdef object promote_capsule = PyCapsule_New(<void *>promote, b"numpy._ufunc_prom
 
 
 def add_promoter(ufunc, patterns, promoter):
-    """For DTypes that match a pattern, where None matches any, `promoter` picks the loop's."""
+    """Lets `promoter` pick the loop's DTypes for each call that matches one of the patterns.
+
+    In a pattern, None matches any DType.
+    """
     promoters[ufunc] = promoter
     for pattern in patterns:
         PyUFunc_AddPromoter(ufunc, tuple(pattern), promote_capsule)

@@ -54,7 +54,7 @@ cdef class Parameters:
 
 
 cdef class Encoding(Parameters):
-    """`nan_code` is for kernels that write one NaN whatever the input's sign."""
+    """How to round to a format. The GPU kernels write `nan_code` for a NaN."""
 
     def __init__(self, format, mode=modes.Mode(), nan_code=None):
         self.pointer = &self.fields
@@ -90,7 +90,7 @@ cdef class Encoding(Parameters):
         return run_job(&job)
 
     def encode_each(self, values):
-        """The code of each of 256 values, and the status of each."""
+        """Returns the code of each of 256 values, and the status of each."""
         cdef double[256] wide = values.tolist()
         cdef uint8_t[256] codes, status
         for i in range(256):
@@ -137,7 +137,10 @@ cdef class Table(Parameters):
 
 
 def _level(number, mantissa_bits):
-    """The code of a whole number, rounded to nearest even, in a format whose binades start at 1."""
+    """The code of a whole number in a format with no subnormals, whose least normal value is 1.
+
+    The number is rounded to nearest even. loops/addition.h says how sums use these levels.
+    """
     exponent = number.bit_length() - 1
     significand = round(number * 2.0 ** (mantissa_bits - exponent))
     return number and (exponent << mantissa_bits) + significand
@@ -194,13 +197,13 @@ cdef class Summation(Parameters):
 
 
 def _bit_fields(dtype):
-    """The mantissa bits, the least value's exponent and the bits of Inf, for a wide float."""
+    """Returns a wide float's mantissa width, its least value's exponent, and its bits for Inf."""
     limits = ml_dtypes.finfo(dtype)
     return limits.nmant, limits.minexp - limits.nmant, (2**limits.nexp - 1) << limits.nmant
 
 
 cdef class AnyConversion(Parameters):
-    """For the kernel that converts any number type to any other."""
+    """The parameters of the kernel that converts any number type to any other."""
 
     cdef f8_any_conversion fields
 
@@ -256,7 +259,11 @@ cdef class AnyConversion(Parameters):
 
 
 cdef class Ranking(Parameters):
-    """The order of a maximum, of a minimum with `lowest_wins`, or of the largest magnitude."""
+    """Ranks a format's codes so that the winner has the highest rank.
+
+    The winner is the maximum, the minimum with `lowest_wins`, or the largest magnitude with
+    `magnitudes`.
+    """
 
     def __init__(self, format, *, bint nan_wins, bint lowest_wins=False, bint magnitudes=False):
         numbers = np.abs(format.values) if magnitudes else format.values
@@ -287,11 +294,11 @@ cdef class Ranking(Parameters):
             self.levels[code] = self.levels[below] + (not tied)
 
     cdef uint8_t winner(self, char *codes, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
-        """The code with the highest rank among at least one."""
+        """The code with the highest rank. There must be at least one code."""
         return self.codes[highest_result(F8_HIGHEST_RANK, self.pointer, codes, stride, 1, count)]
 
     cdef Py_ssize_t first_winner(self, const uint8_t *codes, Py_ssize_t count) noexcept nogil:
-        """Vector passes find the first block that holds the winner, and only it is searched."""
+        """The index of the first winner. The kernel finds its block, and then that is searched."""
         cdef Py_ssize_t start = 0, index = 0
         cdef int level, best = -1, unbeatable = self.levels[self.codes[255]]
         if count < SHORT_ROW:  # one pass with no branch, in which an earlier place breaks a tie
@@ -323,7 +330,7 @@ cdef class Ranking(Parameters):
 
 
 cdef class WideRanking(Parameters):
-    """As Ranking, for floats that are laid out as in IEEE 754. A NaN that wins comes out quiet.
+    """A Ranking for floats that are laid out as in IEEE 754. A NaN that wins comes out quiet.
 
     With `signals`, a signalling NaN makes any pair's winner NaN.
     """

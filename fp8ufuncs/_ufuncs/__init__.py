@@ -10,7 +10,8 @@ from . import products, ufuncs
 ufuncs.register()
 products.register()
 
-# Printing a finfo negates `min`, which warns where there is no sign. NumPy keeps the text.
+# Printing a finfo negates `min`, which warns in a format that has no sign. NumPy keeps the text, so
+# printing it once here, quietly, spares users that warning.
 with np.errstate(invalid="ignore"):
     for _unsigned in (SCALAR_TYPES[suffix] for suffix, fmt in FORMATS.items() if not fmt.signed):
         str(np.finfo(_unsigned))

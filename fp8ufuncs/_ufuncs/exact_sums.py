@@ -20,7 +20,11 @@ _QUICK_COUNT_BITS = 20
 
 
 class ExactSums(NamedTuple):
-    """Python ints for a whole array. Otherwise arrays, of objects if int64 is not enough."""
+    """The counts of NaN, +Inf and -Inf, and the sum of the finite values.
+
+    Each is a Python int if all axes were reduced. Otherwise it is an array, which holds Python ints
+    where int64 might overflow.
+    """
 
     nans: Any
     plus_infs: Any
@@ -31,7 +35,10 @@ class ExactSums(NamedTuple):
 def exact_sums(
     q: NDArray[Any], fmt: Format, shape: tuple[int, ...], count: int, power: int
 ) -> ExactSums:
-    """Of the values to `power`. `shape` has 1 for each reduced axis, and `count` is their size."""
+    """Sums the values of `q`, each raised to `power`.
+
+    `shape` is that of `q` with 1 for each reduced axis, and `count` values go into each sum.
+    """
     tally, limb_bits = _plan(fmt, power, count.bit_length())
     totals: Any
     if math.prod(shape) == 1:
@@ -48,7 +55,7 @@ def exact_sums(
 
 
 def quick_sum(q: Any) -> np.float64 | None:
-    """The sum of a small, finite fp8 array, where `exact_sums` would double the time."""
+    """Sums a small, finite fp8 array in half the time of `exact_sums`. Any other gives None."""
     if type(q) is np.ndarray and q.size < 2**_QUICK_COUNT_BITS and (fmt := format_of(q.dtype)):
         tally, unit = _quick_plan(fmt)
         return tally.finite_sum(q, unit)
@@ -56,7 +63,7 @@ def quick_sum(q: Any) -> np.float64 | None:
 
 
 def quick_row_sums(q: Any, axis: object) -> NDArray[np.float64] | None:
-    """The same along the last axis of a C-order array."""
+    """Does what `quick_sum` does, but along the last axis of a C-order array."""
     if type(q) is np.ndarray and type(axis) is int and q.ndim > 1 and axis in (-1, q.ndim - 1):
         is_small = 0 < q.size < 2**_QUICK_COUNT_BITS
         if is_small and q.flags.c_contiguous and (fmt := format_of(q.dtype)):
@@ -76,12 +83,18 @@ def as_python_ints(integers: Any) -> Any:
 
 @cache
 def _plan(fmt: Format, power: int, count_bits: int) -> tuple[Tally, int]:
-    """A value goes to the limb that holds its lowest bit. Limbs have room for every carry."""
+    """Returns the Tally for a sum, and the number of bits between one limb and the next.
+
+    A sum that is too wide for an int64 is kept in several, called limbs. Each value is added whole
+    to the limb that holds its lowest bit, and each limb has room for all that may be added to it.
+    """
     room = _INT64_BITS - count_bits
     fits_one_limb = (fmt.units(fmt.largest_code) ** power).bit_length() <= room
     limb_bits = room - power * (fmt.mantissa_bits + 1)
     if limb_bits < 3:
-        raise ValueError(f"too many values for an exact sum: 2^{count_bits - 1} or more")
+        raise ValueError(
+            f"too many values for an exact sum: 2^{count_bits - 1} or more, so split the array"
+        )
     total_of, weights = [], []
     for value in fmt.values.tolist():
         if math.isfinite(value):

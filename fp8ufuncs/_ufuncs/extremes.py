@@ -88,7 +88,7 @@ def _plan(kind: _Kind, *operands: Descriptor) -> Loop:
 
 @cache
 def larger_magnitude(nan_wins: bool) -> Any:
-    """A private ufunc whose reduction gives the largest magnitude, perhaps with its sign."""
+    """Makes a private ufunc whose reduction finds the largest magnitude. It may keep the sign."""
     ufunc = new_ufunc(__name__, "absmax", 2, 1, "")
     set_planner(ufunc, partial(_plan_absmax, nan_wins))
     for descriptor in (*DTYPES.values(), *WIDE_FLOATS):

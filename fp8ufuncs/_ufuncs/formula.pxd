@@ -30,7 +30,7 @@ cdef class Formula:
     cdef bint is_float[MOST_OPERANDS]
     cdef npy_intp widths[MOST_OPERANDS]
     cdef bint keeps_nan_sign, signed, has_nan
-    cdef double clamped_from  # the least size that overflows, if that gives a finite code
+    cdef double clamped_from  # the least magnitude that overflows to a finite code, or else Inf
     cdef int evaluate(
         self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
     ) except -1 nogil

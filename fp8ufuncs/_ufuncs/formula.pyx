@@ -48,7 +48,7 @@ cdef class WideFunction:
 
 
 cdef class NumpyFunction(WideFunction):
-    """The loop that `ufunc.types` lists as `types`."""
+    """One of NumPy's own inner loops: the one that `ufunc.types` lists as `types`."""
 
     def __init__(self, ufunc, str types):
         assert isinstance(ufunc, np.ufunc)
@@ -118,14 +118,17 @@ cdef double next_value(const double *x, const Limits *limits) noexcept nogil:
 cdef double spacing(const double *x, const Limits *limits) noexcept nogil:
     if not isfinite(x[0]):
         return NAN
-    # Past the largest value there is none, which is an overflow.
+    # The largest value has no next one, so it gets a gap that will overflow when it is rounded.
     cdef double size = fabs(x[0])
     cdef double gap = 2 * size if size == limits.largest else gap_above(size, limits)
     return -gap if x[0] < 0 else gap
 
 
 cdef class FormatFunction(WideFunction):
-    """A ufunc whose float64 loop leaves the zeros unordered, or steps to the next float64."""
+    """Our own float64 function, for a ufunc whose loop in NumPy would be wrong for fp8.
+
+    NumPy's extremes do not order -0 and +0, and its `nextafter` and `spacing` step in float64.
+    """
 
     cdef Rule rule
     cdef Limits limits
@@ -133,9 +136,7 @@ cdef class FormatFunction(WideFunction):
 
     def __init__(self, ufunc, format):
         self.inputs = ufunc.nin
-        self.limits = Limits(
-            format.values[format.largest_code], format.least_exponent, format.mantissa_bits
-        )
+        self.limits = Limits(format.largest_value, format.least_exponent, format.mantissa_bits)
         self.rule = <Rule><size_t>{
             "maximum": <size_t>maximum,
             "minimum": <size_t>minimum,
@@ -168,7 +169,7 @@ cdef extern from "<fenv.h>" nogil:
 cdef void apply_quietly(
     WideFunction function, char **operands, npy_intp count, npy_intp *strides
 ) noexcept nogil:
-    """NumPy's loops both raise and clear flags, and differently on each CPU."""
+    """Applies `function`, and restores the CPU's flags. NumPy's loops change them unpredictably."""
     cdef unsigned before = f8_raised_status()
     function.apply(operands, count, strides)
     cdef unsigned after = f8_raised_status()
@@ -178,10 +179,11 @@ cdef void apply_quietly(
 
 
 cdef class Formula:
-    """`function` takes a float64 for each fp8 operand, and any other operand as it is.
+    """Decodes the fp8 inputs to float64, applies `function`, and rounds the fp8 results once.
 
-    A NaN result is positive, as CPUs differ, unless the function is one that `keeps_nan_sign`.
-    Such a function changes at most the sign of its first operand, so that NaN's other bits stay.
+    Other operands are passed as they are. CPUs differ in the sign of a NaN result, so it is made
+    positive. The exception is a function that `keeps_nan_sign`, such as `negative`. That changes at
+    most the sign of its first operand, so a NaN also keeps its other bits.
     """
 
     def __init__(self, WideFunction function, int inputs, operands, *, bint keeps_nan_sign=False):
@@ -201,7 +203,7 @@ cdef class Formula:
     cdef int evaluate(
         self, char **data, npy_intp count, npy_intp *strides, uint8_t *each_status
     ) except -1 nogil:
-        """Reads up to BLOCK items, then writes their results. Returns all their status."""
+        """Reads up to BLOCK items, then writes their results. Returns the OR of their status."""
         if not f8_modes_may_differ():
             return self.evaluate_as_set(data, count, strides, each_status)
         cdef fenv_t saved
@@ -263,7 +265,7 @@ cdef class Formula:
     cdef int status_of(
         self, char **wide, npy_intp index, double result, double rounded
     ) noexcept nogil:
-        """Why an item is not finite once it is rounded, or was clamped."""
+        """Picks the warning for an item that was clamped, or is not finite once it is rounded."""
         cdef bint any_nan = False, any_inf = False, any_pole = False
         cdef double x
         for j in range(self.inputs):

@@ -8,14 +8,14 @@ from numpy._core import umath  # the `clip` ufunc has no public name
 
 @dataclass(frozen=True)
 class Operation:
-    """By default: the ufunc's own float64 loop, rounded to fp8."""
+    """How a ufunc runs on fp8. By default, NumPy's float64 loop runs and its result is rounded."""
 
-    kernel: str | None = None  # for two arrays of a signed format
-    needs_format: bool = False  # formula.pyx has the float64 function
+    kernel: str | None = None  # a quicker kernel for two arrays of one signed format
+    needs_format: bool = False  # whether it uses a FormatFunction in place of NumPy's loop
     keeps_nan_sign: bool = False
     reduces_in_float32: bool = False
     compares: bool = False
-    ranking: dict[str, bool] | None = None  # of an extreme
+    ranking: dict[str, bool] | None = None  # for an extreme, the keywords of its Ranking
 
 
 _PLAIN = (

@@ -22,9 +22,11 @@ cdef enum:
     VECTOR_PIECE = 1 << 14
     SHORTEST_FOR_KERNELS = 64
     MOST_FOR_PLAIN_LOOPS = 128  # multiplications
-    FEWEST_FOR_LIFTING = 1 << 15  # likewise
-    LEAST_USUAL_EXPONENT = 127 - 109  # as a field of float32
+    FEWEST_FOR_LIFTING = 1 << 15  # multiplications
+    LEAST_USUAL_EXPONENT = 127 - 109  # a float32 with a lower exponent field is tiny
 
+# CPUs are slow with subnormals. So a factor with tiny values is lifted, which means multiplied by
+# this power of two, and the result is then lowered by as much.
 LIFT = F8_LIFT
 
 
@@ -32,7 +34,7 @@ cdef struct Matrix:
     char *data
     npy_intp rows, columns
     npy_intp row_stride, column_stride
-    bint lifts  # whether its values are to be multiplied by LIFT, as subnormals are slow
+    bint lifts  # whether its values are to be multiplied by LIFT
 
 
 cdef inline Matrix transposed(Matrix m) noexcept nogil:
@@ -77,7 +79,7 @@ cdef float *allocate(npy_intp count) except NULL nogil:
     cdef float *memory = <float *>malloc((count + 1) * sizeof(float))
     if not memory:
         with gil:
-            raise MemoryError("no memory for a tile of the matrix product")
+            raise MemoryError("no memory for a tile of the matrix product: free some")
     return memory
 
 
@@ -103,7 +105,7 @@ cdef void lower(Matrix result) noexcept nogil:
 cdef class Factor:
     """How to read one side of a product. Without a format it is float32.
 
-    Powers of two need `lifter`, which decodes them times LIFT.
+    A format of powers of two also needs `lifter`, which decodes its values times LIFT.
     """
 
     cdef Loop decoder, lifter
@@ -146,9 +148,10 @@ cdef class Factor:
         return 0
 
     cdef int exponent(self, Matrix m, Matrix other, bint least) noexcept nogil:
-        """As a field of float32: of the largest magnitude, or of the least but zero.
+        """The float32 exponent field of the largest magnitude in `m`, or of the least but zero.
 
-        This gives 255 where looking would cost too much, and a bound for a signed format.
+        This gives 255 where a search would cost too much. A signed format has no tiny values, so it
+        is not searched either, and gives an upper bound.
         """
         if self.decoding is not None:
             return 127 + 16
@@ -202,7 +205,7 @@ cdef class ProductLoop(Loop):
             data[2], n, m, steps[0] if rows else 0, steps[rows] if columns else 0, False
         )
 
-        # Many vectors against one other factor are a matrix.
+        # A batch of vectors that all meet the same other factor is treated as one matrix.
         cdef npy_intp batch = dimensions[0]
         if n == 1 and strides[1] == 0 and batch > 1:
             a.rows, a.row_stride = batch, strides[0]
@@ -297,7 +300,7 @@ cdef class ProductLoop(Loop):
 
 
 cdef int by_kernels(Factor left, Factor right, Matrix a, Matrix b, Matrix c) except -1 nogil:
-    """A matrix of codes times one column. Summing in pieces also keeps long sums accurate."""
+    """Multiplies a matrix of codes by one column, in pieces, which keeps long sums accurate."""
     cdef npy_intp i, j, k, rows = min(c.rows, <npy_intp>TILE)
     cdef npy_intp depth = min(a.columns, <npy_intp>VECTOR_PIECE)
     cdef float *room = allocate(depth + rows)

@@ -51,6 +51,6 @@ def _factor(dtype: Descriptor, result: Descriptor) -> Factor:
         return Factor()
     if fmt.signed:
         return Factor(fmt, plan_cast(dtype, result))
-    # The codes that this clips are never lifted.
+    # A matrix is lifted only if no value overflows, so the entries that this clips are never used.
     lifted = Table(np.minimum(fmt.values * LIFT, 2.0**127).astype(result))
     return Factor(fmt, plan_cast(dtype, result), KernelLoop(lifted.kernel, lifted, [1], [4]))

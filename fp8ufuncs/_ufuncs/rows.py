@@ -12,7 +12,7 @@ from .._base.known_dtypes import Descriptor, format_of, narrow_format
 from .extremes import larger_magnitude
 from .tally import row_peaks
 
-_LONG_ROW = 2048  # items, beside which a call costs little
+_LONG_ROW = 2048  # with this many items in a row, the cost of calling a loop hardly shows
 _FEWEST_FOR_THREADS = 1 << 20
 
 
@@ -32,7 +32,7 @@ def as_rows(array: NDArray[Any], axes: Sequence[int]) -> NDArray[Any] | None:
 
 
 def largest_magnitudes(array: NDArray[Any], axes: Sequence[int], nan_wins: bool) -> Any:
-    """In C order, but in any shape, and perhaps with their signs."""
+    """The largest magnitudes along `axes`, in C order. The caller must fix the shape and signs."""
     larger = larger_magnitude(nan_wins)
     if array.size < _LONG_ROW // 8:
         return larger.reduce(array, tuple(axes))
@@ -51,7 +51,7 @@ def largest_magnitudes(array: NDArray[Any], axes: Sequence[int], nan_wins: bool)
 
 @cache
 def _ranks(dtype: Descriptor, nan_wins: bool) -> tuple[int, int, int]:
-    """The offset, the pivot and the ignored bits of f8_blocks."""
+    """Returns the `offset`, `pivot` and `ignored` that f8_blocks, in parameters.h, explains."""
     if fmt := narrow_format(dtype):
         return 0, 0xFF, 0x100 - fmt.sign_bit
     if fmt := format_of(dtype):

@@ -47,7 +47,7 @@ cdef struct Rows:
 
 
 cdef Rows rows_of(array) except *:
-    """Along the last axis of a C-order array, or of a matrix from `as_rows`."""
+    """Describes the rows along the last axis of a C-order array, or of a matrix from `as_rows`."""
     assert isinstance(array, ndarray)
     cdef PyArrayObject *rows = <PyArrayObject *>array
     cdef int axes = it.PyArray_NDIM(rows)
@@ -75,9 +75,10 @@ def row_peaks(values, uint64_t offset, uint8_t pivot, uint8_t ignored):
 
 
 cdef class Tally:
-    """Each code adds its weight to the total that it names. The totals must not overflow.
+    """Adds up codes. Each adds `weights[code]` to the total at the index `total_of[code]`.
 
-    With `summation`, the totals are those of the kernel `sum_exactly`.
+    The totals must not overflow. If they are those of the kernel `sum_exactly`, pass its parameters
+    as `summation`, so that it can do the work.
     """
 
     cdef uint8_t total_of[256]
@@ -91,7 +92,7 @@ cdef class Tally:
         self.total_count, self.summation = total_count, summation
 
     def grand_totals(self, codes):
-        """Of the whole array, as Python ints."""
+        """The totals of the whole array, as Python ints."""
         assert isinstance(codes, np.ndarray)
         cdef PyArrayObject *array = <PyArrayObject *>codes
         if not it.PyArray_ISONESEGMENT(array):
@@ -127,7 +128,7 @@ cdef class Tally:
                     )
 
     def finite_sum(self, codes, double unit):
-        """The total of finite values times `unit`, or None if there is any other total."""
+        """The sum times `unit`, or None if a value is not finite or the sum has several limbs."""
         assert isinstance(codes, ndarray)
         cdef PyArrayObject *array = <PyArrayObject *>codes
         if self.total_count != F8_SUM_RESULTS or not it.PyArray_ISONESEGMENT(array):
@@ -141,7 +142,7 @@ cdef class Tally:
         return it.PyArray_Scalar(&total, <PyArray_Descr *>float64, NULL)
 
     def finite_row_sums(self, codes, double unit):
-        """Each row's total of finite values times `unit`, or None if there is any other total."""
+        """The sum of each row, times `unit`, or None where `finite_sum` would give that."""
         totals = self.row_totals(codes)
         cdef npy_intp i, count = it.PyArray_DIM(<PyArrayObject *>totals, 1)
         cdef int64_t *found = <int64_t *>it.PyArray_BYTES(<PyArrayObject *>totals)
@@ -170,7 +171,7 @@ cdef class Tally:
         cdef PyArrayObject *operands[2]
         operands[:] = [<PyArrayObject *>codes, <PyArrayObject *>first]
         cdef uint32_t[2] access = [it.NPY_ITER_READONLY, it.NPY_ITER_READWRITE]
-        # Unbuffered, so a pointer into the first total also leads to the others.
+        # The iterator does not buffer, so each other total lies a fixed `gap` after the first.
         cdef it.NpyIter *runs = it.NpyIter_MultiNew(
             2, operands, it.NPY_ITER_EXTERNAL_LOOP | it.NPY_ITER_REDUCE_OK, it.NPY_KEEPORDER,
             NPY_NO_CASTING, access, NULL,
@@ -217,7 +218,7 @@ cdef class Tally:
     cdef inline bint add_finite(
         self, char *codes, npy_intp stride, npy_intp count, int64_t *totals, npy_intp gap
     ) noexcept nogil:
-        """In a register, which is possible if all the codes are finite and share one total."""
+        """Sums in a register if all the codes are finite and share a total. Says whether it did."""
         if self.total_count != F8_SUM_RESULTS:
             return False
         cdef npy_intp i

@@ -111,7 +111,10 @@ cdef class FormulaLoop(Loop):
         return False
 
     cdef int only_varying_input(self, npy_intp *strides) noexcept nogil:
-        """Or -1, if there are more or it is not fp8."""
+        """The index of the one input that is not broadcast, if there is just one and it is fp8.
+
+        Otherwise this gives -1.
+        """
         cdef int j, found = -1
         for j in range(self.formula.inputs):
             if strides[j]:
@@ -137,7 +140,7 @@ cdef class FormulaLoop(Loop):
 
 
 cdef class PairTable(Parameters):
-    """The code and, above it, the status for each pair of codes."""
+    """For each pair of codes, an entry has the result in its low byte and the status above it."""
 
     cdef uint16_t entries[256][256]
 
@@ -156,9 +159,9 @@ cdef class PairTable(Parameters):
 
 
 cdef class PairLoop(ReducingLoop):
-    """Two codes to one. Long runs go to `kernel`, if there is one that is faster than a table.
+    """Makes one code of two, by a table. Long runs go to `kernel` instead, if one is given.
 
-    `identity` is the code that a reduction starts from, or the reason to refuse one.
+    `identity` is the code that a reduction starts from, or the error message that refuses one.
     """
 
     cdef PairTable table
@@ -202,7 +205,7 @@ cdef class PairLoop(ReducingLoop):
 
 @cython.final
 cdef class ExtremeLoop(ReducingLoop):
-    """For `maximum` and its kin."""
+    """The loop of `maximum`, `minimum` and their like, on codes that have a Ranking."""
 
     cdef Ranking ranking
 
@@ -243,7 +246,11 @@ cdef class ExtremeLoop(ReducingLoop):
 
 
 cdef class WideExtremeLoop(ReducingLoop):
-    """A `ranking` that signals needs `if_no_nan`: the same order, with NaN winning."""
+    """The loop of `fmaximum` and its like, on floats that are laid out as in IEEE 754.
+
+    If `ranking` treats signalling NaNs apart, `if_no_nan` must give the same order with any NaN
+    winning. A reduction tries that first, and goes item by item only if it finds a NaN.
+    """
 
     cdef WideRanking ranking, if_no_nan
     cdef f8_kernel_id reducer

@@ -39,7 +39,10 @@ def register() -> None:
 
 
 def _loop_dtypes(ufunc: np.ufunc) -> Iterator[list[DType]]:
-    """As float16's loop, and with Python numbers for all but one of its inputs."""
+    """Yields the DTypes of each loop, which are those of float16's loop with ours in its place.
+
+    There are also loops that take Python numbers, for any inputs as long as one is fp8.
+    """
     float16_results = next(types for types in ufunc.types if types[0] == "e")[-ufunc.nout :]
     for fmt, descriptor in DTYPES.items():
         ours = type(descriptor)
@@ -114,6 +117,7 @@ def _plan(ufunc: np.ufunc, *operands: Descriptor) -> Loop:
 
 
 def _identity(ufunc: np.ufunc, fmt: Format) -> int | str | None:
+    """The code that a reduction starts from, if any, or the error message that refuses one."""
     if OPERATIONS[ufunc].reduces_in_float32:
         return (
             f"{ufunc.__name__}.reduce in {fmt.name} would round at every step, so that 100 ones "

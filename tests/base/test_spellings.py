@@ -60,9 +60,11 @@ def test_wider_types_in_functions(name):
 def test_other_types():
     assert f8.quantize(X, "e4m3fn", scale_dtype="E8M0FNU").scales.dtype == f8.fp8_e8m0fnu
     assert f8.convert(X, TorchDtype("int32")).dtype == np.int32
-    for name in ("e4m3x", "F4", "fp8_e2m1fn", "fp4_e4m3fn", TorchDtype("qint8")):
-        with pytest.raises(TypeError, match="not understood"):
+    for name in ("e4m3x", "F4", "fp8_e2m1fn", "fp4_e4m3fn"):
+        with pytest.raises(TypeError, match=r"not understood\. The formats .* e4m3fn, "):
             f8.convert(X, name)
+    with pytest.raises(TypeError, match="not understood"):
+        f8.convert(X, TorchDtype("qint8"))
 
 
 @pytest.mark.parametrize("name", names("e5m2"))

@@ -33,7 +33,7 @@ from support import (
 
 
 def landmarks(dtype, rng):
-    """Values of `dtype` and the ties between them, as longdouble: all of an fp8 format's."""
+    """Values of `dtype` and the ties between them, as longdouble. Our formats give them all."""
     if dtype in OURS:
         return np.concatenate([OURS[dtype].magnitudes, OURS[dtype].midpoints]).astype(np.longdouble)
     if dtype.kind in "iu":
@@ -108,7 +108,7 @@ def test_every_pair_in_every_mode_on_every_target(rng, source, dtype):
     ids=str,
 )
 def test_hard_cases_from_the_least_to_the_largest(rng, source, dtype):
-    """Kernels have a shorter loop, which they leave at the first large value."""
+    """Kernels leave a quicker loop at the first large value, so the small values come first."""
     cases = hard_cases(source, dtype, rng)
     cases = cases[np.argsort(np.abs(widen(cases)))]
     for distinct in (cases, cases[~np.signbit(widen(cases))]):
@@ -272,6 +272,8 @@ def test_bad_arguments():
         for out in (np.ones(3), [0, 0, 0]):
             with pytest.raises(TypeError, match="out must"):
                 f8.convert(x, dtype, out=out)
+        with pytest.raises(ValueError, match="read-only: pass an array that can be written to"):
+            f8.convert(x, dtype, out=np.broadcast_to(np.ones(1, dtype), 3))
     for bad in ("c8", "U1", "S1", "O", "m8[s]", "V2", "T"):
         with pytest.raises(TypeError, match="cannot convert from"):
             f8.convert(np.zeros(1, bad), bad)

@@ -31,7 +31,7 @@ def test_every_float32(spec):
 @pytest.mark.parametrize("rounding", DETERMINISTIC)
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "int8"])
 def test_every_float32_to_a_shorter_type(dtype, rounding):
-    """The kernel for any pair, which the reference checks, gives the ends of each run."""
+    """The general kernel, which other tests check, gives the results at the ends of each run."""
     dtype, low = np.dtype(dtype), np.arange(4096, dtype=np.uint32)
     general = AnyConversion(np.dtype("f4"), dtype, Mode(rounding))
     slow = Converter(

@@ -83,7 +83,7 @@ def test_sweep(spec):
                         result = function(*converted(arguments, spec.dtype))
                 except Exception:  # the arguments do not fit, or fp8 is refused
                     continue
-                if spec.has_nan or not flags:  # the others often saturate, but must then say so
+                if spec.has_nan or not flags:  # fp4 and fp6 may saturate, if they warn of it
                     (right if agree(spec, result, expected) else wrong).add(name)
     documented = UNFIXABLE if spec.signed else UNFIXABLE | UNFIXABLE_WITHOUT_ZERO
     assert wrong <= documented, wrong - documented

@@ -140,7 +140,7 @@ def test_every_nan_of_fp8(target, spec, source):
 
 def test_the_fill_value_of_masked_arrays_is_the_largest(spec):
     masked = np.ma.array(np.ones(2, spec.dtype), mask=[False, True])
-    assert "--" in repr(masked)  # which gives it NumPy's placeholder
+    assert "--" in repr(masked)  # printing it sets NumPy's default fill value
     assert pickle.loads(pickle.dumps(masked[:])).filled().tolist() == [1, spec.largest]
 
 

@@ -35,7 +35,7 @@ GFLOAT_FORMATS = {
 @pytest.mark.parametrize("dtype", GFLOAT_FORMATS)
 @pytest.mark.parametrize("overflow", ["nonfinite", "saturate"])
 def test_gfloat(dtype, rounding, overflow):
-    # Every tie of these formats, in float32: gfloat misrounds one float64.
+    # These are all the ties of these formats. They are float32, as gfloat misrounds one float64.
     ties = np.arange(2**20, dtype=np.uint32)[:: 1 if dtype == "float16" else 8] << 12
     x = np.concatenate([ties, ties + 1, ties - 1]).view(np.float32)
     x = x[np.isfinite(x)]

@@ -50,7 +50,7 @@ def value_of(bits):
 
 
 def exponent(number, least=-126):
-    """Every number here has a power of two as its denominator."""
+    """The floor of log2, but at least `least`. The denominator must be a power of two."""
     top, bottom = number.as_integer_ratio()
     return max(top.bit_length() - bottom.bit_length(), least) if top else -INF
 
@@ -63,7 +63,7 @@ def cut(number, place, direction):
 
 
 def bits_of(number, nan):
-    """Of the nearest even float32. A Fraction of zero gives +0."""
+    """The bits of the number, rounded to the nearest even float32. A Fraction of zero gives +0."""
     if number != number:
         return nan
     if isinstance(number, Fraction) and number:
@@ -96,7 +96,7 @@ def add_products(unit, products, accumulator):
 
 
 def multiply_add(scale, factor, term, nan):
-    """From bits to bits, rounded once."""
+    """`scale * factor + term`, rounded once. The operands and the result are bits of float32."""
     s, x, t = map(value_of, (scale, factor, term))
     if not (math.isfinite(s * x + t) and s * x):
         return bits_of(s * x + t, nan)

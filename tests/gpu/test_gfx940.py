@@ -36,7 +36,7 @@ def selectors(rng, choices, shape):
 
 
 def arguments_for(name, length=5):
-    """All but the selector, and how many choices that has."""
+    """Returns a ufunc's arguments but for its selector, and how many choices the selector has."""
     x, words = np.linspace(-9, 9, length, dtype="f4"), np.arange(length, dtype="u4") * 0x12345679
     if "_sr_" in name:
         return [x, words, words[::-1]], 4
@@ -160,6 +160,8 @@ def test_word_types():
             gfx940.cvt_f32_fp8(bad, 0)
         with pytest.raises(TypeError, match="`old` must be"):
             gfx940.cvt_pk_fp8_f32(1, 2, bad, 0)
+    with pytest.raises(TypeError, match=r"not int64: convert .* np\.array\(words, np\.uint32\)"):
+        gfx940.cvt_f32_fp8([0x40], 0)
     for bad in (2**32, -1):
         with pytest.raises(OverflowError):
             gfx940.cvt_f32_fp8(bad, 0)

@@ -29,7 +29,7 @@ def random_words(rng, shape):
 
 
 def scales_with(rng, fields):
-    """Their signs and fractions must not matter."""
+    """Scales with these exponent fields, and random signs and fractions, which must not matter."""
     return (random_words(rng, fields.shape) & 0x807FFFFF | fields << 23).view(np.float32)
 
 
@@ -56,7 +56,7 @@ def encoded(kind, x, scale, seed=None, saturate=False):
 
 
 def inputs(rng, spec):
-    """Under every scale: a sample of the boundaries, the extremes of float32, and any bits.
+    """For every scale, this gives some boundaries, the extremes of float32, and random bits.
 
     A vector of finite values takes a shorter way, so all of these come again without the others.
     """

@@ -36,7 +36,7 @@ def bell_shaped(rng, spec, shape):
 
 
 def sparse(rng, spec, shape):
-    """Many steps have one product, or none. Both zeros turn up where the format has them."""
+    """Mostly zeros, of either sign, so many steps have one product or none."""
     zeros = rng.choice(CODES[spec.values == 0], shape)
     return np.where(rng.random(shape) < 0.2, any_finite(rng, spec, shape), zeros)
 
@@ -67,7 +67,7 @@ def operands(rng, specs, kind, rows, depth, columns):
 
 
 def accumulators(rng, a, b):
-    """Of every size beside the products' sum, among them those that cancel it."""
+    """Values for `c` that are far above or below the products' sum, or near it, or cancel it."""
     with np.errstate(all="ignore"):
         near = np.nan_to_num(a.astype(float) @ b.astype(float), nan=1, posinf=1, neginf=1)
         spread = near * rng.standard_normal(near.shape) * 2.0 ** rng.integers(-36, 36, near.shape)
@@ -118,7 +118,7 @@ def near_ties(rng, spec, shape):
 
 @each_unit
 def test_where_one_bit_more_or_less_in_a_parameter_would_show(target, rng, monkeypatch, unit):
-    """Random inputs seldom show some parameters, so the model judges those of many that do."""
+    """Few random inputs depend on some parameters, so this finds those and checks only them."""
     (e4m3, e5m2), record, cases = RULES[unit].specs, UNITS[unit], []
     for specs, kind in [((e5m2, e5m2), near_ties), ((e4m3, e5m2), sparse)]:
         a, b = operands(rng, specs, kind, 150, record.step, 150)
@@ -200,7 +200,7 @@ def test_on_gfx12_a_nan_keeps_its_bits_unless_one_step_makes_its_own():
 
 
 def laid_out(matrix):
-    """The same items in other memory."""
+    """Yields the same matrix in other layouts in memory."""
     yield np.asfortranarray(matrix)
     yield np.repeat(matrix, 2, axis=1)[:, ::2]
     yield np.ascontiguousarray(matrix[::-1, ::-1])[::-1, ::-1]

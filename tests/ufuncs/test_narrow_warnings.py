@@ -9,7 +9,7 @@ from support import assert_values, each_narrow, quietly, recorded_flags
 
 pytestmark = each_narrow
 
-# One is computed alone, the next fill vectors, and the last get a table for a constant operand.
+# One item is computed alone, 100 fill vectors, and 9000 get a table if an operand is constant.
 COUNTS = [1, 100, 9000]
 
 
@@ -19,7 +19,7 @@ def outcome(function, *inputs):
 
 
 def expected_flags(spec, ufunc, values):
-    """A name, or "", for each case. The inputs are finite, so Inf is a pole."""
+    """The name of the warning for each case, or "". The inputs are finite, so Inf is a pole."""
     results = as_tuple(quietly(wide_results, spec, ufunc, *values))
     flags = np.full(values.shape[1], "", "U20")
     for name, test in [

@@ -22,7 +22,7 @@ def all_pairs(spec):
 
 
 def each_code_or_pair(spec, ufunc):
-    """With no spare bit set."""
+    """Every combination of codes for the ufunc's inputs, with none of the spare bits set."""
     return np.array(np.meshgrid(*[spec.all_codes] * ufunc.nin)).reshape(ufunc.nin, -1)
 
 
