@@ -31,7 +31,9 @@ cdef extern from "job.h" nogil:
         bint powers_of_two, signed_zero
         uint8_t rounding
         bint always_overflows
-        uint8_t mantissa_bits, least_exponent, largest, special_codes[16], special_status[16]
+        uint8_t mantissa_bits, least_exponent, largest
+        uint8_t special_codes[16]
+        uint8_t special_status[16]
         uint16_t *remembered
         const f8_rounding_tables *tables
         uint8_t narrow_sign
@@ -46,8 +48,12 @@ cdef extern from "job.h" nogil:
         size_t width
         bint is_float, signed_zero, powers_of_two
         int mantissa_bits, unit_exponent
-        uint64_t largest[2], too_large[2], infinite[2], nan
-        uint8_t too_large_status[2], infinite_status, nan_status, narrow_sign
+        uint64_t largest[2]
+        uint64_t too_large[2]
+        uint64_t infinite[2]
+        uint64_t nan
+        uint8_t too_large_status[2]
+        uint8_t infinite_status, nan_status, narrow_sign
 
     ctypedef struct f8_any_conversion:
         f8_source source
@@ -59,13 +65,15 @@ cdef extern from "job.h" nogil:
 
     ctypedef struct f8_decoding:
         uint8_t mantissa_bits, rebias, special_mask, first_special, special_count, spare_bits
-        uint8_t magnitudes[2][128], special[2][16]
+        uint8_t magnitudes[2][128]
+        uint8_t special[2][16]
         const uint16_t *values
 
     ctypedef struct f8_table:
         size_t width
         const char *entries
-        uint8_t top[2][256], status[128]
+        uint8_t top[2][256]
+        uint8_t status[128]
         bint has_status
 
     void f8_set_status(f8_table *table, const uint8_t *status)
@@ -85,12 +93,19 @@ cdef extern from "job.h" nogil:
     ctypedef struct f8_arithmetic:
         f8_decoding decoding
         f8_encoding encoding
-        uint8_t levels[128], aligned[128], significands[2][16], drops[256], magnitudes[128]
+        uint8_t levels[128]
+        uint8_t aligned[128]
+        uint8_t significands[2][16]
+        uint8_t drops[256]
+        uint8_t magnitudes[128]
 
     ctypedef struct f8_summation:
         uint8_t shift
         bint has_inf, four_bytes
-        uint8_t largest, nan_sign, significands[16], powers[4][16], spare_bits
+        uint8_t largest, nan_sign
+        uint8_t significands[16]
+        uint8_t powers[4][16]
+        uint8_t spare_bits
 
     ctypedef struct f8_summed_rows:
         const f8_summation *summation
@@ -127,7 +142,8 @@ cdef extern from "job.h" nogil:
         f8_scale_rule rule
         f8_grid grid
         uint8_t rounding
-        int count, steps[24]
+        int count
+        int steps[24]
 
     ctypedef struct f8_scaled:
         f8_decoding decoding
@@ -158,7 +174,8 @@ cdef extern from "job.h" nogil:
 cdef extern from "scaling.h" nogil:
     ctypedef struct f8_blocked_array:
         int axes
-        size_t shape[64], block[64]
+        size_t shape[64]
+        size_t block[64]
         char *values
         char *codes
         float *scales
