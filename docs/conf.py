@@ -44,6 +44,8 @@ def reference_of(module: ModuleType) -> str:
             parts.append(f".. autoclass:: {member}")
         else:
             parts.append(f".. autoclass:: {member}\n   :members:")
+    if module is fp8ufuncs.mma:  # `units` returns these records, whose class has no public name
+        parts.append(".. autoclass:: fp8ufuncs._gpu.units.Unit()")
     return "\n\n".join(parts) + "\n"
 
 

@@ -19,7 +19,8 @@ def reference_words(family: str, x: np.ndarray) -> np.ndarray:
     """As a kernel does it: one instruction for each half of a word."""
     pack_pair = FAMILIES[family][0].cvt_pk_fp8_f32
     a, b, c, d = np.pad(x, (0, -x.size % 4)).reshape(-1, 4).T
-    return pack_pair(c, d, pack_pair(a, b, 0, 0), 1)
+    words: np.ndarray = pack_pair(c, d, pack_pair(a, b, 0, 0), 1)
+    return words
 
 
 def show_differences(family: str, x: np.ndarray, words: np.ndarray) -> int:

@@ -17,7 +17,7 @@ def read(path: Path | None) -> np.ndarray:
     [x] = f8.load(path).values()
     if np.ndim(x) != 2 or len(x) <= NEIGHBOURS:
         raise ValueError(f"{path}: expected a matrix with more than {NEIGHBOURS} rows")
-    return x.astype(np.float32)
+    return np.array(x, np.float32)
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -543,6 +543,8 @@ def _reduced_shape(
 def _find_extreme(
     q: ArrayLike, axis: int | None, keepdims: bool, nan_policy: NanPolicy, lowest_wins: bool
 ) -> Any:
+    if isinstance(axis, tuple | list) and len(axis) != 1:
+        raise ValueError(f"axis must be one integer or None, not {axis}")
     array, omits = as_array(q), _omits_nan(nan_policy)
     ranking = _ranking(required_format(array.dtype), nan_wins=not omits, lowest_wins=lowest_wins)
     lines = array.reshape(-1) if axis is None else np.moveaxis(array, axis, -1)

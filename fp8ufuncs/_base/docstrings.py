@@ -1,5 +1,6 @@
 """Lays out the docstrings that are made from tables: those of the dtypes and of the ufuncs."""
 
+import textwrap
 from collections.abc import Iterable
 from functools import cache
 
@@ -8,12 +9,10 @@ _WIDTH = 88
 
 @cache
 def wrap(text: str, indent: str = "") -> str:
-    """Breaks a paragraph into lines. `textwrap` would make importing the package much slower."""
-    lines, room = [], _WIDTH - len(indent)
-    while len(text) > room and (end := text.rfind(" ", 0, room + 1)) > 0:
-        lines.append(indent + text[:end])
-        text = text[end + 1 :]
-    return "\n".join([*lines, indent + text])
+    """The results are kept because most paragraphs recur, and all are made on import."""
+    return textwrap.indent(
+        textwrap.fill(text, _WIDTH - len(indent), break_on_hyphens=False), indent
+    )
 
 
 def section(title: str, entries: Iterable[tuple[str, str]]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .._io.errors import FileFormatError, bad_file
+from .._io.errors import FileFormatError, advised, bad_file
 
 # `inspect` repeats some refusals as notes, so these three texts are a part of what `--json` prints.
 OTHER_LIBRARY = "Convert it with the library that wrote it, or start from the original weights"
@@ -11,20 +11,15 @@ BARE_CODES = "If the codes themselves are the values, add --bare-codes"
 GIVE_FOLDER = "For one file of a model, give its folder"
 
 DEQUANTIZE_FIRST = "dequantize the source first, and then quantize the result"
-_FETCH_AGAIN = (
-    ". The tensors and their description disagree: fetch the whole model again, or convert it "
-    "with the library that wrote it"
+THEY_DISAGREE = (
+    "The tensors and their description disagree: fetch the whole model again, or convert it with "
+    "the library that wrote it"
 )
 
 
 def contradiction(path: Path, cause: str) -> FileFormatError:
-    """The error for tensors that are not as the model's description says, with advice added."""
-    return bad_file(path, cause + _FETCH_AGAIN)
-
-
-def as_note(error: FileFormatError) -> str:
-    """The error as a sentence for a summary, without the advice that `contradiction` adds."""
-    return f"{str(error).removesuffix(_FETCH_AGAIN)}."
+    """The error for tensors that are not as the model's description says."""
+    return advised(bad_file(path, cause), THEY_DISAGREE)
 
 
 def wrong_scales(wanted: Sequence[str], found: Sequence[str]) -> str:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from .._base.known_dtypes import DTYPES, Descriptor
 from .._io.derived import as_packed, with_axes_swapped
-from .._io.errors import bad_file
+from .._io.errors import advising, bad_file
 from .._io.stored import Packing, Scaling, SecondLevel, Stored, Tensor, TensorScaleForm, paired
 from .._scaled.blocks import Shape, full_block, scales_shape
 from .._scaled.flat import swapped_shape
 from .._scaled.named import E8M0, NamedScheme
 from .._scaled.packed import BYTE, byte_count
-from .advice import GIVE_FOLDER, OTHER_LIBRARY, contradiction, wrong_scales
+from .advice import GIVE_FOLDER, OTHER_LIBRARY, THEY_DISAGREE, contradiction, wrong_scales
 from .checkpoint import Pair
 from .layouts.record import Description, PackedWeight
 
@@ -75,15 +75,19 @@ def _joined(
     if scheme.has_tensor_scale:
         assert weight.tensor_scale
         name = _only_name(weight, codes.path, [weight.tensor_scale], tensors)
-        second_level = SecondLevel.checked(name, tensors.pop(name).data, weight.is_inverse)
+        with advising(THEY_DISAGREE):
+            second_level = SecondLevel.checked(name, tensors.pop(name).data, weight.is_inverse)
 
     dtype, outer = DTYPES[scheme.format], stored.shape[:-1]
     shape = (*outer, stored.shape[-1] * scheme.length)
     stream = replace(codes, shape=(*outer, byte_count(dtype, shape[-1])))
-    data = as_packed(weight.codes, stream, dtype, shape)
     scales = replace(stored, file_dtype=scheme.scale_dtype)
     block = (scheme.length,)
-    tensor = paired(weight.name, data, scale_name, scales, block, None, second_level, is_ours=False)
+    with advising(THEY_DISAGREE):
+        data = as_packed(weight.codes, stream, dtype, shape)
+        tensor = paired(
+            weight.name, data, scale_name, scales, block, None, second_level, is_ours=False
+        )
     assert tensor.scaling
     scaling = replace(
         tensor.scaling,

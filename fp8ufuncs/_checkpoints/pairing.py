@@ -6,11 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from .._base.known_dtypes import narrow_format, required_format
-from .._io.errors import FileFormatError, bad_file
+from .._io.errors import FileFormatError, advising, bad_file
 from .._io.stored import Stored, Tensor, paired, scales_fit
 from .._scaled.blocks import Shape, full_block
 from .._scaled.named import E8M0
-from .advice import BARE_CODES, GIVE_FOLDER, OTHER_LIBRARY, contradiction, wrong_scales
+from .advice import (
+    BARE_CODES,
+    GIVE_FOLDER,
+    OTHER_LIBRARY,
+    THEY_DISAGREE,
+    contradiction,
+    wrong_scales,
+)
 from .checkpoint import Pair
 from .codes import looks_scaled
 from .layouts.record import Description, Layout, Weight
@@ -116,7 +123,8 @@ def _joined(
 
     block = next(iter((fitting or blocks).values()))
     original = old.original if old else weight.original
-    result = paired(name, data, scale_name, scales, block, original, is_ours=tensor.is_ours)
+    with advising(THEY_DISAGREE):
+        result = paired(name, data, scale_name, scales, block, original, is_ours=tensor.is_ours)
     assert result.scaling
     scaling = replace(result.scaling, file_shape=stored.shape, is_bytes=is_bytes)
     if old:

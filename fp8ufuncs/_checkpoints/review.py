@@ -1,7 +1,7 @@
 """Decides whether a source's codes mean what we take them to mean, and refuses them if in doubt.
 
 Codes that have lost their scales look like weights, but may be thousands of times too large.
-docs/checkpoints.md gives the rules. They look at the whole source for signs of trouble, but object
+docs/refusals.md gives the rules. They look at the whole source for signs of trouble, but object
 only to tensors that were picked, and never to those that our own metadata describes.
 """
 
@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.known_dtypes import WIDE_FLOATS
-from .._io.errors import FileFormatError, bad_file
+from .._io.errors import FileFormatError, bad_file, without_advice
 from .._io.stored import TensorFile
 from . import descriptions
-from .advice import GIVE_FOLDER, OTHER_LIBRARY, as_note
+from .advice import GIVE_FOLDER, OTHER_LIBRARY
 from .checkpoint import FORMS, TRANSFORMERS, Checkpoint, Fault, Reading
 from .codes import (
     SCALED_MAGNITUDE,
@@ -100,7 +100,7 @@ class Review:
         """The doubts as notes, for callers such as `inspect` that show codes and refuse nothing."""
         if not (self._fault or self._doubts):
             return []
-        cause = as_note(self._fault.error) if self._fault else _sentence(self._doubts)
+        cause = f"{without_advice(self._fault.error)}." if self._fault else _sentence(self._doubts)
         return [f"{cause} So the values may not be the real ones."]
 
     def warning(self) -> str | None:

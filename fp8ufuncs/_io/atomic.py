@@ -93,9 +93,11 @@ def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
     with suppress(FileNotFoundError, NotADirectoryError):
         mode = destination.stat().st_mode
         if not mode & 0o222:
-            raise PermissionError(errno.EACCES, "is read-only", str(destination))
+            cause = "is read-only: make it writable, or choose another name"
+            raise PermissionError(errno.EACCES, cause, str(destination))
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
-            raise OSError(errno.EINVAL, "is not a regular file or a folder", str(destination))
+            cause = "is not a regular file or a folder: choose another name"
+            raise OSError(errno.EINVAL, cause, str(destination))
     with hidden_folder(target.parent, destination) as folder:
         yield (new := folder / "new")
         (_replace if replaces else _add)(new, target)
@@ -105,7 +107,7 @@ def written_atomically(destination: Path, *, replaces: bool) -> Iterator[Path]:
 def hidden_folder(parent: Path, destination: Path) -> Iterator[Path]:
     """Makes a temporary folder in `parent`, so that drafts are on the disk of `destination`."""
     if not parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "no such folder", str(parent))
+        raise FileNotFoundError(errno.ENOENT, "no such folder: make it first", str(parent))
     try:
         with tempfile.TemporaryDirectory(".partial", ".fp8ufuncs-", parent) as folder:
             yield Path(folder)

@@ -61,6 +61,7 @@ class FileFormatError(ValueError):
     """
 
     __module__ = "fp8ufuncs"
+    _seen = ""  # the message as it was before `advised` added to it
 
 
 def bad_file(path: Path, cause: str) -> FileFormatError:
@@ -100,30 +101,36 @@ def name_is_taken(name: str, scale_name: str) -> ValueError:
     )
 
 
+def advised(error: FileFormatError, advice: str) -> FileFormatError:
+    """Adds advice to an error in such a way that `without_advice` can take it off again."""
+    result = FileFormatError(f"{error}. {advice}")
+    result._seen = str(error)
+    return result
+
+
+def without_advice(error: FileFormatError) -> str:
+    """What the error saw, for a command that only notes the fault and goes on."""
+    return error._seen or str(error)
+
+
 @contextmanager
 def advising(advice: str) -> Iterator[None]:
-    """Adds advice to the errors of checks that `_checkpoints` uses too.
-
-    Those checks give none themselves, because a summary's notes may quote their errors.
-    """
+    """Adds advice to the errors of shared checks, whose remedy only their caller knows."""
     try:
         yield
     except FileFormatError as error:
-        raise FileFormatError(f"{error}. {advice}") from None
+        raise advised(error, advice) from None
 
 
-def open_data(path: Path, *, advises: bool = True) -> BinaryIO:
+def open_data(path: Path) -> BinaryIO:
     """Opens a file for reading, unless it is empty, a Git LFS pointer or not a regular file."""
-
-    def refusal(cause: str, advice: str) -> FileFormatError:
-        return bad_file(path, f"{cause}. {advice}" if advises else cause)
-
     if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
-        raise refusal("is not a regular file", "Save the data to a file, and name that instead")
+        advice = "Save the data to a file, and name that instead"
+        raise advised(bad_file(path, "is not a regular file"), advice)
     with path.open("rb") as file:
         start = file.read(64)
     if not start:
-        raise refusal("is empty", FETCH_AGAIN)
+        raise advised(bad_file(path, "is empty"), FETCH_AGAIN)
     if start.startswith(b"version https://git-lfs"):
         raise bad_file(path, "is a Git LFS pointer: fetch its data with `git lfs pull`")
     return path.open("rb")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import bad_file, open_data, size_of
+from .errors import advising, bad_file, open_data, size_of
 
 LARGEST = 100_000_000  # bytes; safetensors' own limit
 _DEEPEST = 64
@@ -50,8 +50,7 @@ def json_object(path: Path, text: bytes | str, what: str, **options: Any) -> dic
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Reads a JSON object. The errors give no advice, because a summary's notes may quote them."""
-    with open_data(path, advises=False) as file:
+    with open_data(path) as file, advising("Correct the file, or download or copy it again"):
         if (size := size_of(file)) > LARGEST:
             raise bad_file(
                 path, f"is too large: it has {size:,} bytes, and the limit is {LARGEST:,}"

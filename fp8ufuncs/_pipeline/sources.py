@@ -69,8 +69,8 @@ def with_columns(
             is_clear = len(floats) < 2 or (reads_codes and len(floats) < len(file.tensors))
             if needs_choice and kind and kind.needs_choice and not is_clear:
                 raise ValueError(
-                    f"{file.path}: pick a column with --column: {', '.join(floats)} could each be "
-                    "converted. Repeat the flag to pick several"
+                    f"{file.path}: pick a column with --column: {', '.join(_as_typed(floats))} "
+                    "could each be converted. Repeat the flag to pick several"
                 )
             file.check_readable()
         return source
@@ -98,8 +98,13 @@ def with_columns(
     )
 
 
+def _as_typed(names: Iterable[str]) -> list[str]:
+    """An empty name gets quotes, so that it can be seen in a list and given to --column."""
+    return [name or "''" for name in names]
+
+
 def _choices_among(names: Iterable[str]) -> str:
-    listed = some_of(list(names))
+    listed = some_of(_as_typed(names))
     return f"the choices are {listed}" if listed else "it has no numbers to pick"
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import fp8ufuncs as f8
 from checks import assert_has_weights, assert_refused
-from command import run
+from command import refusal, run
 from stand_ins import (
     ATTENTION,
     QMAP,
@@ -123,6 +123,18 @@ UNKNOWN = {
 @pytest.mark.parametrize("named", UNKNOWN)
 def test_what_is_not_known_in_full_is_refused(named):
     assert_refused(UNKNOWN[named].write(IN), named)
+
+
+def test_a_refusal_has_advice_that_the_note_of_inspect_leaves_out():
+    source = UNKNOWN["not valid JSON"].write(IN)
+    seen, advice = refusal("dequantize", source, "out").removeprefix("fp8ufuncs: ").split(". ", 1)
+    assert advice.startswith("Convert it with the library that wrote it")
+    [note] = run("inspect", source)["total"]["notes"]
+    assert note == f"{seen}. So the values may not be the real ones."
+    source = UNKNOWN["does not fit"].write(Path("other"))
+    assert "disagree: fetch the whole model again" in refusal("dequantize", source, "out")
+    (source / "config.json").write_text("{")
+    assert ". Correct the file, or download or copy it again" in refusal("inspect", source)
 
 
 def test_modelopts_groups_may_give_the_size_of_its_blocks():

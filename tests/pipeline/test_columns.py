@@ -133,3 +133,10 @@ def test_torchs_zip_file_is_a_pickle():
     with zipfile.ZipFile("a.pt", "w") as archive:
         archive.writestr("a/data.pkl", pickle.dumps(Trap()))
     assert "is a pickle" in refusal("inspect", "a.pt")
+
+
+def test_an_empty_name_is_shown_as_it_must_be_typed():
+    pq.write_table(pa.table({"": list(X), "b": list(X)}), "x.parquet")
+    assert "--column: '', b could" in refusal("quantize", "x.parquet", OUT)
+    assert "the choices are '', b" in refusal("quantize", "x.parquet", OUT, "--column", "c")
+    assert list(run("quantize", "x.parquet", OUT, "--column", "")["tensors"]) == [""]

@@ -92,7 +92,8 @@ def test_a_read_only_destination(tmp_path, out):
     run(*job(out, "--scale", "tensor"))
     before = contents(tmp_path)
     Path(out).chmod(0o555)
-    assert refusal(*job(out, "--force")) == f"fp8ufuncs: {out}: is read-only\n"
+    advice = "make it writable, or choose another name"
+    assert refusal(*job(out, "--force")) == f"fp8ufuncs: {out}: is read-only: {advice}\n"
     if out.endswith("safetensors"):
         with pytest.raises(PermissionError):
             f8.save(out, {})

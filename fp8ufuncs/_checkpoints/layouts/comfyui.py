@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..._io.errors import advising
 from ..._io.json_text import json_object
 from ..._scaled.blocks import BY_TENSOR
+from ..advice import OTHER_LIBRARY
 from .record import (
     E4M3,
     Clues,
@@ -26,7 +28,9 @@ _LARGEST_MARKER = 65_536  # bytes
 def _records(clues: Clues, markers: dict[str, str]) -> Iterator[tuple[str, Any, str]]:
     """Each layer with its record, and a phrase that tells a message where the record was found."""
     if _KEY in clues.metadata:
-        found = json_object(clues.path, clues.metadata[_KEY], place := f"the metadata key {_KEY!r}")
+        place = f"the metadata key {_KEY!r}"
+        with advising(OTHER_LIBRARY):
+            found = json_object(clues.path, clues.metadata[_KEY], place)
         check_keys(found, ("format_version", "layers"), place)
         if not isinstance(layers := found.get("layers"), dict):
             raise ValueError(f"{place} needs layers")
@@ -35,7 +39,10 @@ def _records(clues: Clues, markers: dict[str, str]) -> Iterator[tuple[str, Any, 
         data, place = clues.tensors[name].data, f"the tensor {name!r}"
         if data.dtype != "uint8" or data.nbytes > _LARGEST_MARKER:
             raise ValueError(f"{place} must be uint8, with at most {_LARGEST_MARKER:,} bytes")
-        yield layer, json_object(data.path, data.whole().tobytes(), place), place
+        text = data.whole().tobytes()
+        with advising(OTHER_LIBRARY):
+            record = json_object(data.path, text, place)
+        yield layer, record, place
 
 
 def _markers(clues: Clues, leaf: str) -> dict[str, str]:

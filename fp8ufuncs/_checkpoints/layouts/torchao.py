@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._base.known_dtypes import wide_float_named
-from ..._io.errors import are_counts
+from ..._io.errors import advising, are_counts
 from ..._io.json_text import json_object
 from ..._scaled.blocks import Shape
+from ..advice import OTHER_LIBRARY
 from .record import Clues, Description, Layout, Weight, blockings_giving, check_keys, name_in
 
 # The first two give the block and the original type. The others say only how to multiply.
@@ -56,11 +57,12 @@ def _read(clues: Clues) -> Description | None:
     texts = {key: text for key, text in clues.metadata.items() if '"_type"' in text}
     if not clues.settings and not any('"Float8Tensor"' in text for text in texts.values()):
         return None
-    records = {
-        key: record
-        for key, text in texts.items()
-        if "_type" in (record := json_object(clues.path, text, f"the metadata key {key!r}"))
-    }
+    with advising(OTHER_LIBRARY):
+        records = {
+            key: record
+            for key, text in texts.items()
+            if "_type" in (record := json_object(clues.path, text, f"the metadata key {key!r}"))
+        }
     codes = {
         _stored_name(key, "qdata"): key
         for key, each in records.items()
