@@ -173,12 +173,12 @@ def test_argmax_and_argmin(spec, target, rng, axis, keepdims):
         assert_array_equal(ours(q, **keywords, nan_policy="omit"), expected, strict=True)
 
 
-@each_fp8
 def test_argmax_takes_only_one_axis():
     with pytest.raises(ValueError, match=r"axis must be one integer or None, not \(0, 1\)"):
         f8.argmax(np.ones((2, 2), f8.fp8_e5m2), (0, 1))
 
 
+@each_fp8
 def test_argmax_of_nans_alone(spec):
     with pytest.raises(ValueError, match=r'all NaN.*use nan_policy="propagate"'):
         f8.argmax(np.array([[1, 2], [np.nan] * 2], spec.dtype), 1, nan_policy="omit")

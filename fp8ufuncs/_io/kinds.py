@@ -23,6 +23,7 @@ class FileKind:
     packs_codes: bool = False  # it packs fp4 and fp6 codes even where they have no scales
     has_rows: bool = False  # all its tensors have one length, and several files can be joined
     holds_scales: bool = True
+    holds_bfloat16: bool = False
     is_store: bool = False  # it is a folder, and is written a chunk at a time
     needs_choice: bool = False  # if it has several tensors, the user must name those to convert
 
@@ -49,9 +50,14 @@ def _function(name: str) -> Any:
 
 
 SAFETENSORS = FileKind(
-    (".safetensors",), "safetensors.read", "safetensors.write", name="safetensors", packs_codes=True
+    (".safetensors",),
+    "safetensors.read",
+    "safetensors.write",
+    name="safetensors",
+    packs_codes=True,
+    holds_bfloat16=True,
 )
-_ZARR = FileKind((".zarr",), "zarr_stores.read", is_store=True)
+_ZARR = FileKind((".zarr",), "zarr_stores.read", holds_bfloat16=True, is_store=True)
 KINDS = {
     suffix: kind
     for kind in (

@@ -127,7 +127,8 @@ def test_what_is_not_known_in_full_is_refused(named):
 
 def test_a_refusal_has_advice_that_the_note_of_inspect_leaves_out():
     source = UNKNOWN["not valid JSON"].write(IN)
-    seen, advice = refusal("dequantize", source, "out").removeprefix("fp8ufuncs: ").split(". ", 1)
+    error = refusal("dequantize", source, "out.safetensors")
+    seen, advice = error.removeprefix("fp8ufuncs: ").split(". ", 1)
     assert advice.startswith("Convert it with the library that wrote it")
     [note] = run("inspect", source)["total"]["notes"]
     assert note == f"{seen}. So the values may not be the real ones."

@@ -12,11 +12,11 @@ import pytest
 import fp8ufuncs as f8
 from support import assert_values, recorded_flags, run_python
 
-PAGE = Path(__file__).parents[2] / "docs" / "from-ml-dtypes.md"
+PAGE = Path(__file__).parents[2] / "docs" / "numpy-pitfalls.md"
 UNFIXABLE, UNFIXABLE_WITHOUT_ZERO = (
     set(re.findall(r"`([\w.]+)`", text))
     for text in re.search(
-        r"(?s)let a dtype fix(.*)has no zero(.*)", PAGE.read_text("utf-8")
+        r"(?s)## Calls that give(.*)has no zero(.*)", PAGE.read_text("utf-8")
     ).groups()
 )
 LEFT_OUT = re.compile(

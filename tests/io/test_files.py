@@ -218,7 +218,7 @@ BAD_FILES = [
     (".pt", pickle.dumps(Trap()), "is a pickle"),
     (".csv", b"1", "a name that ends in"),
 ]
-ADVICE = r"(?i)[.:] (download|save|fetch|upgrade|use|expected a folder|if you trust it)\b"
+ADVICE = r"(?i)[.:] (download|save|fetch|upgrade|use|give a folder|if you trust it)\b"
 
 
 @pytest.mark.parametrize(("suffix", "data", "cause"), BAD_FILES, ids=range(len(BAD_FILES)))

@@ -150,7 +150,8 @@ def test_what_cannot_be_written_is_refused(x):
     f8.save("q.safetensors", {"x": f8.quantize(x, "e4m3fn")})
     for name in ("q.h5", "q.parquet"):
         error = refusal("dequantize", "q.safetensors", name, "--dtype", "bfloat16")
-        assert "no bfloat16" in error and "the destination is" in error and "--dtype" in error
+        assert "no bfloat16" in error and error.startswith(f"fp8ufuncs: {name}: ")
+        assert "use --dtype float32" in error
     assert sorted(path.name for path in Path().iterdir()) == ["q.safetensors", "x.h5", "x.npz"]
 
 

@@ -202,12 +202,12 @@ def deep_gemm(largest):
 
 
 FORMULAS = {
-    "vLLM, a tensor": lambda largest: times_reciprocal(largest / LARGEST),
-    "vLLM, a given scale": lambda largest: times_reciprocal(np.float32([[0.7]])),
-    "vLLM, tokens": vllm_tokens,
-    "vLLM, groups": vllm_groups,
+    "vLLM, one scale for the tensor": lambda largest: times_reciprocal(largest / LARGEST),
+    "vLLM, a scale `s` that you give": lambda largest: times_reciprocal(np.float32([[0.7]])),
+    "vLLM, a scale for each token": vllm_tokens,
+    "vLLM, a scale for each group": vllm_groups,
     "vLLM, groups with `use_ue8m0`": vllm_powers,
-    "TransformerEngine, a tensor": engine,
+    "TransformerEngine, one scale for the tensor": engine,
     "TransformerEngine, blocks": lambda largest: engine(largest, 0xFF800000),
     "TransformerEngine, blocks with float32 scales": engine,
     "TransformerEngine, MXFP8": engine_mx,

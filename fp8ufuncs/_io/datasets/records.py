@@ -32,7 +32,7 @@ def plain_dtype(name: str, entry: Entry, kind: str) -> Descriptor:
     if dtype == BFLOAT16:
         raise ValueError(
             f"tensor {name!r} would be bfloat16, but the destination is {kind}, which has no "
-            "bfloat16: write .safetensors, or give another --dtype if you are dequantizing"
+            "bfloat16: write a .safetensors file"
         )
     if entry.scaling and entry.scaling.packing.is_swapped:
         raise ValueError(
