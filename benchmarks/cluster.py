@@ -18,7 +18,7 @@ CPUS = sorted(os.sched_getaffinity(0))
 
 
 def write(path: Path) -> None:
-    """With Zarr's default compression."""
+    """Writes the source as a Zarr store, with Zarr's default compression."""
     array = zarr.create_array(path, shape=SHAPE, chunks=CHUNKS, dtype=np.float32)
     part = np.random.default_rng(0).standard_normal(CHUNKS, np.float32)
     for start in range(0, SHAPE[0], CHUNKS[0]):
@@ -41,7 +41,7 @@ def peak_memory() -> float:
 
 
 def run(source: Path, workers: int) -> tuple[float, float]:
-    """Seconds, and the largest worker's peak megabytes."""
+    """Returns the seconds taken, and the most megabytes that any worker used."""
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
     with (
         distributed.LocalCluster(n_workers=workers, host="127.0.0.1", **options) as cluster,

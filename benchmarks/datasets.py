@@ -101,7 +101,7 @@ def write_table(path: str) -> None:
 
 
 def made_table(folder: Path) -> Path:
-    """By another process, whose memory would otherwise count in the peaks of later ones."""
+    """Another process makes the table, or its memory would count in the peaks of later jobs."""
     code = f"from {__spec__.name} import write_table; write_table('{folder}/table.parquet')"
     timed(sys.executable, "-c", code)
     return folder / "table.parquet"
@@ -130,7 +130,7 @@ def parquet_rows() -> Iterator[list[str]]:
 
 
 def bytes_read() -> int:
-    """By this process and the children that it has waited for, cached or not."""
+    """The bytes that this process and its finished children have read, cached or not."""
     return int(Path("/proc/self/io").read_text().split()[1])
 
 

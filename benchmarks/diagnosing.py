@@ -17,7 +17,7 @@ SORT = "np.sort"
 
 
 def dumps(x: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, bool]]:
-    """Each with its name, and whether some explanation fits it."""
+    """Each dump with its name, and with whether some explanation fits it."""
     encode = partial(f8.convert, dtype=f8.fp8_e4m3fn)
     yield "a plain cast", encode(x), True
     twice_rounded = x.astype(ml_dtypes.bfloat16).astype(np.float32)

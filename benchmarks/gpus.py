@@ -29,7 +29,7 @@ def on_two_threads(call):
 
 
 def two_thread_row(ours, blas) -> list[str]:
-    """Beside what BLAS gains in the same rounds, since a second CPU may share the first's core."""
+    """Also shows what BLAS gains from a second thread, since two CPUs may share one core."""
     with ThreadPoolExecutor(1) as pool:
 
         def two_at_once() -> None:

@@ -27,7 +27,7 @@ def power(scale):
 
 
 def with_nan(dtype, x, codes):
-    """gfx950 has one NaN in each format of eight bits, and gives the others' largest value."""
+    """For a NaN, gfx950 writes one fixed code in fp8, and the largest value in fp6 and fp4."""
     largest = 2 ** (ml_dtypes.finfo(dtype).bits - 1) - 1
     return np.where(np.isnan(x), NAN_CODES.get(dtype) or codes | largest, codes)
 

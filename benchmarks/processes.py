@@ -8,7 +8,7 @@ COMMAND = [sys.executable, "-m", "fp8ufuncs"]
 
 
 def timed(*parts: object) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
+    """Runs a command, and returns its seconds and its peak resident megabytes."""
     words, quiet = list(map(str, parts)), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     os.sync()
     start = time.perf_counter()

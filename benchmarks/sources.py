@@ -119,7 +119,7 @@ def load(source: Path) -> None:
 
 quantize, to_zarr = (partial(command, "quantize", name) for name in ("out.safetensors", "out.zarr"))
 dequantize = partial(command, "dequantize", "out")
-# Each has the source's name, what makes it, the smaller count, and the job.
+# Each case has the source's name, the function that makes it, the smaller count, and the job.
 CASES = {
     "HDF5, columns of 2^21 in a chunk each": ("x.h5", column_chunks, 9, quantize),
     "Zarr, columns of 2^21 in a chunk each": ("x.zarr", column_chunks, 9, quantize),

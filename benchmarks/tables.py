@@ -36,7 +36,7 @@ def write(section: str, text: str, page: Path = DOCS / "performance.md") -> None
 def write_sections(
     sections: Mapping[str, Callable[[], Iterable[list[str]]]], *packages: str
 ) -> None:
-    """Each gives the lines of a table, which are also printed as they come."""
+    """Each section's function yields the lines of its table, which are also printed."""
     for section, measure in sections.items():
         lines = []
         for line in measure():

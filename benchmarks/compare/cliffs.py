@@ -26,11 +26,11 @@ def misaligned(array: np.ndarray) -> np.ndarray:
 
 
 def rows_of(width: int, array: np.ndarray) -> np.ndarray:
-    """With a gap after each, so that NumPy cannot join them."""
+    """Lays the values out in rows with a gap after each, so that NumPy cannot join the rows."""
     return np.tile(array.reshape(-1, width), 2)[:, :width]
 
 
-# How each lays out a matrix, and the axis to reduce.
+# Each layout has a function that lays a matrix out in that way, and the axis to reduce.
 LAYOUTS = {
     "Plain": (np.asarray, 1),
     "Steps of 2": (lambda array: np.repeat(array, 2, 1)[:, ::2], 1),
@@ -116,13 +116,13 @@ def work(values: np.ndarray, fmt: Format, layout: str) -> dict[str, Calls]:
 
 
 def ratios(calls: Calls) -> dict[str, float]:
-    """Each other call's time over ours."""
+    """The time of each other call, divided by the time of ours."""
     seconds = take_turns(calls, rounds=7, turn=0.002)
     return {name: median_ratio(seconds[name], seconds[OURS]) for name in calls if name != OURS}
 
 
 def worst(case: str, names: list[str]) -> dict[str, dict[str, float]]:
-    """For each kind of work: our least lead over each peer, and the most that the values matter."""
+    """The worst ratios among the formats: to each peer, and to our time on ordinary values."""
     found = {name: {"ml_dtypes": np.inf, "torch": np.inf, USUAL: 1.0} for name in names}
     for fmt in (each for each in ML_DTYPES if not each.is_narrow):
         usual = normal(SIZE).reshape(-1, COLUMNS)

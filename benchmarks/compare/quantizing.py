@@ -25,7 +25,7 @@ SCALES = {
 
 
 def recipe(numpy, x):
-    """The usual one, for NumPy or JAX."""
+    """The usual way to quantize by rows. `numpy` is NumPy or JAX's copy of its functions."""
     scales = numpy.abs(x).max(axis=1, keepdims=True) / 448
     return numpy.clip(x / scales, -448, 448).astype(ML_FP8)
 

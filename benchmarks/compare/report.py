@@ -14,7 +14,7 @@ CHARTED = {
 
 
 def table_of(results: list[Result]) -> str:
-    """With no empty column."""
+    """Makes a table of the results, and leaves out its empty columns."""
     columns = [each for each in zip(HEADER, *map(row, results), strict=True) if any(each[1:])]
     return table([list(cells) for cells in zip(*columns, strict=True)])
 

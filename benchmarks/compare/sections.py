@@ -29,7 +29,7 @@ def main_cases(size: int) -> Iterator[Case]:
 
 
 def against(case: Case, *goals: Goal) -> Case:
-    """With only the calls that the goals name."""
+    """The case with these goals, and with only the rivals that they name."""
     names = {OURS, *(name for goal in goals for name in goal.rivals)}
     calls = {name: call for name, call in case.calls.items() if name in names}
     return replace(case, calls=calls, goals=goals)

@@ -37,7 +37,7 @@ class Result:
     seconds: dict[str, list[float]]  # for each round
 
     def speed(self, name: str) -> float:
-        """In billions of values a second."""
+        """The speed of one call, in billions of values a second."""
         return self.size / statistics.median(self.seconds[name]) / 1e9
 
     def ratio_to(self, rival: str) -> float:
@@ -68,7 +68,7 @@ def median_ratio(first: list[float], second: list[float]) -> float:
 def take_turns(
     calls: Mapping[str, Callable[[], object]], rounds: int = 15, turn: float = 0.02
 ) -> dict[str, list[float]]:
-    """Each call's seconds in each round. Turns make noise fall on all alike."""
+    """Each call's seconds in each round. The calls take turns, so that noise affects all alike."""
     repeats = {
         name: 1 + int(turn / min(timeit.repeat(call, number=1, repeat=3)))
         for name, call in calls.items()
@@ -96,7 +96,7 @@ def values_of(result: object) -> np.ndarray:
 
 
 def measure(case: Case) -> Result:
-    """Checks our values first."""
+    """Checks that our result is right, and then times the calls."""
     ours, expected = (values_of(call()) for call in (case.calls[OURS], case.expected))
     np.testing.assert_allclose(ours, expected, 0, case.tolerance, err_msg=case.name)
     return Result(case.name, case.size, case.goals, take_turns(case.calls))

@@ -12,7 +12,7 @@ if os.environ.get("FP8UFUNCS_BENCH_SAMPLE"):
 
 
 def values(size: int) -> np.ndarray:
-    """Positive and finite in every format, subnormals included."""
+    """Values that are positive and finite in every format. Some are subnormal."""
     return np.resize(np.random.default_rng(0).uniform(0.001, 4, 4099).astype(np.float32), size)
 
 

@@ -92,7 +92,7 @@ class Output:
             )
 
     def check_holds_bfloat16(self, name: str) -> None:
-        """For `dequantize`. The writer would refuse too, but could not say which flag to change."""
+        """`dequantize` asks this first, because the writer could not say which flag to change."""
         if not self._file_kind.holds_bfloat16:
             other_way = "write a .safetensors file" if self.kind else "leave out --kind"
             raise bad_file(

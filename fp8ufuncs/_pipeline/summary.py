@@ -14,7 +14,7 @@ from .._scaled.blocks import Shape
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot move the cursor or break a line."""
+    """Spells out control characters, so that a name cannot move the cursor or break a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
