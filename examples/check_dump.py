@@ -44,7 +44,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.files:
         x = np.random.default_rng(0).standard_normal(1000, np.float32)
-        truncated = f8.convert(x, FAMILIES[arguments.family][1], rounding="toward_zero")
+        dtype = FAMILIES[arguments.family][1]
+        truncated: np.ndarray = f8.convert(x, dtype, rounding="toward_zero")
         show_differences(arguments.family, x, f8.pack(truncated))
         return
     if len(arguments.files) != 2:

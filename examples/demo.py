@@ -24,7 +24,7 @@ def show_cast() -> NDArray[f8.fp8_e4m3fnuz]:
     q = np.array(x, dtype=f8.fp8_e4m3fnuz)
     print("1. A cast to fp8_e4m3fnuz rounds each value to one byte.\n")
     for before, after, code in zip(x, q.tolist(), q.view(np.uint8), strict=True):
-        print(f"{before:>8} becomes {after:<12} which is the byte {code:02X}")
+        print(f"{before:>8} becomes {after:<12} which is the byte 0x{code:02X}")
     return q
 
 
@@ -77,7 +77,8 @@ def compare_casts(source: Path) -> None:
     x = max(numbers, key=np.size).flat[:MOST_VALUES]
     f8.runtime.set_num_threads(1)
     print(f"\n4. These are plain casts of {x.size:,} of its {x.dtype.name} values, with no scales.")
-    print(f"Speeds are in billions of values a second, on one thread with {f8.runtime.target()}.\n")
+    print("The error is relative to the values. Speeds are in billions of values a second,")
+    print(f"on one thread with the CPU's {f8.runtime.target()} instructions.\n")
     print("format      error  overflowed  fp8ufuncs  ml_dtypes   ratio  same bytes")
     with np.errstate(all="ignore"):  # the table counts the overflows
         for suffix in FORMATS:

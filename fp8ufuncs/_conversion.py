@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,7 +13,29 @@ from ._dtypes.conversions import converter_for
 from ._dtypes.converter import Converter
 from ._native.loops import report
 
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
+
+@overload
+def convert(
+    x: NDArray[Any],
+    dtype: type[_Scalar] | np.dtype[_Scalar],
+    *,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "nonfinite",
+    rng: Any = None,
+    out: NDArray[Any] | None = None,
+) -> NDArray[_Scalar]: ...
+@overload
+def convert(
+    x: ArrayLike,
+    dtype: DTypeLike,
+    *,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "nonfinite",
+    rng: Any = None,
+    out: NDArray[Any] | None = None,
+) -> Any: ...
 def convert(
     x: ArrayLike,
     dtype: DTypeLike,

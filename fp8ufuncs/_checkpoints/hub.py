@@ -5,7 +5,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,9 +86,10 @@ class _Repository:
                 is_shown = patterns and sys.stderr and sys.stderr.isatty()
                 options |= {"leave": False} if is_shown else {"disable": True}
                 super().__init__(*arguments, **options)
+                bars.callback(self.close)  # huggingface_hub would leave some on the screen
 
         options = {"repo_type": self.uri.type, "revision": revision, "tqdm_class": Bar}
-        with self._quietly():
+        with self._quietly(), ExitStack() as bars:
             return Path(
                 self._hub.snapshot_download(self.uri.id, allow_patterns=patterns, **options)
             )

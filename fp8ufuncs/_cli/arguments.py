@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -32,6 +33,15 @@ class UsageError(Exception):
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see {self.prog} --help)")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        """Each command refuses unknown words itself, so that the error points to its own help."""
+        options, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            flags = get_close_matches(unknown[0].partition("=")[0], self._option_string_actions, 1)
+            hint = f". Did you mean {flags[0]}?" if flags and unknown[0][:1] == "-" else ""
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return options, unknown
 
 
 def _scale(text: str) -> str:

@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -95,7 +96,10 @@ def _fail(message: object, status: int = 1) -> int:
 def _with_advice(error: OSError) -> str:
     seen = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in _ADVICE and error.strerror == os.strerror(error.errno):
-        return f"{seen}: {_ADVICE[error.errno]}"
+        advice = _ADVICE[error.errno]
+        if error.errno == errno.ENOENT and re.fullmatch(r"\w[\w-]*/[\w.-]+", str(error.filename)):
+            advice += ", or put hf:// in front if it is a name on the Hugging Face Hub"
+        return f"{seen}: {advice}"
     return seen
 
 

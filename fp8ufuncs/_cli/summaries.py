@@ -109,7 +109,8 @@ def _table_of_errors(groups: Sequence[Group]) -> Table:
 def _changes(summary: Summary, shows_all: bool) -> Page:
     changed = {name: tensor for name, tensor in summary.tensors.items() if not tensor.reason}
     reasons = {name: tensor.reason for name, tensor in summary.tensors.items() if tensor.reason}
-    kept = "Not counted" if summary.action == "compared" else "Passed through unchanged"
+    is_comparison = summary.action == "compared"
+    kept = "Not counted" if is_comparison else "Passed through unchanged"
     page: list[str | Table] = []
     if changed:
         page += [*_errors_by_tensor(changed, shows_all), ""]
@@ -126,18 +127,32 @@ def _changes(summary: Summary, shows_all: bool) -> Page:
         f"in {seconds:.2f} s, {as_bytes(before / seconds)}/s."
     )
     if changed:
-        page.append(_error_line(report))
+        page.append(_error_line(report, is_comparison))
         page.append(
             f"Of {counted(report.size, 'value')}: {report.saturated:,} saturated, "
             f"{report.flushed:,} flushed to zero, {report.nonfinite:,} non-finite."
         )
     if counts := Counter(reasons.values()):
-        page.append(f"{kept}: {', '.join(f'{n:,} {reason}' for reason, n in counts.items())}.")
+        listed = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+        page.append(f"{kept}, by reason: {listed}.")
+    if summary.action == "quantized" and any(map(_needed_scales, changed.values())):
+        page.append(
+            "Values were lost because they were written without scales. A .npy or .npz file cannot "
+            "hold scales, so write a .safetensors file, and do not use --scale none."
+        )
     return page
+
+
+def _needed_scales(tensor: TensorSummary) -> bool:
+    """A few values near zero are flushed even where the format's range suits the data."""
+    report = _report(tensor)
+    return not tensor.scaling and bool(report.saturated or report.flushed > report.size / 20)
 
 
 def _errors_by_tensor(tensors: Mapping[str, TensorSummary], shows_all: bool) -> Page:
     groups, remarks = _rows(tensors, _rank_by_error, shows_all)
+    if not any(each.max_error or each.nonfinite for each in map(_report, tensors.values())):
+        return [Table(_description(groups), expendable=["block"]), *remarks]
     heading = ["The least accurate tensors come first."] if len(tensors) > 1 else []
     if any(len(group.tensors) > 1 for group in groups):
         heading = ["The least accurate tensors come first, and each row shows its worst SNR."]
@@ -147,7 +162,7 @@ def _errors_by_tensor(tensors: Mapping[str, TensorSummary], shows_all: bool) -> 
     return [*heading, _table_of_errors(groups), *remarks]
 
 
-def _error_line(report: ErrorReport) -> str:
+def _error_line(report: ErrorReport, is_comparison: bool) -> str:
     if report.max_error:
         return (
             f"Signal-to-noise ratio (SNR): {report.snr_db:.1f} dB. "
@@ -155,4 +170,6 @@ def _error_line(report: ErrorReport) -> str:
         )
     if math.isnan(report.snr_db):
         return "Error: unknown, as no value could be compared."
-    return "Error: zero in the values that stayed finite." if report.nonfinite else "Error: none."
+    if report.nonfinite:
+        return "Error: zero in the values that stayed finite."
+    return "Error: none." if is_comparison else "This step added no error to the source's values."

@@ -39,8 +39,10 @@ def _verdict(found: job.Survey) -> list[str]:
             f"They are in {total['tensors']:,} tensors. "
             "To measure the recall of a table of vectors, pick it with --column."
         )
-    among = "format that model loaders can read" if found.is_for_model else "format"
-    lines.append(f"Use --format {found.recommended}: no other {among} is clearly more accurate.")
+    among = "model loaders can read" if found.is_for_model else "fp8ufuncs writes"
+    lines.append(
+        f"Use --format {found.recommended}: no other format that {among} is clearly more accurate."
+    )
     if found.int8_wins:
         int8 = found.formats[job.YARDSTICK]
         figures = f"an SNR of {int8.snr_db:.1f} dB against {best.snr_db:.1f}"
@@ -48,6 +50,6 @@ def _verdict(found: job.Survey) -> list[str]:
             figures += f", and a recall of {int8.recall_at_10:.3f} against {best.recall_at_10:.3f}"
         lines += [
             f"But int8 with row scales wins on this data, with {figures}.",
-            "fp8ufuncs does not write int8. Prefer it unless you need floats.",
+            "If you do not need floats, consider another tool that writes int8.",
         ]
     return lines

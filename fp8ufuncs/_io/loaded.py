@@ -1,6 +1,7 @@
 """The mapping that `f8.load` returns, which turns stored tensors into arrays."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -61,6 +62,11 @@ class Loaded(Mapping[str, Any]):
         return part.swapped() if isinstance(part, PackedCodes) else part.mT
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self._tensors:
+            error = KeyError(name)  # its one argument stays the key, as in a dict
+            some = ", ".join(map(repr, islice(self._tensors, 5)))
+            error.add_note(f"Only arrays of numbers are loaded, such as: {some or 'none here'}.")
+            raise error
         if name not in self._arrays:
             self._arrays[name] = self._load(self._tensors[name])
         return self._arrays[name]

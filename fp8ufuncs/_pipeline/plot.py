@@ -77,7 +77,7 @@ def _draw_values(axes: Any, histograms: list[NDArray[np.intp]]) -> None:
             axes.stairs(before, edges[first : stop + 1], baseline=base, fill=True, color=_BEFORE)
             axes.stairs(after, edges[first : stop + 1], baseline=base, color=_AFTER)
     axes.set(xscale="log", xlabel="magnitude")
-    axes.set_title("Log counts: original (grey) and quantized (blue)")
+    axes.set_title("Values of each magnitude, on a log scale\noriginal (grey) and quantized (blue)")
 
 
 def _error_label(report: ErrorReport) -> str:
@@ -90,4 +90,8 @@ def _draw_errors(axes: Any, reports: list[ErrorReport]) -> None:
     lengths = [each.snr_db if np.isfinite(each.snr_db) else 0 for each in reports]
     bars = axes.barh(range(len(reports)), lengths, color=_AFTER)
     axes.bar_label(bars, list(map(_error_label, reports)), padding=3, fontsize="small")
-    axes.set(title="Error", xlabel="signal-to-noise ratio in dB; more is better", xmargin=0.7)
+    axes.set(
+        title="Accuracy (longer is better)",
+        xlabel="signal-to-noise ratio in dB; more is better",
+        xmargin=0.7,
+    )

@@ -225,6 +225,12 @@ def test_inspect():
     assert "3 tensors, 7 values, 24B, 2 non-finite." in text("inspect", OUT)
 
 
+def test_a_missing_tensor_is_a_key_error_that_names_some_others():
+    with pytest.raises(KeyError) as caught:
+        f8.load("x.npy")["title"]
+    assert caught.value.args == ("title",) and "such as: 'x'" in caught.value.__notes__[0]
+
+
 def test_compare_names_what_does_not_match(x):
     np.savez("a.npz", x=x, y=x)
     np.savez("b.npz", x=x, z=x)
@@ -282,6 +288,9 @@ def test_progress_shows_on_a_terminal(monkeypatch):
     [
         ([], "required: COMMAND"),
         (["quantize", "x.npy", OUT, "--scale", "block:0x1"], "expected one of row|tensor"),
+        (["quantize", "x.npy", OUT, "--fromat=e5m2"], "mean --format? (see fp8ufuncs quantize --"),
+        (["inspect", "some-org/Model-1.5B"], "put hf:// in front"),
+        (["inspect", "x.npy", "all"], "arguments: all (see fp8ufuncs inspect --help)"),
         (["quantize", "x.npy", OUT, "--format", "e8m0fnu"], "invalid choice"),
         (["quantize", "x.npy", OUT, "--layout", "fine-grained"], "is for a model folder"),
         (["quantize", "absent.npy", OUT], "absent.npy: No such file or directory: check the"),

@@ -83,3 +83,17 @@ def test_a_few_tensors_are_not_grouped():
     assert [row["tensor"] for row in rows_of("inspect", "in.npz")] == [
         f"arr_{i}" for i in range(10)
     ]
+
+
+@pytest.mark.parametrize(("size", "is_lost"), [(1, False), (500, True), (0.001, True)])
+def test_values_that_are_lost_for_lack_of_scales_get_advice(rng, size, is_lost):
+    np.save("x.npy", size * rng.standard_normal((50, 50)))
+    assert ("write a .safetensors file" in text("quantize", "x.npy", "out.npy")) == is_lost
+    assert "without scales" not in text("quantize", "x.npy", OUT)
+
+
+def test_an_exact_step_ranks_no_tensor(layers):
+    run("quantize", "in.npz", OUT)
+    printed = text("dequantize", OUT, "back.safetensors")
+    assert printed.split()[:5] == ["tensor", "count", "dtype", "shape", "block"]
+    assert "added no error" in printed and "accurate" not in printed and "SNR" not in printed

@@ -55,6 +55,7 @@ def use_{name}(x: NDArray[np.float32], thing: object) -> NDArray[f8.{name}]:
         assert_type(thing, f8.{name})
 
     codes = assert_type(x.astype(f8.{name}), NDArray[f8.{name}])
+    assert_type(f8.convert(x, f8.{name}, overflow="saturate"), NDArray[f8.{name}])
     any_floats: NDArray[np.floating] = codes
     f8.quantize(codes, f8.{name})
     other_scalar: f8.{other} = scalar  # assignment
