@@ -44,7 +44,8 @@ def test_the_readme_works(tmp_path, dist, kind):
     run("python", "-m", "doctest", ROOT / "README.md")
     np.save(tmp_path / "embeddings.npy", np.ones((4, 8)))
     write_model(tmp_path / "SmolLM2-135M-Instruct", model_weights())
-    commands = re.findall(r"(?m)^fp8ufuncs .*", (ROOT / "README.md").read_text("utf-8"))
+    scripts = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
+    commands = re.findall(r"(?m)^fp8ufuncs .*", "".join(scripts))
     assert commands
     for command in commands:
         assert b"Quantized" in run(*shlex.split(command, comments=True))
