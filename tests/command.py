@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
@@ -10,6 +12,13 @@ from unittest import mock
 from fp8ufuncs._cli.main import main
 
 COMMAND = [sys.executable, "-m", "fp8ufuncs"]
+
+
+def commands_in(markdown):
+    """The arguments of each command in a page's shell blocks. Prose may start with its name too."""
+    scripts = "".join(re.findall(r"(?s)```sh\n(.*?)```", markdown))
+    lines = re.findall(r"(?m)^fp8ufuncs (.*)", scripts)
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def outcome(*words, columns=10_000):

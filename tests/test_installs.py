@@ -1,7 +1,5 @@
 """Each way of installing, into a new environment outside the checkout, runs the README."""
 
-import re
-import shlex
 import subprocess
 import sys
 import tarfile
@@ -10,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from command import commands_in
 from files import model_weights, write_model
 
 pytestmark = pytest.mark.installs
@@ -44,8 +43,7 @@ def test_the_readme_works(tmp_path, dist, kind):
     run("python", "-m", "doctest", ROOT / "README.md")
     np.save(tmp_path / "embeddings.npy", np.ones((4, 8)))
     write_model(tmp_path / "SmolLM2-135M-Instruct", model_weights())
-    scripts = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
-    commands = re.findall(r"(?m)^fp8ufuncs .*", "".join(scripts))
+    commands = commands_in((ROOT / "README.md").read_text("utf-8"))
     assert commands
     for command in commands:
-        assert b"Quantized" in run(*shlex.split(command, comments=True))
+        assert b"Quantized" in run("fp8ufuncs", *command)

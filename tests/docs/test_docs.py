@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fp8ufuncs as f8
-from command import run, text
+from command import commands_in, run, text
 from files import model_weights, write_model
 
 pytestmark = [pytest.mark.usefixtures("in_a_new_folder"), pytest.mark.unsampled]
@@ -66,11 +66,10 @@ def test_commands_run(tmp_path):
     for name in ("MiniLM", "SmolLM2-135M-Instruct"):
         write_model(tmp_path / name, model_weights(), {"dtype": "float32"})
     run("quantize", "MiniLM", "Llama-FP8", "--layout", "fine-grained")
-    scripts = re.findall(r"(?s)```sh\n(.*?)```", "".join(PAGES.values()))
-    commands = re.findall(r"(?m)^fp8ufuncs (.*)", "".join(scripts))
+    commands = commands_in("".join(PAGES.values()))
     assert len(commands) >= 5
     for command in commands:
-        assert text(*shlex.split(command, comments=True))
+        assert text(*command)
 
 
 def test_the_architecture_names_only_files_that_exist():
